@@ -29,10 +29,10 @@ import schemathesis_relay
 from relay_targets import is_raw
 
 from pytest_vllm_guards.contract import Config, Request
+from pytest_vllm_guards.contract.requirements import HARDENED
 from pytest_vllm_guards.isolation.engine import Engine, Result
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.isolation.process import Process
-from pytest_vllm_guards.requirements import HARDENED
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.execution import Executor, describe
 from pytest_vllm_guards.runner.settings import Settings

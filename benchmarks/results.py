@@ -17,8 +17,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pytest_vllm_guards.environment import make_environment
-from pytest_vllm_guards.requirements import CORE, HARDENED
+from pytest_vllm_guards.contract.requirements import CORE, HARDENED
+from pytest_vllm_guards.targets.environment import make_environment
 from pytest_vllm_guards.targets.http.client import free_port
 
 ROOT = Path(__file__).resolve().parents[1]

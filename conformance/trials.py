@@ -23,8 +23,8 @@ from pytest_vllm_guards.contract import (
     Request,
     Unsupported,
 )
+from pytest_vllm_guards.contract.requirements import REQUIREMENTS, requirement_for
 from pytest_vllm_guards.isolation.engine import Result
-from pytest_vllm_guards.requirements import REQUIREMENTS, requirement_for
 
 from .edges import Edges
 

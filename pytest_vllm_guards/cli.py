@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from . import __version__
-from .environment import DEFAULT_TORCH, make_environment
+from .contract.requirements import PROFILES
 from .errors import GuardsError, Refuted
-from .files import check_writable, write_atomically
-from .requirements import PROFILES
-from .text import one_line
+from .support.files import check_writable, write_atomically
+from .support.text import one_line
+from .targets.environment import DEFAULT_TORCH, make_environment
 
 _REFUTED, _BAD_INPUT = 1, 2
 

@@ -8,8 +8,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from pytest_vllm_guards.contract.requirements import REQUIREMENTS
 from pytest_vllm_guards.isolation.launcher import Location
-from pytest_vllm_guards.requirements import REQUIREMENTS
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.execution import Executor
 from pytest_vllm_guards.runner.lookup import URL_TARGET

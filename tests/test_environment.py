@@ -1,7 +1,7 @@
 import pytest
 
 from pytest_vllm_guards.cli import main
-from pytest_vllm_guards.environment import cpu_requirements
+from pytest_vllm_guards.targets.environment import cpu_requirements
 
 
 def test_gpu_packages_and_extras_are_left_out():

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from pytest_vllm_guards.errors import GuardsError
-from pytest_vllm_guards.files import write_atomically
+from pytest_vllm_guards.support.files import write_atomically
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from harness import results
 from servers import serving
 
 from pytest_vllm_guards.contract import Case, Request
-from pytest_vllm_guards.requirements import HARDENED
+from pytest_vllm_guards.contract.requirements import HARDENED
 from pytest_vllm_guards.targets.http.openapi import request_fields
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 

@@ -3,7 +3,7 @@ import pytest
 from faults import FAULTS
 from harness import results
 
-from pytest_vllm_guards.requirements import REQUIREMENTS
+from pytest_vllm_guards.contract.requirements import REQUIREMENTS
 
 
 @pytest.mark.parametrize("name", FAULTS)

@@ -6,8 +6,8 @@ import jsonschema
 import pytest
 from harness import ROOT
 
+from pytest_vllm_guards.contract.requirements import PROFILES
 from pytest_vllm_guards.report.storage import schema
-from pytest_vllm_guards.requirements import PROFILES
 
 OFFSETS = "--vllm-guards-only=offsets"
 CLAMPS = {"name": "clamps"}

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from pytest_vllm_guards.contract import Capability, Description
-from pytest_vllm_guards.requirements import PROFILES
+from pytest_vllm_guards.contract.requirements import PROFILES
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.http.dialects import DIALECTS
 

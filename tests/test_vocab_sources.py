@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pytest_vllm_guards.cli import main
 from pytest_vllm_guards.errors import GuardsError
-from pytest_vllm_guards.reading import MAX_BYTES, MAX_DEPTH
+from pytest_vllm_guards.support.reading import MAX_BYTES, MAX_DEPTH
 from pytest_vllm_guards.vocab import Layout, Vocabulary, probe
 
 FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)

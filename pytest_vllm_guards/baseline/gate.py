@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
+from ..contract.requirements import REQUIREMENTS
 from ..report.model import CheckResult, is_worse
-from ..requirements import REQUIREMENTS
 from .model import Baseline, Waiver, matches
 
 _REWRITE = "or accept it with --vllm-guards-write-baseline"

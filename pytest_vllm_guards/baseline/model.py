@@ -12,8 +12,8 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from ..errors import GuardsError
-from ..reading import check_format, naming, read
 from ..report.model import Outcome
+from ..support.reading import check_format, naming, read
 
 FORMAT = 1
 MAX_BYTES = 2**20

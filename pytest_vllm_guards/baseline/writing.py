@@ -10,8 +10,8 @@ from typing import Any
 
 import tomlkit
 
+from ..contract.requirements import REQUIREMENTS
 from ..report.model import CheckResult, Outcome
-from ..requirements import REQUIREMENTS
 from .gate import is_elsewhere
 from .model import FORMAT, Baseline, Waiver, matches
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from ..contract import Capability, Config, Description, Expectation
-from ..requirements import REQUIREMENTS, Requirement
+from ..contract.requirements import REQUIREMENTS, Requirement
 from .subject import Subject
 
 _T = TypeVar("_T")

@@ -13,7 +13,7 @@ import msgspec
 from ..contract import Capability, Config, Description, GrammarCall, Reply, Request, Unsupported
 from ..errors import GuardsError
 from ..report.model import Code, Outcome
-from ..text import one_line, quoted
+from ..support.text import one_line, quoted
 from . import tracebacks
 from .launcher import Launcher
 from .process import Died, Process, Refused, TimedOut, late

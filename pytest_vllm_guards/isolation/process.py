@@ -16,7 +16,7 @@ from typing import Any
 
 from ..contract import Unsupported
 from ..errors import GuardsError
-from ..redaction import redacted
+from ..support.redaction import redacted
 from .channel import Channel
 
 MAX_OUTPUT_BYTES = 64 * 1024

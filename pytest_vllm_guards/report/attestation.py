@@ -11,9 +11,9 @@ from typing import Any
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
 
+from ..contract.requirements import PROFILES, REQUIREMENTS
 from ..errors import GuardsError, Refuted
-from ..reading import naming, parse_json, read
-from ..requirements import PROFILES, REQUIREMENTS
+from ..support.reading import naming, parse_json, read
 from . import keys
 from .model import Report
 from .storage import read_report

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..text import one_line, shortened
+from ..support.text import one_line, shortened
 from .model import CheckResult, Report, is_worse
 from .view import View
 

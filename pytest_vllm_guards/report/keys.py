@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from securesystemslib.signer import CryptoSigner, SSlibKey
 
 from ..errors import GuardsError
-from ..reading import naming, read
+from ..support.reading import naming, read
 
 PASSWORD_VARIABLE = "VLLM_GUARDS_KEY_PASSWORD"
 _MAX_BYTES = 2**20

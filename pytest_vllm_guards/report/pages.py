@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from ..errors import GuardsError
-from ..text import one_line
+from ..support.text import one_line
 from .model import STATUSES, Report
 from .view import View, details, guards_of
 

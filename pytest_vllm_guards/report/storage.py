@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from ..errors import GuardsError
-from ..files import write_atomically
-from ..reading import check_format, naming, parse_json, read
+from ..support.files import write_atomically
+from ..support.reading import check_format, naming, parse_json, read
 from .model import FORMAT, Report
 
 MAX_BYTES = 64 * 2**20

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..text import one_line, quoted, shortened
+from ..support.text import one_line, quoted, shortened
 from .model import STATUSES, CheckResult, Report, RequirementText
 from .view import details
 

@@ -7,7 +7,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..requirements import PROFILES
+from ..contract.requirements import PROFILES
 from .model import STATUSES, CheckResult, Report, RequirementText
 
 

@@ -11,9 +11,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from .. import requirements
 from ..checks import Check, Subject
-from ..contract import Config, Description, Unsupported
+from ..contract import Config, Description, Unsupported, requirements
 
 NODE_PREFIX = "vllm-guards/"
 _ODD = re.compile(r"[^\w.+-]", re.ASCII)

@@ -15,7 +15,7 @@ from ..isolation.engine import Limits, StartError
 from ..isolation.launcher import Launcher, Location
 from ..isolation.pool import Pool
 from ..report.model import CheckResult, Parts, Status
-from ..text import one_line, shortened
+from ..support.text import one_line, shortened
 from .catalogue import node_id
 from .settings import Settings
 

@@ -9,8 +9,8 @@ from typing import get_args
 import pytest
 
 from ..contract import FIELD_KINDS, Case, Description, Expectation, Request
+from ..contract.requirements import HARDENED
 from ..errors import GuardsError
-from ..requirements import HARDENED
 
 
 def extended(engine: Description, config: pytest.Config) -> Description:

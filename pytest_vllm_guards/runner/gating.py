@@ -7,8 +7,8 @@ import msgspec
 from ..baseline.gate import review, unmatched
 from ..baseline.model import Baseline, read_baseline
 from ..baseline.writing import rewritten
-from ..files import write_atomically
 from ..report.model import CheckResult, Gate, Report
+from ..support.files import write_atomically
 from .settings import Settings
 
 

@@ -11,7 +11,7 @@ import pytest
 from ..checks import Check
 from ..report import terminal
 from ..report.model import CheckResult, RequirementText
-from ..text import one_line
+from ..support.text import one_line
 from .catalogue import NODE_PREFIX
 
 Run = Callable[[Check], tuple[CheckResult, str, str]]

@@ -11,8 +11,8 @@ import pytest
 from .. import __version__
 from ..checks import Check
 from ..contract import Description
+from ..contract.requirements import REQUIREMENTS
 from ..report import model
-from ..requirements import REQUIREMENTS
 from .catalogue import version as catalogue_version
 from .execution import result_of
 from .settings import Settings

@@ -14,10 +14,10 @@ from typing import Any
 
 import pytest
 
+from ..contract.requirements import PROFILES
 from ..errors import GuardsError
-from ..files import check_writable
-from ..redaction import API_KEY_VARIABLE, redacted, secrets_in, without_secrets
-from ..requirements import PROFILES
+from ..support.files import check_writable
+from ..support.redaction import API_KEY_VARIABLE, redacted, secrets_in, without_secrets
 from ..targets.http.address import check_url, is_url
 
 _MOST_BRACKETS = 200  # In one option, and so also the limit on its nesting.

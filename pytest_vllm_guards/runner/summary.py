@@ -7,7 +7,7 @@ from typing import Any
 from ..report import terminal
 from ..report.model import Report
 from ..report.view import View
-from ..text import one_line
+from ..support.text import one_line
 from .settings import Settings
 
 _COLOURS = {"pass": "green", "fail": "red", "unproven": "yellow"}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..contract.requirements import REQUIREMENTS
 from ..report.model import CheckResult, Guard
-from ..requirements import REQUIREMENTS
 
 
 def judge(guard: str, results: Sequence[CheckResult]) -> Guard:

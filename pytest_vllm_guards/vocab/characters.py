@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tiktoken
 
-from ..reading import read
+from ..support.reading import read
 from . import models
 
 _PRINTABLE = [chr(each) for each in range(ord("!"), ord("~") + 1)]

@@ -8,7 +8,7 @@ import re
 import tiktoken
 
 from ..errors import GuardsError
-from ..reading import summary
+from ..support.reading import summary
 from .ids import checked_ids, first_repeat
 from .vocabulary import Vocabulary
 

@@ -9,7 +9,7 @@ import numpy as np
 import tokenizers
 
 from ..errors import GuardsError
-from ..reading import check_brackets, summary
+from ..support.reading import check_brackets, summary
 from .ids import Ids, checked_ids, first_repeat
 from .vocabulary import Vocabulary
 

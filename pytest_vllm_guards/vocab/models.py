@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import GuardsError
-from ..reading import naming, parse_json, read, summary
+from ..support.reading import naming, parse_json, read, summary
 from .ids import checked_size
 
 TOKENIZER, CONFIG = "tokenizer.json", "config.json"

@@ -9,7 +9,7 @@ from pathlib import Path
 import tiktoken
 
 from ..errors import GuardsError
-from ..reading import naming, read
+from ..support.reading import naming, read
 from . import from_tiktoken, from_tokenizers, models
 from .vocabulary import Vocabulary
 

@@ -7,7 +7,7 @@ import re
 from urllib.parse import urlsplit
 
 from ...errors import GuardsError
-from ...redaction import API_KEY_VARIABLE
+from ...support.redaction import API_KEY_VARIABLE
 
 
 def is_url(target: str) -> bool:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...redaction import redacted
+from ...support.redaction import redacted
 
 MAX_REPLY_BYTES = 16 * 2**20
 _REAL_KEY = 12  # A shorter key, such as "token", may be a word of an ordinary reply.

@@ -14,7 +14,7 @@ from typing import Any
 
 from ...contract import Config, Description, Reply, Request, Target, Unsupported
 from ...errors import GuardsError
-from ...redaction import API_KEY_VARIABLE
+from ...support.redaction import API_KEY_VARIABLE
 from .api import Api
 from .client import BadReply, Client
 from .dialects import DIALECTS

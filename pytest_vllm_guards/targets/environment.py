@@ -16,8 +16,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from .errors import GuardsError
-from .targets.vllm.target import TRITON
+from ..errors import GuardsError
+from .vllm.target import TRITON
 
 DEFAULT_TORCH = "2.13.0"
 

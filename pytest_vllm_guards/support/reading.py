@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .errors import GuardsError
+from ..errors import GuardsError
 from .text import one_line, shortened
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import secrets
 import shutil
 from pathlib import Path
 
-from .errors import GuardsError
+from ..errors import GuardsError
 
 
 def check_writable(path: Path) -> None:

@@ -1,0 +1,1 @@
+"""Files, text and secrets: what every other part needs."""
