@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal
 
 __all__ = [
     "FIELD_KINDS",
+    "Busy",
     "Capability",
     "Case",
     "Config",
@@ -21,6 +22,8 @@ __all__ = [
     "EngineDied",
     "Expectation",
     "GrammarCall",
+    "Harm",
+    "InternalError",
     "Rejected",
     "Reply",
     "Request",
@@ -139,6 +142,27 @@ class Description:
     """Why the engine's worker does not see requests. If set, the hardened guards can only fail."""
     cpu_only: bool = False
     """No device, peer or real model does any work, so an idle engine will never answer."""
+    stand_ins: Sequence[str] = ()
+    """The modules of your stand-ins. An exception raised there is an `error`, and no failure."""
+    steers_by_bias: bool = False
+    """`Request.logits` are added to a model's own, so a small gap between two need not hold."""
+    detached: bool = False
+    """The engine's processes are not below the target's, so the kit cannot watch them."""
+    harm: Sequence[Harm] = ()
+    """What went wrong while `start` was finding out what the engine can do. It fails the run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Harm:
+    """An internal error, a death or a hang that one of a target's own legal probes met."""
+
+    name: str
+    """The probe's, the same in every run: a baseline waives it by this name."""
+    outcome: Literal["errored", "crashed", "hung"]
+    sent: str
+    got: str
+    repeated: bool
+    """Whether the probe met it again at a second try."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +194,8 @@ class Case:
     request: Request
     report: str = ""
     """The address of a public report of the fault."""
+    ordinary: Request | None = None
+    """A legal request like it. By default the kit gives each of its fields an ordinary value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,6 +212,19 @@ class Reply:
     """In tokens. Needed only where `token_ids` cannot be seen."""
     cancelled: bool = False
     """A costly request was given up. `text` then holds whatever had arrived."""
+    finish_reason: str | None = None
+    """As the engine gives it. Only "stop" explains a reply with no output."""
+    completions: int | None = None
+    """How many came back. The other fields are of the first."""
+    logprobs: Sequence[int] | None = None
+    """For each output token, how many log-probabilities came with it. Empty if none came."""
+    prompt_logprobs: Sequence[int] | None = None
+    """The same, for the prompt's tokens."""
+    drafts_accepted: int | None = None
+    """How many of the output's tokens were drafted ones."""
+    span: tuple[float, float] | None = None
+    """When its first and its last token were made, by a clock or a step count that its batch
+    shares. This is how the kit sees that requests ran side by side."""
 
 
 @dataclass(frozen=True)
@@ -214,6 +253,18 @@ class Rejected(Exception):
         super().__init__(message)
         self.parameter = parameter
         self.reached_core = reached_core
+
+
+class Busy(Exception):
+    """Raise this when the engine asks to be tried later, as with HTTP 429. The kit then waits."""
+
+    def __init__(self, message: str, *, seconds: float | None = None) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
+class InternalError(Exception):
+    """Raise this when the engine itself reports a failure, as with HTTP 5xx."""
 
 
 class EngineDied(Exception):
