@@ -1,11 +1,14 @@
 import re
 
+import msgspec
 import pytest
+from harness import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 from reports import check, from_windows, report
 
-from pytest_vllm_guards.baseline.model import MAX_BYTES, read_baseline
+from pytest_vllm_guards.baseline.model import MAX_BYTES, Baseline, read_baseline
+from pytest_vllm_guards.baseline.writing import rewritten
 from pytest_vllm_guards.errors import GuardsError
 from pytest_vllm_guards.runner.gating import Gatekeeper
 from pytest_vllm_guards.runner.results import exit_code
@@ -158,6 +161,32 @@ def test_writing_again_keeps_what_people_wrote(file):
     ]
 
 
+def test_the_example_is_rewritten_byte_for_byte():
+    example = ROOT / "examples" / "ci" / "vllm-guards.toml"
+    old = read_baseline(example)
+    checks = [check(name, "accepted") for name in old.patterns]
+    assert rewritten(old, checks, ["unassigned"]).encode() == example.read_bytes()
+
+
+def test_comments_move_and_go_with_their_entries(file):
+    def entry(name, reason='"r"'):
+        body = ENTRY.replace("OFF-2.a", name).replace('"r"', reason)
+        return f"# About {name}.\n{body}"
+
+    head = "# Ours.\nformat = 1\n"
+    first, last = entry("OFF-2.a", '"""\n[[waive]]\n# Quoted."""'), entry("OFF-2.c")
+    file.write_text(head + last + entry("OFF-2.b") + first)
+    text = write(file, check("OFF-2.a", "accepted"), check("OFF-2.c", "accepted"))
+    assert text == f"{head}\n{first}\n{last}"
+
+
+def test_a_result_of_no_listed_requirement_gets_an_entry(file):
+    names = {"id": "NEW-1.probe", "requirement": "NEW-1"}
+    result = msgspec.structs.replace(check("OFF-2.a", "errored"), **names)
+    file.write_text(rewritten(Baseline(), [result], ["offsets"]))
+    assert read_baseline(file).patterns["NEW-1.probe"].reason == "Not yet explained. Unmet: NEW-1"
+
+
 def test_another_layout_keeps_its_reasons(file):
     file.write_text(
         'waive = [{reason = "ours", status = "unsupported", checks = ["OFF-4.a"]}]\nformat = 1'
@@ -184,6 +213,9 @@ def test_a_written_baseline_gates_its_own_run_green_and_is_stable(tmp_path_facto
     [
         ("", "empty"),
         (ENTRY, "no format number"),
+        ('format = "1"', "format is '1': write a whole number such as 1, with no quotes"),
+        ("format = 1.0", "format is 1.0: write a whole number such as 1"),
+        ("format = 1\n# Naïve", "line 2 is not UTF-8; save the file as UTF-8"),
         ("format = 2\nnew = 1", "format 2, and this release reads up to 1"),
         (f"format = 1\n{ENTRY[:-4]}", "cut short"),
         (f"format = 1\n{ENTRY.partition('checks')[0]}", "missing required field `checks`"),
@@ -197,7 +229,7 @@ def test_a_written_baseline_gates_its_own_run_green_and_is_stable(tmp_path_facto
     ids=lambda value: value[-30:],
 )
 def test_a_bad_baseline_gets_one_line(file, text, words):
-    file.write_text(text)
+    file.write_text(text, encoding="cp1252")
     with pytest.raises(GuardsError, match=words) as caught:
         read_baseline(file)
     assert str(caught.value).startswith(str(file))

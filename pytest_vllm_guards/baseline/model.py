@@ -13,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 
 from ..errors import GuardsError
 from ..report.model import Outcome
-from ..support.reading import check_format, naming, read
+from ..support.reading import check_format, decoded, naming, read
 
 FORMAT = 1
 MAX_BYTES = 2**20
@@ -63,10 +63,10 @@ class Baseline:
 
 def read_baseline(path: Path) -> Baseline:
     with naming(path):
+        text = decoded(read(path, MAX_BYTES), "TOML").replace("\r\n", "\n")
         try:
-            text = read(path, MAX_BYTES).decode().replace("\r\n", "\n")
             content = tomlkit.parse(text).unwrap()
-        except (UnicodeDecodeError, TOMLKitError, RecursionError) as error:
+        except (TOMLKitError, RecursionError) as error:
             raise GuardsError(f"not valid TOML, or cut short: {error}") from None
         check_format(content, FORMAT, "baseline")
         try:

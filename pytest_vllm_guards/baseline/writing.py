@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import tomlkit
+from tomlkit.items import AoT, Comment, Table
 
 from ..contract.requirements import REQUIREMENTS
 from ..report.model import CheckResult, Outcome
@@ -19,18 +18,17 @@ _HEAD = f"""\
 # The shortfalls that this project accepts. Say why in each reason: writing the file again keeps it.
 format = {FORMAT}
 """
-_ENTRY = "[[waive]]\n"
 
 
 def rewritten(old: Baseline, checks: Sequence[CheckResult], guards: Collection[str]) -> str:
     short = {each.id: each for each in checks if each.status in ("failed", "unsupported")}
-    head, chunks = _split(old)
+    head, tables = _parsed(old)
     by_pattern = defaultdict(list)
     for check in checks:
         by_pattern[old.pattern_for(check.id)].append(check)
     entries = []
     kept: set[str] = set()
-    for waiver, chunk in zip(old.waivers, chunks, strict=True):
+    for waiver, (above, table) in zip(old.waivers, tables, strict=True):
         holding = []
         for pattern in waiver.checks:
             covered = by_pattern[pattern]
@@ -39,10 +37,11 @@ def rewritten(old: Baseline, checks: Sequence[CheckResult], guards: Collection[s
                 holding.append(pattern)
                 kept.update(each.id for each in covered)
         if holding:
-            entries.append((min(holding), _with_checks(chunk, waiver, holding)))
+            _keep_only(table, set(holding))
+            entries.append((min(holding), above + _text(table)))
     fresh = [each for name, each in short.items() if name not in kept]
     for waiver in _new_waivers(fresh, checks, old):
-        entries.append((waiver.checks[0], _written(waiver)))
+        entries.append((waiver.checks[0], _text(_table(waiver))))
     return "\n".join(f"{each.strip()}\n" for each in (head, *(text for _, text in sorted(entries))))
 
 
@@ -56,7 +55,8 @@ def _new_waivers(
     groups: dict[tuple[str, Any, Outcome | None, str], list[str]] = defaultdict(list)
     for check in fresh:
         pattern = old.pattern_for(check.id)
-        reason = f"Not yet explained. Unmet: {REQUIREMENTS[check.requirement].text}"
+        known = REQUIREMENTS.get(check.requirement)
+        reason = f"Not yet explained. Unmet: {known.text if known else check.requirement}"
         reason = reason if pattern is None else old.patterns[pattern].reason
         groups[(check.requirement, *_way(check), reason)].append(check.id)
     for (requirement, status, outcome, reason), names in groups.items():
@@ -71,42 +71,40 @@ def _new_waivers(
         yield Waiver(reason=reason, status=status, outcome=outcome, checks=sorted(names))
 
 
-def _written(waiver: Waiver) -> str:
+def _table(waiver: Waiver) -> Table:
     fields = {"reason": waiver.reason, "status": waiver.status, "outcome": waiver.outcome}
     checks = tomlkit.item(waiver.checks).multiline(len(waiver.checks) > 1)
-    return _ENTRY + tomlkit.dumps({**{k: v for k, v in fields.items() if v}, "checks": checks})
+    return tomlkit.item({**{k: v for k, v in fields.items() if v}, "checks": checks})
 
 
-def _split(old: Baseline) -> tuple[str, list[str]]:
-    """The text before the entries, and each entry's own, with the comments above it."""
-    if not old.text:
-        return _HEAD, []
-    head, *chunks = re.split(r"(?m)^(?=\[\[waive\]\])", old.text)
-    try:
-        whole = all(len(tomlkit.parse(each).unwrap()["waive"]) == 1 for each in chunks)
-    except ValueError:
-        whole = False
-    if not whole or len(chunks) != len(old.waivers) or "waive" in tomlkit.parse(head):
-        return _HEAD, list(map(_written, old.waivers))  # It is laid out in some other way.
-    texts = [head, *chunks]
-    for number in range(len(chunks)):
-        lines = texts[number].splitlines(keepends=True)
-        above = list(itertools.takewhile(_is_comment, reversed(lines)))[::-1]
-        texts[number] = "".join(lines[: len(lines) - len(above)])
-        texts[number + 1] = "".join(above) + texts[number + 1]
-    return texts[0], texts[1:]
+def _text(table: Table) -> str:
+    return tomlkit.dumps({"waive": AoT([table], parsed=True)})
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith("#") and not line.rstrip().endswith(('"""', "'''"))
+def _parsed(old: Baseline) -> tuple[str, list[tuple[str, Table]]]:
+    """The text before the entries, and each entry with the comments above it."""
+    document = tomlkit.parse(old.text)
+    entries = document.get("waive")
+    if entries is None:
+        return old.text or _HEAD, []
+    if not isinstance(entries, AoT):  # They are written inline.
+        return _HEAD, [("", _table(each)) for each in old.waivers]
+    document.body.pop()
+    # To tomlkit, the comments above an entry are the end of what comes before it.
+    before = [document, *(each.value for each in entries.body[:-1])]
+    above = [_take_last_comments(each.body) for each in before]
+    return document.as_string(), list(zip(above, entries.body, strict=True))
 
 
-def _with_checks(chunk: str, waiver: Waiver, holding: list[str]) -> str:
-    if holding == waiver.checks:
-        return chunk
-    document: Any = tomlkit.parse(chunk)
-    listed = document["waive"][0]["checks"]
+def _take_last_comments(body: list[Any]) -> str:
+    lines = []
+    while isinstance(body[-1][1], Comment):
+        lines.append(body.pop()[1].as_string())
+    return "".join(reversed(lines))
+
+
+def _keep_only(table: Any, patterns: Collection[str]) -> None:
+    listed = table["checks"]
     for index in reversed(range(len(listed))):
-        if listed[index] not in holding:
+        if listed[index] not in patterns:
             del listed[index]
-    return tomlkit.dumps(document)

@@ -5,22 +5,15 @@ from __future__ import annotations
 import codecs
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import GuardsError
 from .text import one_line, shortened
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
 MAX_BYTES = 128 * 2**20
 MAX_DEPTH = 64
-
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_STEPS = bytes.maketrans(b'"[{]}', b"\x00\x01\x01\xff\xff")
 
 
 @contextlib.contextmanager
@@ -55,40 +48,45 @@ def read(path: Path, limit: int = MAX_BYTES) -> bytes:
     return content
 
 
-def parse_json(data: bytes) -> Any:
-    """With Python's own parser, which also takes the Infinity of a model's config."""
-    check_brackets(data)
+def decoded(data: bytes, language: str) -> str:
     try:
-        return json.loads(data.decode())
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise GuardsError(
+            f"not valid {language}: line {line} is not UTF-8; save the file as UTF-8"
+        ) from None
+
+
+def parse_json(data: bytes, loads: Callable[[str], Any] = json.loads) -> Any:
+    """By default with Python's own parser, which also takes the Infinity of a model's config."""
+    too_deep = GuardsError(f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels")
+    try:
+        content = loads(decoded(data, "JSON"))
+    except RecursionError:
+        raise too_deep from None
     except ValueError as error:
-        raise GuardsError(f"not valid JSON: {error}") from None
+        raise GuardsError(f"not valid JSON, or truncated: {error}") from None
+    level = [[content]]
+    for _ in range(MAX_DEPTH + 1):
+        members = (each.values() if type(each) is dict else each for each in level)
+        level = [each for some in members for each in some if type(each) in (dict, list)]
+    if level:
+        raise too_deep
+    return content
 
 
 def check_format(content: Any, newest: int, what: str) -> None:
-    number = content.get("format") if isinstance(content, dict) else None
-    if type(number) is not int or number < 1:
+    if not isinstance(content, dict) or "format" not in content:
         raise GuardsError(f"not a {what}: it has no format number")
+    number = content["format"]
+    if type(number) is not int or number < 1:
+        raise GuardsError(
+            f"the {what}'s format is {number!r}: write a whole number such as {newest}, "
+            "with no quotes and no decimal point"
+        )
     if number > newest:
         raise GuardsError(
             f"this {what} has format {number}, and this release reads up to {newest}: "
             "upgrade pytest-vllm-guards"
         )
-
-
-def check_brackets(data: bytes) -> None:
-    """Refuse JSON that would exhaust a parser's stack, or that stops half way."""
-    depths = _depths(data)
-    if depths.max(initial=0) > MAX_DEPTH:
-        raise GuardsError(f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels")
-    if depths.size and depths[-1] > 0:
-        raise GuardsError("the JSON is truncated: a bracket or a string is never closed")
-
-
-def _depths(data: bytes) -> NDArray[np.int8]:
-    """The depth after each bracket or quote. It passes MAX_DEPTH before a byte can overflow."""
-    import numpy as np  # Not at the top: a run reads no JSON, and would pay for it.
-
-    marks = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
-    in_string = np.logical_xor.accumulate(np.frombuffer(marks, np.uint8) == ord('"'))
-    steps = np.frombuffer(marks.translate(_STEPS), np.int8)
-    return np.cumsum(steps * ~in_string, dtype=np.int8)

@@ -9,7 +9,7 @@ import numpy as np
 import tokenizers
 
 from ..errors import GuardsError
-from ..support.reading import check_brackets, summary
+from ..support.reading import parse_json, summary
 from .ids import Ids, checked_ids, first_repeat
 from .vocabulary import Vocabulary
 
@@ -64,13 +64,10 @@ def probe_json(data: bytes, rows: int | None) -> Vocabulary:
 
 
 def _parsed(data: bytes) -> _File:
-    check_brackets(data)
     try:
-        return msgspec.json.decode(data, type=_File)
+        return msgspec.convert(parse_json(data, msgspec.json.decode), _File)
     except msgspec.ValidationError as error:
         raise GuardsError(f"not a tokenizer.json: {error}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise GuardsError(f"not valid JSON: {error}") from None
 
 
 def _distinct(pieces: dict[str, int]) -> Ids:
