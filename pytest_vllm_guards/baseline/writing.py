@@ -74,7 +74,8 @@ def _new_waivers(
 def _table(waiver: Waiver) -> Table:
     fields = {"reason": waiver.reason, "status": waiver.status, "outcome": waiver.outcome}
     checks = tomlkit.item(waiver.checks).multiline(len(waiver.checks) > 1)
-    return tomlkit.item({**{k: v for k, v in fields.items() if v}, "checks": checks})
+    table: Table = tomlkit.item({**{k: v for k, v in fields.items() if v}, "checks": checks})
+    return table
 
 
 def _text(table: Table) -> str:

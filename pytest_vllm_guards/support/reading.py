@@ -67,7 +67,7 @@ def parse_json(data: bytes, loads: Callable[[str], Any] = json.loads) -> Any:
         raise too_deep from None
     except ValueError as error:
         raise GuardsError(f"not valid JSON, or truncated: {error}") from None
-    level = [[content]]
+    level: list[Any] = [[content]]
     for _ in range(MAX_DEPTH + 1):
         members = (each.values() if type(each) is dict else each for each in level)
         level = [each for some in members for each in some if type(each) in (dict, list)]
