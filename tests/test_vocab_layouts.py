@@ -20,7 +20,7 @@ TEXT = "Hello ab, wörld 世界\n\x00<tool>"
 @pytest.fixture
 def cache_only(monkeypatch):
     def missing(address):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop = pytest.fail if os.environ.get("TIKTOKEN_CACHE_DIR") else pytest.skip
         stop(f"TIKTOKEN_CACHE_DIR does not hold {address.rpartition('/')[2]}")
 
     monkeypatch.setattr(tiktoken.load, "read_file", missing)
