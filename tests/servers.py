@@ -1,6 +1,8 @@
 """An OpenAI-style server around the reference engine, sound or with one bad habit.
 
 python servers.py PORT [HABIT]
+
+A stream is one event, but for the habits `side-by-side` and `one-at-a-time`, which send each token.
 """
 
 import contextlib
@@ -26,6 +28,11 @@ NOT_FOR_THE_ENGINE = {
     "stream_options",
     "return_routed_experts",
 }
+TOKEN_SECONDS = 0.003
+
+
+def alternatives(count):
+    return {str(each): -1.0 for each in range(count)}
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -45,6 +52,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         habit = self.server.habit
+        if self.server.meddle(self, None):
+            return
         if habit == "wants-a-key" and self.headers["Authorization"] != f"Bearer {KEY}":
             self.refuse(401, "no key")
         elif habit == "redirects-all":
@@ -62,6 +71,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.seen.append((self.path, body))
         tokenizer, habit = self.server.engine.tokenizer, self.server.habit
+        if self.server.meddle(self, body):
+            return None
         if self.path == "/tokenize":
             return self.answer(200, {"tokens": tokenizer.encode(body["prompt"])})
         if self.path == "/detokenize":
@@ -74,13 +85,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         action = getattr(self, habit.removesuffix("-all").replace("-", "_"), None)
         if action and (habit.endswith("-all") or body.get(OFFSET, 0) < 0):
             return action()
+        if habit.endswith("-on-token-ids") and isinstance(body.get("prompt"), list):
+            return getattr(self, habit.removesuffix("-on-token-ids"))()
         if habit == "tokens-only" and not isinstance(body.get("prompt"), list):
             return self.refuse(400, "there is no tokenizer")
         if habit == "crawls" and body.get("max_tokens", 0) > 1000:
             return self.crawl(body)
         if habit == "refuses-all-but-the-canary" and body.get("prompt") != "hello":
             return self.refuses()
-        return self.complete(body)
+        with self.server.turn if habit == "one-at-a-time" else contextlib.nullcontext():
+            return self.complete(body)
 
     def complete(self, body):
         habit, chat = self.server.habit, "chat" in self.path
@@ -97,8 +111,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
             params[OFFSET] = 0 if offset == -1 or "return_routed_experts" not in body else offset
         if habit == "asserts" and not __debug__:
             params.pop(OFFSET, None)
+        if chat and not isinstance(params.get("logprobs"), bool | None):
+            return self.refuse(400, "logprobs must be true or false", "logprobs")
+        if chat and params.pop("logprobs", None):
+            params["logprobs"] = params.pop("top_logprobs", 0)
         most = 100 if habit == "clamps-the-bias" else 1e30
-        logits = {int(k): min(v, most) for k, v in params.pop("logit_bias", {}).items()}
+        try:
+            bias = params.pop("logit_bias", None)
+            logits = {} if bias is None else {int(k): min(v, most) for k, v in bias.items()}
+        except (AttributeError, TypeError, ValueError):
+            return self.refuse(400, "logit_bias must map token IDs to numbers", "logit_bias")
         try:
             with self.server.lock:
                 request = Request(prompt, params, "chat" if chat else "plain", logits)
@@ -107,15 +129,39 @@ class Handler(http.server.BaseHTTPRequestHandler):
             name = SGLANG_OFFSET if habit == "sglang" else refusal.parameter
             if not body.get("stream"):
                 return self.refuse(400, f"{name} {refusal}")
-            event = {"error": {"message": f"{name} {refusal}", "code": 400}}
-        else:
-            choice = {"message": {"content": reply.text}} if chat else {"text": reply.text}
-            choice |= {"finish_reason": "length", "routed_experts": reply.routing}
-            if body.get("return_token_ids"):
-                choice["token_ids"] = reply.token_ids
-            event = {"choices": [choice], "usage": {"prompt_tokens": reply.prompt_length}}
-        stream = f"data: {json.dumps(event)}\r\n\r\ndata: [DONE]\r\n\r\n".encode()
-        return self.answer(200, stream if body.get("stream") else event)
+            return self.stream([{"error": {"message": f"{name} {refusal}", "code": 400}}])
+        usage = {"prompt_tokens": reply.prompt_length}
+        usage["completion_tokens"] = len(reply.token_ids) * (reply.completions or 1)
+        choice = self.choice(body, reply.text, reply.token_ids, reply.logprobs)
+        end = {"finish_reason": reply.finish_reason or "length", "routed_experts": reply.routing}
+        if reply.prompt_logprobs:
+            end["prompt_logprobs"] = [alternatives(each) or None for each in reply.prompt_logprobs]
+        parts = [choice | end]
+        if body.get("stream") and habit in ("side-by-side", "one-at-a-time"):
+            decode, counts = self.server.engine.tokenizer.decode, reply.logprobs or ()
+            tokens = enumerate(reply.token_ids)
+            parts = [self.choice(body, decode([t]), [t], counts[n : n + 1]) for n, t in tokens]
+            parts.append(end)
+        indexes = range(reply.completions or 1)
+        events = [{"choices": [{**part, "index": each} for each in indexes]} for part in parts]
+        events[-1]["usage"] = usage
+        return self.stream(events) if body.get("stream") else self.answer(200, events[0])
+
+    def choice(self, body, text, token_ids, logprobs):
+        choice = {"message": {"content": text}} if "chat" in self.path else {"text": text}
+        if body.get("return_token_ids"):
+            choice["token_ids"] = token_ids
+        if logprobs:
+            choice["logprobs"] = {"top_logprobs": list(map(alternatives, logprobs))}
+        return choice
+
+    def stream(self, events):
+        self.send_response(200)
+        self.end_headers()
+        for number, event in enumerate(events):
+            time.sleep(TOKEN_SECONDS if number else 0)
+            self.wfile.write(f"data: {json.dumps(event)}\r\n\r\n".encode())
+        self.wfile.write(b"data: [DONE]\r\n\r\n")
 
     def crawl(self, body):
         if body["max_tokens"] > 2**32:
@@ -176,12 +222,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Server(http.server.ThreadingHTTPServer):
-    def __init__(self, port=0, habit="", engine=None, openapi=None):
+    def __init__(self, port=0, habit="", engine=None, openapi=None, meddle=None):
+        """`meddle(handler, body)` sees each request first, and returns true if it answered it."""
         super().__init__(("127.0.0.1", port), Handler)
         self.habit, self.engine, self.openapi = habit, engine or ReferenceTarget(), openapi
         self.engine.start(Config(routing=habit == "routes"))
         self.lock, self.closing, self.seen = threading.Lock(), threading.Event(), []
-        self.cancelled = threading.Event()
+        self.cancelled, self.turn = threading.Event(), threading.Lock()
+        self.meddle = meddle or (lambda handler, body: False)
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def handle_error(self, *_):

@@ -10,6 +10,8 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+import sseclient
+
 from .process import Process
 
 _PACKAGE = Path(__file__).parents[1]
@@ -52,10 +54,11 @@ class Launcher:
         self._parents: dict[bool, Process] = {}
         self._loading: dict[bool, Process] = {}
         self._scratch = Path(tempfile.mkdtemp(prefix="guards-"))
-        # The engine's interpreter gets the kit, and none of the packages installed beside it.
+        # The engine's interpreter gets the kit and its reader of streams, and no other package.
         kit = self._scratch / "kit"
         kit.mkdir()
-        (kit / _PACKAGE.name).symlink_to(_PACKAGE)
+        for package in (_PACKAGE, Path(sseclient.__file__).parent):
+            (kit / package.name).symlink_to(package)
         self._script = kit / "vllm_guards_host.py"
         self._script.write_text(_SCRIPT)
         self._environment = {

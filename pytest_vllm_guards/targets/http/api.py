@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import concurrent.futures
 import dataclasses
-import http.client
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...contract import EngineDied, Rejected, Reply, Request
+from ...contract import Rejected, Reply, Request
 from .bodies import written
-from .client import Client, Late
+from .client import Client, Late, Progress
 from .dialects import Dialect
-from .replies import ServerError, read_cancelled, read_reply
+from .replies import read_cancelled, read_reply
 
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
 _PATIENCE_SECONDS = 3.0  # With a costly request. Closing its connection cancels it.
@@ -39,7 +37,7 @@ class Api:
         batch_size: int = 1,
         *,
         bounded: bool = False,
-        begun: Callable[[], None] = lambda: None,
+        progress: Progress | None = None,
     ) -> Reply:
         if self._chat_only or any(each in request.params for each in self._dialect.chat_only):
             text = request.prompt if isinstance(request.prompt, str) else "hello"
@@ -49,17 +47,13 @@ class Api:
         if request.costly:
             seconds = min(_PATIENCE_SECONDS, self._client.timeout / 2)
         try:
-            response = self._client.call(route, body, seconds=seconds, begun=begun)
-        except ConnectionRefusedError:
-            raise EngineDied("the server no longer accepts connections") from None
+            response = self._client.exchange(route, body, seconds=seconds, progress=progress)
         except Late as late:
             if not request.costly:
                 raise
             return read_cancelled(late.response)
-        except (OSError, http.client.HTTPException) as error:
-            raise ServerError(f"the connection broke: {error!r}") from None
         try:
-            return read_reply(response, stream=request.stream)
+            return read_reply(response, stream=request.stream, echo="echo" in request.params)
         except Rejected as refusal:
             words = f"{refusal.parameter} {refusal}"
             for name in request.params:  # The checks know a parameter by the kit's name for it.
@@ -68,19 +62,21 @@ class Api:
             raise
 
     def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
-        """In order. A stream has begun before the next request is sent."""
+        """In order. Each is sent whole, and a stream has begun, before the next is sent."""
 
-        def answer(request: Request, begun: threading.Event) -> Reply | Exception:
+        def answer(request: Request, progress: Progress) -> Reply | Exception:
             try:
-                return self.generate(request, len(requests), begun=begun.set)
+                return self.generate(request, len(requests), progress=progress)
             except Exception as error:
                 return error
             finally:
-                begun.set()
+                progress.sent.set()
+                progress.begun.set()
 
         with concurrent.futures.ThreadPoolExecutor(len(requests)) as threads:
             futures = []
             for request in requests:
-                futures.append(threads.submit(answer, request, begun := threading.Event()))
-                begun.wait(_STREAM_SECONDS if request.stream else _STAGGER_SECONDS)
+                futures.append(threads.submit(answer, request, progress := Progress()))
+                progress.sent.wait()
+                progress.begun.wait(_STREAM_SECONDS if request.stream else _STAGGER_SECONDS)
         return [each.result() for each in futures]

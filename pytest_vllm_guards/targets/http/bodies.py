@@ -25,9 +25,11 @@ def written(
         body["prompt"] = request.prompt
     if request.stream:
         body |= {"stream": True, "stream_options": {"include_usage": True}}
+    params: dict[str, Any] = {}
+    for name in request.params:
+        params |= copy.deepcopy(dict(dialect.companions.get(name, {})))
     embedded = {}
-    for name, value in request.params.items():
-        body |= copy.deepcopy(dict(dialect.companions.get(name, {})))
+    for name, value in {**params, **request.params}.items():
         if name in dialect.embedded and isinstance(value, str):
             embedded[json.dumps(f"\0{name}")], value = value, f"\0{name}"
         if chat and name == "logprobs":
@@ -37,10 +39,8 @@ def written(
     if request.route:
         route, body = dialect.token_routes[request.route], _for_a_token_route(body)
     else:
-        route, body = (
-            "/v1/chat/completions" if chat else "/v1/completions",
-            {**dialect.extras, **body},
-        )
+        route = "/v1/chat/completions" if chat else "/v1/completions"
+        body = {**dialect.extras, **body}
     text = json.dumps(body)
     for placeholder, value in embedded.items():
         text = text.replace(placeholder, value)

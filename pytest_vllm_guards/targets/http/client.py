@@ -8,30 +8,57 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import http.client
+import io
 import json
 import socket
+import ssl
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+import sseclient
+
+from ...contract import EngineDied, InternalError, Rejected
 from ...support.redaction import redacted
+from .failures import BadReply, failure, parsed
 
 MAX_REPLY_BYTES = 16 * 2**20
 _REAL_KEY = 12  # A shorter key, such as "token", may be a word of an ordinary reply.
 
 
-class BadReply(Exception):
-    """The server answered, and not as an OpenAI-style server does."""
+class Arrival(NamedTuple):
+    """Bounds on when some bytes came. Reading them late widens the bounds, and they still hold."""
+
+    earliest: float
+    latest: float
 
 
 @dataclasses.dataclass(frozen=True)
 class Response:
     status: int
     text: str
+    retry_after: str | None = None
+    events: Sequence[tuple[str, Arrival]] = ()
+    """The data of each server-sent event."""
 
-    def json(self) -> Any:
-        return parsed(self.text)
+    def failure(self) -> Exception:
+        body = self.text
+        with contextlib.suppress(BadReply):
+            body = parsed(body)
+        return failure(body, self.status, self.retry_after)
+
+    def document(self) -> dict[str, Any]:
+        """The JSON object at a route that a server need not have. Empty if it has none."""
+        if self.status == 200:
+            with contextlib.suppress(BadReply):
+                return answer if isinstance(answer := parsed(self.text), dict) else {}
+        error = self.failure()
+        # A gateway may answer a route that it does not know with a page, a redirect or a log-in.
+        if isinstance(error, Rejected) or self.status <= 401:
+            return {}
+        raise error
 
 
 class Late(TimeoutError):
@@ -41,13 +68,20 @@ class Late(TimeoutError):
         """As far as it had come. Its status is 0 if it had not begun."""
 
 
+class Progress:
+    """How far an exchange has come, for another thread to wait on."""
+
+    def __init__(self) -> None:
+        self.sent, self.begun = threading.Event(), threading.Event()
+
+
 class Client:
     def __init__(self, url: str, api_key: str = "", timeout: float = 30.0) -> None:
         parts, self.timeout = urlsplit(url), timeout
         self._secure = parts.scheme == "https"
         self._host, self.port = parts.hostname or "", parts.port or (80, 443)[self._secure]
         self._root = parts.path.rstrip("/").removesuffix("/v1")
-        self._api_key = api_key
+        self._secrets = [api_key] if len(api_key) >= _REAL_KEY else []
         self._headers = {"Content-Type": "application/json"}
         if api_key:
             self._headers["Authorization"] = f"Bearer {api_key}"
@@ -58,78 +92,103 @@ class Client:
         body: bytes | None = None,
         *,
         seconds: float | None = None,
-        begun: Callable[[], None] = lambda: None,
+        progress: Progress | None = None,
     ) -> Response:
         """On a new connection: one that the server closed while idle would look like its death."""
         kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
-        connection = kind(self._host, self.port, timeout=seconds and 2 * seconds)
-        status, data = 0, bytearray()
-        with contextlib.closing(connection), _deadline(connection, seconds) as expired:
+        connection, progress = kind(self._host, self.port, timeout=seconds), progress or Progress()
+        deadline = seconds and time.monotonic() + seconds
+        status, retry_after, size = 0, None, 0
+        pieces: list[tuple[bytes, Arrival]] = []
+        try:
+            connection.connect()
+            line = _Line(connection.sock, deadline)
             # A server may refuse a large body, and hang up, before it has read it all.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                 connection.request(
                     "POST" if body else "GET", self._root + path, body, self._headers
                 )
-            response = connection.getresponse()
-            status = response.status
-            while chunk := response.read1(2**16):
-                begun()
-                data += chunk
-                if len(data) > MAX_REPLY_BYTES:
+            progress.sent.set()
+            response = http.client.HTTPResponse(line)  # type: ignore[arg-type]
+            response.begin()
+            status, retry_after = response.status, response.getheader("Retry-After")
+            while piece := response.read1(2**16):
+                pieces.append((piece, Arrival(line.empty_at, time.monotonic())))
+                progress.begun.set()
+                if (size := size + len(piece)) > MAX_REPLY_BYTES:
                     raise BadReply(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
-        text = data.decode(errors="replace")
-        if len(self._api_key) >= _REAL_KEY:  # Now, before a message is cut in the middle of it.
-            text = redacted(text, [self._api_key])
-        if seconds and expired.is_set():
-            raise Late(seconds, Response(status, text))
-        return Response(status, text)
+        except TimeoutError:
+            if not seconds:
+                raise
+            raise Late(seconds, self._response(status, retry_after, pieces)) from None
+        finally:
+            connection.close()
+        return self._response(status, retry_after, pieces)
+
+    def exchange(self, path: str, body: bytes | None = None, **how: Any) -> Response:
+        """As `call`, with the contract's exceptions for a connection that fails."""
+        try:
+            return self.call(path, body, **how)
+        except ConnectionRefusedError:
+            raise EngineDied("the server accepts no connections") from None
+        except Late:
+            raise
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise InternalError(f"the connection broke: {error!r}") from None
 
     def ask(self, path: str, body: Any = None) -> dict[str, Any]:
-        """The JSON object at a route that a server need not have. Empty if it has none."""
-        with contextlib.suppress(BadReply):
-            response = self.call(path, body and json.dumps(body).encode(), seconds=self.timeout)
-            if response.status == 200 and isinstance(answer := response.json(), dict):
-                return answer
-        return {}
+        data = body and json.dumps(body).encode()
+        return self.exchange(path, data, seconds=self.timeout).document()
 
     def is_listening(self) -> bool:
         with contextlib.suppress(OSError), socket.create_connection((self._host, self.port), 1):
             return True
         return False
 
-
-@contextlib.contextmanager
-def _deadline(
-    connection: http.client.HTTPConnection, seconds: float | None
-) -> Iterator[threading.Event]:
-    """A socket's own time-out starts afresh with each byte of a dripping reply."""
-    connection.connect()
-    line, expired = connection.sock, threading.Event()
-    if seconds is None:
-        yield expired
-        return
-
-    def cut() -> None:
-        expired.set()
-        with contextlib.suppress(OSError):
-            line.shutdown(socket.SHUT_RDWR)
-
-    timer = threading.Timer(seconds, cut)
-    timer.start()
-    try:
-        yield expired
-    except (OSError, http.client.HTTPException):
-        if not expired.is_set():
-            raise
-    finally:
-        timer.cancel()
+    def _response(
+        self, status: int, retry_after: str | None, pieces: Sequence[tuple[bytes, Arrival]]
+    ) -> Response:
+        """The key is removed now, before a message is cut in the middle of it."""
+        text = b"".join(piece for piece, _ in pieces).decode(errors="replace")
+        events = [(redacted(data, self._secrets), when) for data, when in _events(pieces)]
+        return Response(status, redacted(text, self._secrets), retry_after, events)
 
 
-def parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        raise BadReply(f"the reply is not JSON: {text[:200]!r}") from None
+class _Line(io.RawIOBase):
+    """The reading end of a connection, which knows when it last found nothing to read."""
+
+    def __init__(self, connected: socket.socket, deadline: float | None) -> None:
+        self._socket, self._deadline, self.empty_at = connected, deadline, time.monotonic()
+
+    def makefile(self, mode: str) -> io.BufferedReader[_Line]:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        now = time.monotonic()
+        # A socket's own time-out starts afresh with each byte of a dripping reply.
+        if self._deadline and now >= self._deadline:
+            raise TimeoutError
+        self._socket.setblocking(False)
+        with contextlib.suppress(BlockingIOError, ssl.SSLWantReadError):
+            return self._socket.recv_into(buffer)
+        self.empty_at = now
+        self._socket.settimeout(self._deadline and self._deadline - now)
+        return self._socket.recv_into(buffer)
+
+
+def _events(pieces: Sequence[tuple[bytes, Arrival]]) -> Iterator[tuple[str, Arrival]]:
+    """An event arrives with the piece that completes it, which is the last that the parser took."""
+    taken = []
+
+    def take() -> Iterator[bytes]:
+        for piece, arrival in pieces:
+            taken.append(arrival)
+            yield piece
+
+    return ((event.data, taken[-1]) for event in sseclient.SSEClient(take()).events())
 
 
 def free_port() -> int:

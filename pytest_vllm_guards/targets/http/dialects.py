@@ -28,6 +28,8 @@ class Dialect:
     also_legal: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
     extras: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Sent with every request, to make the sampled IDs visible."""
+    ascii_only: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Fields that keep the output to ASCII without a `logit_bias`."""
     about: Sequence[str] = ()
     """Routes that tell the server's version and context length."""
     token_routes: Mapping[str, str] = dataclasses.field(default_factory=dict)
@@ -118,6 +120,7 @@ DIALECTS = {
         companions={"tool_schema": {"tools": [_TOOL], "tool_choice": "required"}},
         embedded=("json_schema", "tool_schema"),
         extras={"n_probs": 1},
+        ascii_only={"grammar": "root ::= [ -~]*"},
         about=["/props"],
     ),
 }

@@ -4,101 +4,113 @@ from __future__ import annotations
 
 import ast
 import base64
+import dataclasses
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...contract import Rejected, Reply
-from .client import BadReply, Response, parsed
+from ...contract import InternalError, Reply
+from .client import Arrival, Response
+from .failures import BadReply, failure, parsed
 
-# These say nothing about the request's content, so they are no validation. A 403 does:
-# it answers a route or a feature that is switched off, and bad credentials fail the canary.
-_NOT_ABOUT_THE_REQUEST = (401, 408, 429)
-
-
-class ServerError(Exception):
-    """HTTP 5xx, or such an error inside a stream."""
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, SyntaxError, ArithmeticError)
 
 
-def read_reply(response: Response, *, stream: bool) -> Reply:
+def read_reply(response: Response, *, stream: bool, echo: bool = False) -> Reply:
     if response.status != 200:
-        try:
-            body = response.json()
-        except BadReply:
-            body = response.text
-        raise _error(body, response.status)
-    streamed = stream and not response.text.lstrip().startswith("{")
-    chunks = _events(response.text) if streamed else [response.json()]
+        raise response.failure()
     try:
-        for chunk in chunks:
-            if chunk.get("error") or chunk.get("object") == "error":
-                raise _error(chunk, None)
-        return _joined(chunks, streamed)
-    except (
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-        SyntaxError,
-        ArithmeticError,
-    ) as error:
+        if not stream or response.text.lstrip().startswith("{"):
+            return _joined([_chunk(response.text)], echo)
+        events = list(_chunks(response))
+        reply = _joined([chunk for chunk, _ in events], echo)
+        if not reply.finish_reason:
+            raise InternalError("the stream broke off before its end")
+        return dataclasses.replace(reply, span=_span(events))
+    except _MALFORMED as error:
         raise BadReply(f"the reply is no completion ({error!r}): {response.text[:200]!r}") from None
 
 
 def read_cancelled(response: Response) -> Reply:
     """A stream that had begun shows that the request was being served."""
-    flowing = response.status == 200 and '"choices"' in response.text
-    return Reply(cancelled=True, text=response.text[:200] if flowing else "")
+    if response.status not in (0, 200):
+        raise response.failure()
+    return Reply(cancelled=True, text=response.text[:200] if '"choices"' in response.text else "")
 
 
-def _events(text: str) -> list[Any]:
-    chunks = []
-    for line in text.replace("\r\n", "\n").split("\n"):
-        field, _, data = line.partition(":")
-        if field in ("data", "error") and data.strip() != "[DONE]":
-            chunks.append(parsed(data) if field == "data" else {"error": parsed(data)})
-    return chunks
+def _chunks(response: Response) -> Iterator[tuple[Any, Arrival]]:
+    for data, arrival in response.events:
+        if data.strip() not in ("", "[DONE]"):
+            yield _chunk(data), arrival
 
 
-def _error(body: Any, status: int | None) -> Exception:
-    """Servers keep the details under `error`, under `detail`, or at the top."""
-    details = body.get("error") or body.get("detail") or body if isinstance(body, dict) else body
-    fields = details if isinstance(details, dict) else {}
-    if status is None:
-        by_type = 400 if fields.get("type") in ("invalid_request_error", "BadRequestError") else 500
-        code = str(fields.get("code"))
-        status = int(code) if code.isdecimal() else by_type
-    message = f"HTTP {status}: {str(fields.get('message') or details)[:2000]}"
-    if 400 <= status < 500 and status not in _NOT_ABOUT_THE_REQUEST:
-        return Rejected(message, parameter=fields.get("param") and str(fields["param"]))
-    return ServerError(message)
+def _chunk(text: str) -> Any:
+    chunk = parsed(text)
+    if chunk.get("error") or chunk.get("object") == "error":
+        raise failure(chunk)
+    return chunk
 
 
-def _joined(chunks: Sequence[Any], streamed: bool) -> Reply:
-    choices = [
-        each for chunk in chunks for each in chunk.get("choices") or () if not each.get("index")
+def _span(events: Sequence[tuple[Any, Arrival]]) -> tuple[float, float] | None:
+    """A time when the first token had surely come, and a later one when the last surely had not."""
+    arrivals = [
+        arrival
+        for chunk, arrival in events
+        if any(_text(each) or _token_ids(each) for each in chunk.get("choices") or ())
     ]
-    if not choices:
-        raise LookupError("no choices")
-    ends = {each.get("finish_reason") for each in choices} - {None}
-    if failed := ends & {"error", "abort"}:
-        raise ServerError(f"the server ended the request with {failed.pop()!r}")
-    if streamed and not ends:
-        raise ServerError("the stream broke off before its end")
-    ids = [found for each in choices if (found := _token_ids(each)) is not None]
-    usage: Any = next((chunk["usage"] for chunk in reversed(chunks) if chunk.get("usage")), {})
-    rows = [each["routed_experts"] for each in choices if each.get("routed_experts") is not None]
+    if arrivals and arrivals[0].latest < arrivals[-1].earliest:
+        return arrivals[0].latest, arrivals[-1].earliest
+    return None
+
+
+def _joined(chunks: Sequence[Any], echo: bool) -> Reply:
+    choices = [each for chunk in chunks for each in chunk.get("choices") or ()]
+    if failed := {each.get("finish_reason") for each in choices} & {"error", "abort"}:
+        raise InternalError(f"the server ended the request with {failed.pop()!r}")
+    first = [each for each in choices if not each.get("index")]
+    seen = [found for each in first if (found := _token_ids(each)) is not None]
+    ids, text = [int(token) for each in seen for token in each], "".join(map(_text, first))
+    if not (ids or text or _last(first, "finish_reason")):
+        raise ValueError("it has no token, no text and no finish reason")
+    usage, completions = _last(chunks, "usage") or {}, len({e.get("index") or 0 for e in choices})
+    # The usage counts the tokens of all choices together.
+    length = _optional(int, usage.get("completion_tokens")) if completions == 1 else None
+    if length is None and seen:
+        length = len(ids)
+    logprobs = [count for each in first for count in _logprob_counts(each.get("logprobs") or {})]
+    echoed = logprobs[: -length or None] if echo and length is not None else []
+    of_the_prompt = _last([*chunks, *first], "prompt_logprobs") or ()
+    rows = [each["routed_experts"] for each in first if each.get("routed_experts") is not None]
     return Reply(
-        token_ids=[int(token) for each in ids for token in each] if ids else None,
-        text="".join(map(_text, choices)),
-        prompt_length=_count(usage.get("prompt_tokens")),
-        output_length=_count(usage.get("completion_tokens")),
+        token_ids=ids if seen else None,
+        text=text,
+        prompt_length=_optional(int, usage.get("prompt_tokens")),
+        output_length=length,
         routing=[row for each in rows for row in _rows(each)] if rows else None,
+        finish_reason=_optional(str, _last(first, "finish_reason")),
+        completions=completions,
+        logprobs=logprobs[len(echoed) :],
+        prompt_logprobs=[len(each or ()) for each in of_the_prompt] or echoed,
     )
 
 
-def _count(value: Any) -> int | None:
-    return None if value is None else int(value)
+def _last(parts: Sequence[Any], key: str) -> Any:
+    return next((each[key] for each in reversed(parts) if each.get(key)), None)
+
+
+def _optional(kind: type, value: Any) -> Any:
+    return None if value is None else kind(value)
+
+
+def _logprob_counts(logprobs: Any) -> list[int]:
+    """Chat, llama.cpp and token routes give an entry for each token. Completions give columns."""
+    if entries := logprobs.get("content"):
+        pairs = [(each.get("logprob"), each.get("top_logprobs")) for each in entries]
+    else:
+        columns = (logprobs.get(each) or () for each in ("token_logprobs", "top_logprobs"))
+        pairs = list(itertools.zip_longest(*columns))
+    return [len(top) if top else int(own is not None) for own, top in pairs]
 
 
 def _text(choice: Any) -> str:

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import http.client
 import os
 import pickle
 import tempfile
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ...contract import Config, Description, Reply, Request, Target, Unsupported
-from ...errors import GuardsError
 from ...support.redaction import API_KEY_VARIABLE
 from .api import Api
-from .client import BadReply, Client
+from .client import Client
 from .dialects import DIALECTS
-from .discovery import Findings, Hints, discover
+from .discovery import Hints, Survey, discover
 from .launch import Launch
+from .probing import Prober
 
 _NOT_OPTIMIZED = "python -O reaches only a Python server that --vllm-guards-launch starts"
 
@@ -55,24 +53,21 @@ class HttpTarget(Target):
         self._launch: Launch | None = None
 
     def prepare(self) -> None:
-        self._findings_file = Path(tempfile.mkdtemp(), "findings")
+        self._survey_file = Path(tempfile.mkdtemp(), "survey")
 
     def start(self, config: Config) -> Description:
         if self._command:
-            self._launch = Launch(self._command, self._client)
-        elif config.optimize:
+            self._launch_afresh()
+        if config.optimize and not (self._launch and self._launch.is_optimized_python()):
             raise Unsupported(_NOT_OPTIMIZED)
-        try:
-            self._wait_until_ready()
-            if config.optimize and not (self._launch and self._launch.is_optimized_python()):
-                raise Unsupported(_NOT_OPTIMIZED)
-            found = self._findings()
-        except (OSError, http.client.HTTPException, BadReply) as error:
-            raise GuardsError(f"the server does not answer: {error}") from None
+        found = self._survey()
         self._api = Api(
             self._client, self._dialect, found.model, found.bias.fields, chat_only=found.chat_only
         )
-        return dataclasses.replace(found.description, restartable=bool(self._command))
+        watched = self._launch and self._launch.listeners()
+        return dataclasses.replace(
+            found.description, restartable=bool(self._command), detached=not watched
+        )
 
     def generate(self, request: Request) -> Reply:
         return self._api.generate(request)
@@ -84,30 +79,17 @@ class HttpTarget(Target):
         if self._launch is not None:
             self._launch.stop()
 
-    def _wait_until_ready(self) -> None:
-        """The kit's limit on a start bounds this."""
-        while True:
-            try:
-                status = self._client.call("/v1/models", seconds=self._client.timeout).status
-            except (OSError, http.client.HTTPException):
-                if self._launch is None:
-                    raise
-                status = 503
-            if status in (401, 403):
-                raise GuardsError(f"the server answers {status}: put its key in {API_KEY_VARIABLE}")
-            if 300 <= status < 400:
-                raise GuardsError(f"the server answers {status}, and redirects are not followed")
-            if self._launch is None or status != 503:
-                return
-            self._launch.check()
-            time.sleep(0.05)
+    def _launch_afresh(self) -> None:
+        self.stop()
+        self._launch = Launch(self._command, self._client)
 
-    def _findings(self) -> Findings:
+    def _survey(self) -> Survey:
         """A restart is of the same server, so what the first start found is kept."""
-        if not self._findings_file.exists():
-            found = discover(self._client, self._dialect, self._hints)
-            self._findings_file.write_bytes(pickle.dumps(found))
-        kept: Findings = pickle.loads(self._findings_file.read_bytes())
+        if not self._survey_file.exists():
+            prober = Prober(self._client, self._launch_afresh if self._command else None)
+            found = discover(prober, self._dialect, self._hints)
+            self._survey_file.write_bytes(pickle.dumps(found))
+        kept: Survey = pickle.loads(self._survey_file.read_bytes())
         return kept
 
 

@@ -7,7 +7,7 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-from .client import Client
+from .probing import Prober
 
 _PREFIXES = ("", "/extras")  # Before /tokenize and /detokenize.
 _WHOLE_SCAN = 1024  # Of a larger vocabulary only the end is searched, for at most so many IDs.
@@ -28,9 +28,9 @@ def from_tokenizer(source: str, rows: int | None) -> dict[str, Any]:
     }
 
 
-def from_server(client: Client, model: str, rows: int | None) -> dict[str, Any]:
+def from_server(prober: Prober, model: str, rows: int | None) -> dict[str, Any]:
     for prefix in _PREFIXES:
-        routes = _Routes(client, prefix, model)
+        routes = _Routes(prober, prefix, model)
         if routes.token_of("a") is not None:
             letters = {routes.token_of(each): each for each in string.ascii_lowercase}
             letters.pop(None, None)
@@ -40,8 +40,8 @@ def from_server(client: Client, model: str, rows: int | None) -> dict[str, Any]:
 
 
 class _Routes:
-    def __init__(self, client: Client, prefix: str, model: str) -> None:
-        self._client, self._prefix, self._model = client, prefix, model
+    def __init__(self, prober: Prober, prefix: str, model: str) -> None:
+        self._prober, self._prefix, self._model = prober, prefix, model
 
     def token_of(self, letter: str) -> int | None:
         # After a line break, so that no tokenizer puts a space before the letter.
@@ -55,7 +55,7 @@ class _Routes:
         return next((answer[key] for key in ("prompt", "content", "text") if key in answer), None)
 
     def _ask(self, path: str, body: dict[str, Any]) -> dict[str, Any]:
-        return self._client.ask(self._prefix + path, {"model": self._model, **body})
+        return self._prober.ask(self._prefix + path, {"model": self._model, **body})
 
 
 def _textless(routes: _Routes, rows: int) -> list[int]:

@@ -1,0 +1,85 @@
+"""Sends the probes of discovery: waits for a busy server, and keeps a record of all harm."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from ...contract import Busy, EngineDied, Harm, InternalError, Rejected
+from ...errors import GuardsError
+from .client import Client, Late
+
+_T = TypeVar("_T")
+_Outcome = Literal["errored", "crashed", "hung"]
+
+LEAST_PATIENCE_SECONDS = 10.0
+_LEAST_PAUSE_SECONDS = 0.1
+
+
+def patiently(send: Callable[[], _T], timeout: float) -> _T:
+    limit = max(LEAST_PATIENCE_SECONDS, 2 * timeout)
+    deadline = time.monotonic() + limit
+    while True:
+        try:
+            return send()
+        except Busy as busy:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise GuardsError(f"the server stayed busy for {limit:g} s: {busy}") from None
+            time.sleep(min(left, max(busy.seconds or 0, _LEAST_PAUSE_SECONDS)))
+
+
+def unanswered(probe: str, got: object) -> GuardsError:
+    return GuardsError(f"the server does not answer: the probe {probe} got: {got}")
+
+
+class Prober:
+    def __init__(self, client: Client, relaunch: Callable[[], None] | None) -> None:
+        self.client, self.relaunch = client, relaunch
+        self.harm: dict[str, Harm] = {}
+        self.canary: Callable[[], object] = lambda: client.ask("/v1/models")
+        """What a server that still works can do. It is replaced as soon as more is known."""
+
+    def ask(self, path: str, body: Any = None) -> dict[str, Any]:
+        sent = f"POST {path} {json.dumps(body)}" if body else f"GET {path}"
+        return self.probe(path.rpartition("/")[2], sent, lambda: self.client.ask(path, body)) or {}
+
+    def probe(self, name: str, sent: str, send: Callable[[], _T]) -> _T | None:
+        """None if it was refused, or met harm twice."""
+        known = self.harm.get(name)
+        if known and known.repeated and known.outcome != "errored":
+            return None  # A scan would pay a launch or a time-out for each of its probes.
+        for repeated in (False, True):
+            try:
+                return patiently(send, self.client.timeout)
+            except Rejected:
+                return None
+            except (InternalError, EngineDied, Late) as error:
+                outcome = self._recover(name, error)
+                met = Harm(name=name, outcome=outcome, sent=sent, got=str(error), repeated=repeated)
+                self.harm[name] = max(self.harm.get(name, met), met, key=_gravity)
+        return None
+
+    def _recover(self, name: str, error: Exception) -> _Outcome:
+        """Leaves a server that works, and says what had become of it."""
+        hung = isinstance(error, Late)
+        # The canary has two tries, so that one more stray error is not taken for a death.
+        trouble = error if hung and self.relaunch else self._trouble() and self._trouble()
+        if not trouble:
+            return "hung" if hung else "errored"
+        if self.relaunch is None:
+            raise unanswered(name, error)
+        self.relaunch()
+        return "hung" if isinstance(trouble, Late) else "crashed"
+
+    def _trouble(self) -> Exception | None:
+        try:
+            patiently(self.canary, self.client.timeout)
+        except (Rejected, InternalError, EngineDied, Late) as error:
+            return error
+        return None
+
+
+def _gravity(harm: Harm) -> tuple[bool, bool]:
+    return harm.outcome != "errored", harm.repeated
