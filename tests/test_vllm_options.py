@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from pytest_vllm_guards.targets.vllm import VllmTarget, options, parts, plugins, preload
-from pytest_vllm_guards.targets.vllm.witness import Facts
+from pytest_vllm_guards.targets.vllm import VllmTarget, options, parts, plugins
+from pytest_vllm_guards.targets.vllm.probes.witness import Facts
+from pytest_vllm_guards.targets.weightless import preload
 
 KIT = "pytest_vllm_guards.targets.vllm"
 PLAIN = options.Options("vllm", "auto", (), "auto", None, {}, "offline")
@@ -21,7 +22,7 @@ VENDOR = Facts(
     vocab_size=384,
     hidden_size=64,
     context_length=256,
-    speculates=False,
+    speculation=None,
     async_scheduling=False,
     schedules_any_prompt=True,
     has_experts=False,
@@ -128,7 +129,9 @@ def test_the_report_claims_no_stand_in_for_an_own_worker():
 
 
 def test_the_report_claims_no_device_for_a_scripted_worker():
-    facts = dataclasses.replace(VENDOR, worker=f"{KIT}.scripted.ScriptedWorker", runner=None)
+    facts = dataclasses.replace(
+        VENDOR, worker=f"{KIT}.workers.scripted.ScriptedWorker", runner=None
+    )
     ran, replaced = parts.ran_and_replaced(facts, PLAIN, "scripted", steered=True)
     assert set(ran) == {"platform", "scheduler"}
     assert set(replaced) == {"worker", "model"}

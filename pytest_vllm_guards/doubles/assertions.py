@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..contract import GrammarCall
+from ..targets.weightless.errors import is_client_error
 from .inputs import OFFSET
 
 
@@ -29,7 +30,7 @@ def assert_offset_checked(
     except Exception as error:
         if legal:
             raise AssertionError(f"{case} is legal, and got {error!r}") from error
-        if not _is_client_error(error):
+        if not is_client_error(error):
             raise AssertionError(f"{case} must be a client error, not {error!r}") from error
         if getattr(error, "parameter", None) != OFFSET and OFFSET not in str(error):
             raise AssertionError(f"{case} got an error that does not name it: {error!r}") from error
@@ -63,11 +64,3 @@ def assert_no_padding_seen(calls: Sequence[GrammarCall]) -> None:
             raise AssertionError(f"padding reached the grammar: {call.method}({call.token_ids})")
     if not any(call.token_ids for call in calls):
         raise AssertionError("no token reached the grammar, so this shows nothing about padding")
-
-
-def _is_client_error(error: Exception) -> bool:
-    """By name, because each fork has classes of its own, and they are not all ValueErrors."""
-    names = (kind.__name__ for kind in type(error).__mro__)
-    return isinstance(error, ValueError) or any(
-        name.endswith(("ValidationError", "ClientError")) for name in names
-    )

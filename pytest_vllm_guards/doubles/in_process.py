@@ -10,20 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..targets.vllm import model, plugins, release
-
-
-def quiet_environment() -> dict[str, str]:
-    """What keeps vLLM on loopback with telemetry off. Set it before the import."""
-    prefix = release.package().upper()
-    return {
-        f"{prefix}_HOST_IP": "127.0.0.1",
-        f"{prefix}_LOOPBACK_IP": "127.0.0.1",
-        f"{prefix}_NO_USAGE_STATS": "1",
-        "GLOO_SOCKET_IFNAME": "lo",
-        "DO_NOT_TRACK": "1",
-        "HF_HUB_DISABLE_TELEMETRY": "1",
-    }
+from ..targets.vllm import plugins
+from ..targets.vllm.compat import release
+from ..targets.weightless import model
 
 
 @contextlib.contextmanager
@@ -34,8 +23,7 @@ def input_processor(folder: Path) -> Iterator[Any]:
     plugins.register()
     try:
         path = model.write_model(folder, model.ARCHITECTURE, holes=False)
-        whole = getattr(configs, f"{release.package().capitalize()}Config")
-        config = whole(
+        config = release.config_class()(
             model_config=configs.ModelConfig(
                 model=str(path), enforce_eager=True, enable_prompt_embeds=True
             ),

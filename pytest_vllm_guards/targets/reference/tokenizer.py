@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import string
 from collections.abc import Iterable
 
 import numpy as np
 import tiktoken
+
+from ...support import bpe
 
 HOLES = (260, 270, 271, 272)
 END = "<|end|>"
@@ -16,14 +17,9 @@ _SPARE_ROWS = 17
 
 class Tokenizer:
     def __init__(self, size: int, narrow: bool = False) -> None:
-        singles = [bytes([(byte + ord("!")) % 256]) for byte in range(256)]  # ID 0 is "!".
-        words = (
-            bytes(letters)
-            for length in range(2, 5)
-            for letters in itertools.product(string.ascii_uppercase.encode(), repeat=length)
-        )
+        singles = ((byte + ord("!")) % 256 for byte in range(256))  # ID 0 is "!".
         ids = (each for each in range(size) if each not in HOLES)
-        ranks = dict(zip(itertools.chain(singles, words), ids, strict=False))
+        ranks = bpe.ranks(ids, string.ascii_uppercase, singles)
         self.added = {END: size, "<|tool|>": size + 2}
         self.end = self.added[END]
         self.rows = size + 1 if narrow else size + 3 + _SPARE_ROWS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import plugins
 from .options import Options
-from .witness import Facts
+from .probes.witness import Facts
 
 _KIT = f"{__package__}."
 
@@ -21,6 +21,9 @@ def ran_and_replaced(
         ran["runner"] = facts.runner
     if facts.admission:
         ran["admission"] = facts.admission
+    if facts.speculation:
+        older = ", with the older model runner" if facts.older_runner else ""
+        ran["speculation"] = facts.speculation + older
     if versions := plugins.versions():
         ran["plugins"] = ", ".join(versions)
     if options.preload:

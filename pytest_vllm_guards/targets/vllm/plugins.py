@@ -7,7 +7,9 @@ import os
 import sys
 from pathlib import Path
 
-from . import model, own, release, witness
+from ..weightless import model
+from .compat import release
+from .probes import logits, witness
 
 _NAME = "vllm_guards"
 
@@ -16,7 +18,7 @@ def install(folder: Path, *, stand_in_platform: bool, own_worker: bool) -> None:
     package = release.package()
     entries = [f"[{package}.general_plugins]", f"{_NAME} = {__name__}:register"]
     if own_worker:
-        entries.append(f"{_NAME}_own = {own.__name__}:install")
+        entries.append(f"{_NAME}_own = {logits.__name__}:install")
     if stand_in_platform:
         entries += [f"[{package}.platform_plugins]", f"{_NAME} = {__name__}:platform"]
         if rivals := platform_plugins():  # The engine allows only one.
@@ -24,7 +26,7 @@ def install(folder: Path, *, stand_in_platform: bool, own_worker: bool) -> None:
             kept = _allowed() or {
                 each.name for each in _loadable() if each.group != f"{package}.endpoint_plugins"
             }
-            os.environ[_allow_list()] = ",".join(sorted(kept - set(rivals)))
+            os.environ[release.variable("PLUGINS")] = ",".join(sorted(kept - set(rivals)))
     metadata = folder / "vllm_guards_stand_ins-0.dist-info"
     metadata.mkdir(parents=True)
     (metadata / "METADATA").write_text(
@@ -33,8 +35,8 @@ def install(folder: Path, *, stand_in_platform: bool, own_worker: bool) -> None:
     (metadata / "entry_points.txt").write_text("\n".join(entries))
     sys.path.append(str(folder))
     os.environ["PYTHONPATH"] += os.pathsep + str(folder)
-    if _allow_list() in os.environ:
-        os.environ[_allow_list()] += f",{_NAME},{_NAME}_own"
+    if release.variable("PLUGINS") in os.environ:
+        os.environ[release.variable("PLUGINS")] += f",{_NAME},{_NAME}_own"
 
 
 def platform_plugins() -> list[str]:
@@ -54,23 +56,19 @@ def packages() -> list[str]:
 
 
 def platform() -> str:
-    return f"{__package__}.platform.StandInPlatform"
+    return f"{__package__}.workers.platform.StandInPlatform"
 
 
 def register() -> None:
-    from .stand_in import StandInModel
+    from .workers.stand_in import StandInModel
 
     witness.install()
     # As a class, not a name: the engine would inspect a name in a subprocess, at an import's cost.
     release.module().ModelRegistry.register_model(model.ARCHITECTURE, StandInModel)
 
 
-def _allow_list() -> str:
-    return f"{release.package().upper()}_PLUGINS"
-
-
 def _allowed() -> set[str] | None:
-    names = os.environ.get(_allow_list())
+    names = os.environ.get(release.variable("PLUGINS"))
     return None if names is None else set(names.split(","))
 
 

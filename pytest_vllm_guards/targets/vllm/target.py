@@ -24,28 +24,19 @@ from ...contract import (
 )
 from ...errors import GuardsError
 from ..tokens import token_facts
-from . import (
-    generators,
-    late_imports,
-    model,
-    options,
-    parts,
-    plugins,
-    preload,
-    preparation,
-    release,
-    spy,
-    witness,
-)
-from .offline import OfflineFrontEnd
-from .served import ServedFrontEnd
+from ..weightless import late_imports, model, preload
+from . import options, parts, plugins, variables
+from .compat import imports, parameters, release, server
+from .frontends.offline import OfflineFrontEnd
+from .frontends.served import ServedFrontEnd
+from .probes import generators, spy, steps, witness
 
 TRITON = "triton==3.9.0"  # Pinned, because interpreter.py patches private parts of it.
 _GRAMMAR_BACKENDS = ("xgrammar", "guidance", "outlines")
 _INSTALL_TRITON = f"install {TRITON} beside the engine, as `vllm-guards env` does"
 _WORKERS = {
-    "scripted": f"{__package__}.scripted.ScriptedWorker",
-    "adapted": f"{__package__}.adapted.AdaptedWorker",
+    "scripted": f"{__package__}.workers.scripted.ScriptedWorker",
+    "adapted": f"{__package__}.workers.adapted.AdaptedWorker",
 }
 # With no cache the engine turns chunking off, and would never schedule a prompt longer than a step.
 _UNCHUNKED = dict.fromkeys(("max_model_len", "max_num_batched_tokens"), model.CONTEXT_LENGTH)
@@ -85,9 +76,11 @@ class VllmTarget(Target):
         given = self._options
         os.environ[release.PACKAGE_VARIABLE] = given.package
         scratch = Path(tempfile.mkdtemp())
-        preparation.set_environment(forks=self.fork_safe)
+        os.environ.update(variables.quiet() | variables.processes(forks=self.fork_safe))
+        os.environ.setdefault(release.variable("LOGGING_LEVEL"), "WARNING")
         if not given.own_worker:
-            preparation.keep_off_devices(scratch)
+            os.environ.update(variables.off_devices(scratch))
+        self._kernels_tried = scratch / "kernels-tried"
         preload.install(given.preload, scratch / "preload")
         if importlib.util.find_spec(given.package) is None:
             raise GuardsError(
@@ -104,16 +97,16 @@ class VllmTarget(Target):
             stand_in_platform=not self._own_platform,
             own_worker=given.own_worker,
         )
-        preparation.import_engine(serving=given.frontend != "offline")
+        imports.import_engine(serving=given.frontend != "offline")
         if not release.module("platforms").current_platform.device_type:
             raise GuardsError(
                 f"{given.package} found no platform of its own: no device, and no active plugin "
                 f"(installed: {', '.join(installed) or 'none'}). With platform=stand-in and "
                 "worker=auto it needs neither"
             )
-        if given.frontend == "rust" and release.rust_binary() is None:
+        if given.frontend == "rust" and server.rust_binary() is None:
             raise GuardsError(f"this {given.package} has no Rust front end")
-        self._kind, self._worker_class = _resolved(given.worker)
+        self._kind, self._worker_class, self._stand_ins = _resolved(given.worker)
         if not self._own_platform and not given.own_worker:  # A plugin's patches depend on order.
             late_imports.learn(scratch / "late-imports")
 
@@ -132,7 +125,9 @@ class VllmTarget(Target):
                 "the engine turned chunked prefill off, so a long prompt would wait for ever. Set "
                 f"max_num_batched_tokens in engine_args to {facts.context_length}"
             )
-        if config.draft_length and not facts.speculates:
+        if facts.refusal:
+            raise Unsupported(f"the engine refuses to start with speculation: {facts.refusal}")
+        if config.draft_length and not facts.speculation:
             raise Unsupported("the engine turned speculation off")
         if config.async_scheduling not in (None, facts.async_scheduling):
             turned = "on" if facts.async_scheduling else "off"
@@ -157,15 +152,12 @@ class VllmTarget(Target):
 
     def _open(self, config: Config) -> None:
         self._front: OfflineFrontEnd | ServedFrontEnd
-        frontend = self._options.frontend
+        frontend, tickets = self._options.frontend, steps.Tickets(witness.folder())
         if frontend == "offline":
-            self._front = OfflineFrontEnd(self._arguments(config))
+            self._front = OfflineFrontEnd(self._arguments(config), tickets)
         else:
-            self._front = ServedFrontEnd(self._arguments(config), rust=frontend == "rust")
-        # Each kernel once, so that a gap in the interpreter is not held against the engine.
-        kernels = {"top_k": 5, "top_p": 0.9} if config.sampler else {}
-        params = {"max_tokens": 2, **kernels}
-        reply = self._front.generate(Request([1, 2, 3], params, logits={_FAVOURED: 100.0}))
+            self._front = ServedFrontEnd(self._arguments(config), tickets, rust=frontend == "rust")
+        reply = self._one(Request([1, 2, 3], {"max_tokens": 2}, logits={_FAVOURED: 100.0}))
         self._steered = self._kind != "own" or list(reply.token_ids or ()) == [_FAVOURED] * 2
         if self._kind == "own" and config.routing and reply.routing is None:
             raise Unsupported("the engine's own worker returns no routing rows")
@@ -176,6 +168,10 @@ class VllmTarget(Target):
             raise Unsupported(f"vLLM's own sampler needs Triton: {_INSTALL_TRITON}")
         try:
             self._open(config)
+            # Once a run, so that a gap in the interpreter is not held against the engine.
+            if not self._kernels_tried.exists():
+                self._one(Request([1, 2, 3], {"max_tokens": 1, "top_k": 5, "top_p": 0.9}))
+                self._kernels_tried.touch()
         except Exception as error:
             raise Unsupported(
                 f"vLLM's own model runner does not run on this CPU ({error}). "
@@ -183,12 +179,19 @@ class VllmTarget(Target):
             ) from error
 
     def generate(self, request: Request) -> Reply:
-        return self._front.generate(request)
+        return self._one(request)
+
+    def _one(self, request: Request) -> Reply:
+        """Apart from `generate`, which a subclass may replace."""
+        (answer,) = self._front.serve([request])
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
         if self._kind != "scripted" and any(each.logits != requests[0].logits for each in requests):
             raise Unsupported("with this worker the requests of a batch share their logits")
-        return self._front.generate_batch(requests)
+        return self._front.serve(requests)
 
     def grammar_calls(self) -> Sequence[GrammarCall]:
         return spy.take_calls(witness.grammar_log())
@@ -224,7 +227,7 @@ class VllmTarget(Target):
             arguments["enable_prompt_embeds"] = wanted and not (
                 config.sampler or config.draft_length
             )
-        if _knows_offsets():
+        if parameters.knows_offsets():
             arguments["enable_return_routed_experts"] = config.routing
         if config.draft_length:
             # The one method that needs no draft model and allows both kinds of scheduling.
@@ -277,8 +280,8 @@ class VllmTarget(Target):
             Capability.CHAT: made_up or getattr(self._tokenizer, "chat_template", None),
             Capability.EMBEDDINGS: self._adds_embeddings()
             or (asked_for_embeddings and given.frontend != "rust"),
-            Capability.OFFSETS: _knows_offsets(),
-            Capability.ROUTING: _knows_offsets()
+            Capability.OFFSETS: parameters.knows_offsets(),
+            Capability.ROUTING: parameters.knows_offsets()
             and (facts.has_experts or (given.model is None and not given.own_worker))
             and (scripted or given.own_worker),
             Capability.LOGITS: self._steered,
@@ -304,6 +307,7 @@ class VllmTarget(Target):
             replaced=replaced,
             code=[release.package(), *plugins.packages()],
             admission_caveat=facts.admission_caveat,
+            stand_ins=self._stand_ins,
             cpu_only=self._kind != "own",
             **self._front.surface(),
             **token_facts(
@@ -314,14 +318,10 @@ class VllmTarget(Target):
         )
 
 
-def _knows_offsets() -> bool:
-    return "routed_experts_prompt_start" in release.fields(release.module().SamplingParams)
-
-
-def _resolved(worker: str) -> tuple[str, str | None]:
-    """The worker's kind, and its class if the kit is to name one."""
+def _resolved(worker: str) -> tuple[str, str | None, list[str]]:
+    """The worker's kind, its class if the kit is to name one, and the user's modules in it."""
     if "." not in worker:
-        return worker, _WORKERS.get(worker)
+        return worker, _WORKERS.get(worker), []
     try:
         found = pkgutil.resolve_name(worker)
     except (ImportError, AttributeError) as error:
@@ -329,7 +329,8 @@ def _resolved(worker: str) -> tuple[str, str | None]:
     ancestors = [release.qualified(each) for each in getattr(found, "__mro__", ())]
     for kind, base in _WORKERS.items():
         if base in ancestors:
-            return kind, release.qualified(found)
+            users = found.__mro__[: ancestors.index(base)]
+            return kind, ancestors[0], sorted({each.__module__ for each in users})
     raise GuardsError(
         f"{worker} is no subclass of the kit's ScriptedWorker or AdaptedWorker. For a worker that "
         f'runs a model, pass worker=own and engine_args={{"worker_cls": "{worker}"}}'

@@ -13,44 +13,59 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ...contract import Reply, Request, Unsupported
-from ...isolation.keeper import children
-from ..http import openapi
-from ..http.api import Api
-from ..http.client import Client, free_port
-from ..http.dialects import DIALECTS, OFFSET
-from . import release, witness
-from .steering import extra_arguments
+from ....contract import Reply, Request, Unsupported
+from ....isolation.keeper import children
+from ...http import openapi
+from ...http.api import Api
+from ...http.client import Client, free_port
+from ...http.dialects import DIALECTS, OFFSET
+from ..compat import parameters, release, server
+from ..probes import witness
+from ..probes.steering import extra_arguments
+from ..probes.steps import Tickets
 
 _MODEL = "guards"
 
 
 class ServedFrontEnd:
-    def __init__(self, engine_args: Mapping[str, Any], *, rust: bool) -> None:
+    def __init__(self, engine_args: Mapping[str, Any], tickets: Tickets, *, rust: bool) -> None:
         self.name = f"{release.package()} serve, with the {'Rust' if rust else 'Python'} front end"
-        os.environ[f"{release.package().upper()}_USE_RUST_FRONTEND"] = str(int(rust))
+        os.environ[release.variable("USE_RUST_FRONTEND")] = str(int(rust))
         port = free_port()
         own = {"host": "127.0.0.1", "port": port, "served_model_name": _MODEL}
-        words = list(command_line({**release.token_route_switch(), **engine_args, **own}))
+        words = list(command_line({**server.token_route_switch(), **engine_args, **own}))
         # Forked, because this process has done the server's imports already.
         self._server = multiprocessing.get_context("fork").Process(target=_serve, args=(words,))
         self._server.start()
         self.client = Client(f"http://127.0.0.1:{port}")
         self._document = Path(tempfile.gettempdir(), "openapi.json")
         self._wait_until_ready()
-        self._api = Api(self.client, DIALECTS["vllm"], _MODEL, _steer)
+        self._tickets = tickets
         assert self._server.pid is not None
         # The engine core is Python too. The Rust front end is the child that is not.
         self._processes = [self._server.pid, *filter(_is_native, children(self._server.pid))]
 
-    def generate(self, request: Request) -> Reply:
-        return self._api.generate(request)
+    def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
+        """In order: each has reached the core, or has its answer, before the next is sent."""
+        with ThreadPoolExecutor(len(requests)) as threads:
+            answers = []
+            for request, ticket in zip(requests, self._tickets.issue(requests), strict=True):
+                answers.append(threads.submit(self._answer, request, ticket))
+                self._tickets.wait_for_arrival(ticket)
+        return [each.result() for each in answers]
 
-    def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
-        return self._api.generate_batch(requests)
+    def _answer(self, request: Request, ticket: int) -> Reply | Exception:
+        api = Api(self.client, DIALECTS["vllm"], _MODEL, lambda sent, *_: _steer(sent, ticket))
+        try:
+            return self._tickets.with_evidence(api.generate(request), ticket)
+        except Exception as error:
+            return error
+        finally:
+            self._tickets.withdraw(ticket)
 
     def surface(self) -> dict[str, Any]:
         dialect = DIALECTS["vllm"]
@@ -58,7 +73,7 @@ class ServedFrontEnd:
         if not self._document.exists():
             self._document.write_text(json.dumps(self.client.ask("/openapi.json")))
         fields = openapi.surface(json.loads(self._document.read_text()), dialect)
-        if OFFSET not in release.fields(release.module().SamplingParams):
+        if not parameters.knows_offsets():
             del fields[OFFSET]
         return {"fields": fields, "routes": ["chat", *dialect.token_routes]}
 
@@ -112,9 +127,9 @@ def _is_native(pid: int) -> bool:
         return False
 
 
-def _steer(request: Request, batch_size: int) -> dict[str, Any]:
+def _steer(request: Request, ticket: int) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    if extra := extra_arguments(request, batch_size):
+    if extra := extra_arguments(request, ticket):
         fields[f"{release.package()}_xargs"] = extra
     if request.form == "embeddings":
         import torch

@@ -10,7 +10,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from . import late_imports, release, spy
+from ...weightless import late_imports
+from ..compat import release
+from . import spy, steps
 
 _FOLDER_VARIABLE = "GUARDS_WITNESS"
 
@@ -25,7 +27,8 @@ class Facts:
     vocab_size: int
     hidden_size: int
     context_length: int
-    speculates: bool
+    speculation: str | None
+    """Its method."""
     async_scheduling: bool
     schedules_any_prompt: bool
     has_experts: bool
@@ -36,23 +39,35 @@ class Facts:
     admission: str | None = None
     """The runner whose admission code a scripted worker calls."""
     admission_caveat: str = ""
+    refusal: str = ""
+    """Why that runner would not start with speculation."""
+    older_runner: bool = False
 
 
-def use_folder(folder: Path) -> None:
-    os.environ[_FOLDER_VARIABLE] = str(folder)
+def use_folder(new: Path) -> None:
+    os.environ[_FOLDER_VARIABLE] = str(new)
     grammar_log().touch()
 
 
+def folder() -> Path:
+    return Path(os.environ[_FOLDER_VARIABLE])
+
+
 def grammar_log() -> Path:
-    return Path(os.environ[_FOLDER_VARIABLE], "grammar-calls")
+    return folder() / "grammar-calls"
 
 
 def facts() -> Facts:
     """Known once the core has been sent a request."""
-    seen = json.loads(_facts_file().read_text())
-    if _worker_file().exists():
-        seen |= json.loads(_worker_file().read_text())
+    seen: dict[str, Any] = {}
+    for file in filter(Path.exists, [folder() / "core", folder() / "worker"]):
+        seen |= json.loads(file.read_text())
     return Facts(**seen)
+
+
+def note(**seen: Any) -> None:
+    """Some of the `Facts`, as a worker sees them."""
+    (folder() / "worker").write_text(json.dumps(seen))
 
 
 def note_worker(worker: Any, model: Any) -> None:
@@ -60,18 +75,12 @@ def note_worker(worker: Any, model: Any) -> None:
     if getattr(worker, "rank", 0):
         return
     runner = getattr(worker, "model_runner", None)
-    seen = {
-        "worker": release.qualified(worker),
-        "runner": None if runner is None else release.qualified(runner),
-        "model": None if model is None else release.qualified(model),
-        "device": _device_of(model),
-    }
-    _worker_file().write_text(json.dumps(seen))
-
-
-def note_admission(runner: Any, caveat: str = "") -> None:
-    seen = {"admission": runner and release.qualified(runner), "admission_caveat": caveat}
-    _worker_file().write_text(json.dumps(seen))
+    note(
+        worker=release.qualified(worker),
+        runner=None if runner is None else release.qualified(runner),
+        model=None if model is None else release.qualified(model),
+        device=_device_of(model),
+    )
 
 
 def install() -> None:
@@ -79,23 +88,19 @@ def install() -> None:
     admit = core.preprocess_add_request
 
     @functools.wraps(admit)
-    def observe_first(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if not vars(self).get("_witnessed"):
-            self._witnessed = True
-            _facts_file().write_text(json.dumps(dataclasses.asdict(_observed(self))))
+    def observe_first(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if "_guards_steps" not in vars(self):
+            self._guards_steps = steps.Recorder(self, folder())
+            (folder() / "core").write_text(json.dumps(dataclasses.asdict(_observed(self))))
             spy.install(grammar_log())
             late_imports.note()
-        return admit(self, *args, **kwargs)
+        try:
+            return admit(self, request, *args, **kwargs)
+        except Exception:
+            self._guards_steps.arrived(request)  # It gets no further.
+            raise
 
     core.preprocess_add_request = observe_first
-
-
-def _facts_file() -> Path:
-    return Path(os.environ[_FOLDER_VARIABLE], "facts")
-
-
-def _worker_file() -> Path:
-    return Path(os.environ[_FOLDER_VARIABLE], "worker")
 
 
 def _device_of(model: Any) -> str | None:
@@ -123,7 +128,7 @@ def _observed(core: Any) -> Facts:
         vocab_size=config.model_config.get_vocab_size(),
         hidden_size=config.model_config.get_hidden_size(),
         context_length=config.model_config.max_model_len,
-        speculates=config.speculative_config is not None,
+        speculation=config.speculative_config and config.speculative_config.method,
         async_scheduling=bool(config.scheduler_config.async_scheduling),
         schedules_any_prompt=config.scheduler_config.enable_chunked_prefill
         or config.scheduler_config.max_num_batched_tokens >= config.model_config.max_model_len,

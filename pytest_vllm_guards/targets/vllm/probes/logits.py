@@ -10,7 +10,8 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from . import release, witness
+from ..compat import release
+from . import witness
 from .steering import steering_of
 
 # No model's own logit is this low, so such a value is a mask or a penalty. The wanted logit is
@@ -25,7 +26,7 @@ def install() -> None:
     @functools.wraps(execute)
     def steer_first(self: Any, scheduled: Any, *args: Any, **kwargs: Any) -> Any:
         if "_guards_tap" not in vars(self):
-            model = _model_of(self.worker)
+            model = release.model_of(self.worker)
             self._guards_tap = Tap(model, self.worker.model_config.get_vocab_size())
             witness.note_worker(self.worker, model)
         # Which row is whose differs from runner to runner, so a batch shares the newest logits.
@@ -57,16 +58,6 @@ class Tap:
             return logits
         row = logits.new_zeros(logits.shape[-1])
         # A model may cut its spare rows off, which is as good as a mask.
-        tokens = [token for token in self.wanted if token < len(row)]
+        tokens = [token for token in self.wanted if 0 <= token < len(row)]
         row[tokens] = logits.new_tensor([self.wanted[token] for token in tokens])
         return logits.masked_fill(~(logits <= _MASKED_BELOW), 0) + row
-
-
-def _model_of(worker: Any) -> Any:
-    runner = getattr(worker, "model_runner", None)
-    for holder in (worker, runner):
-        try:
-            return holder.get_model()  # type: ignore[union-attr]
-        except (AttributeError, NotImplementedError):
-            continue
-    return getattr(runner, "model", None)

@@ -9,8 +9,9 @@ import subprocess
 import threading
 from typing import Any
 
-from ...contract import Draw, Unsupported
-from . import release
+from ....contract import Draw, InternalError, Unsupported
+from ..compat import release
+from ..compat.server import rust_binary
 
 PYTHON = "RandomDataset"
 RUST = "vllm-rs"
@@ -22,7 +23,7 @@ _RUST_PROMPTS = 64
 
 
 def available() -> list[str]:
-    return [PYTHON, *([RUST, RUST_BUILT_IN] if release.rust_binary() else [])]
+    return [PYTHON, *([RUST, RUST_BUILT_IN] if rust_binary() else [])]
 
 
 def draw(generator: str, per_entry: int, tokenizer: Any, entries: int) -> Draw:
@@ -97,7 +98,7 @@ def _from_benchmark(tokenizer: str, count: int) -> list[int]:
             "max-concurrency": 1,
         }
         words = [f"--{name}={value}" for name, value in flags.items()]
-        command = [str(release.rust_binary()), "bench", "serve", "--prompt-token-ids", *words]
+        command = [str(rust_binary()), "bench", "serve", "--prompt-token-ids", *words]
         done = subprocess.run(
             command, capture_output=True, text=True, errors="replace", check=False
         )
@@ -105,5 +106,5 @@ def _from_benchmark(tokenizer: str, count: int) -> list[int]:
     if done.returncode == 2:
         raise Unsupported(f"this vllm-rs has no such benchmark: {done.stderr[:200]}")
     if done.returncode:
-        raise RuntimeError(f"vllm-rs bench exited with {done.returncode}: {done.stderr[-1000:]}")
+        raise InternalError(f"vllm-rs bench exited with {done.returncode}: {done.stderr[-1000:]}")
     return drawn

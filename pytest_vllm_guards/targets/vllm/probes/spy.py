@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...contract import GrammarCall
-from . import release
+from ....contract import GrammarCall
+from ..compat import release
 
 _inside = threading.local()
 

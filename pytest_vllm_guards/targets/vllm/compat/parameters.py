@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..fields import STRUCTURAL, kind_of
+from ...fields import STRUCTURAL, kind_of
 from . import release
-from .steering import extra_arguments
 
 # By the kit's name, the name in `StructuredOutputsParams`.
 CONSTRAINTS = {
@@ -40,17 +39,22 @@ def fields() -> dict[str, str]:
     return found
 
 
-def sampling_params(params: dict[str, Any], request: Any, batch_size: int) -> Any:
+def knows_offsets() -> bool:
+    return "routed_experts_prompt_start" in release.fields(release.module().SamplingParams)
+
+
+def sampling_params(params: dict[str, Any], extra: dict[str, str]) -> Any:
     source = release.module("sampling_params")
     if constraint := {own: params.pop(name) for name, own in CONSTRAINTS.items() if name in params}:
         params["structured_outputs"] = source.StructuredOutputsParams(**constraint)
     if isinstance(bias := params.get("logit_bias"), dict):  # JSON's keys are text.
-        params["logit_bias"] = {_number(key): value for key, value in bias.items()}
-    extra = {**params.pop("extra_args", {}), **extra_arguments(request, batch_size)}
-    return source.SamplingParams(**params, extra_args=extra or None)
+        params["logit_bias"] = {_number(str(key)): value for key, value in bias.items()}
+    if extra and isinstance(given := params.get("extra_args") or {}, dict):
+        params["extra_args"] = given | extra
+    return source.SamplingParams(**params)
 
 
 def _number(key: str) -> Any:
-    if re.fullmatch(r"-?\d+", key):
+    if re.fullmatch(r"-?\d{1,4000}", key):  # `int` refuses longer ones.
         return int(key)
     return float(key) if re.fullmatch(r"\d+\.\d+", key) else {"True": True}.get(key, key)

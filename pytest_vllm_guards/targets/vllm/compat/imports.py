@@ -1,0 +1,43 @@
+"""Imports the engine once, before any start is forked."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import importlib.metadata
+
+from . import release
+
+# Whatever an engine would otherwise import afresh at each start. A release may lack any of them.
+_IMPORTED_LATE = (
+    "entrypoints.launchers.cli_args",
+    "entrypoints.openai.cli_args",
+    "entrypoints.serve",
+    "v1.engine.async_llm",
+    "v1.engine.core",
+    "v1.engine.llm_engine",
+    "v1.core.sched.async_scheduler",
+    "v1.executor.uniproc_executor",
+    "v1.worker.worker_base",
+)
+_FOR_SERVING = tuple(
+    f"entrypoints.cli.{each}"
+    for each in ("benchmark.main", "collect_env", "launch", "openai", "run_batch", "serve")
+)
+
+
+def import_engine(*, serving: bool = False) -> None:
+    # The engine scans all installed packages for plugins many times in each start.
+    importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)  # type: ignore[assignment]
+    gc.disable()
+    try:
+        _ = release.module().LLM
+        # Plugins patch classes here. A module imported sooner would keep the unpatched ones.
+        release.module("platforms").current_platform.pre_register_and_update()
+        release.module("plugins").load_general_plugins()
+        for name in (*_IMPORTED_LATE, *(_FOR_SERVING if serving else ())):
+            release.optional_module(name)
+    finally:
+        # Otherwise every fork walks, and so copies, the whole imported heap.
+        gc.freeze()
+        gc.enable()

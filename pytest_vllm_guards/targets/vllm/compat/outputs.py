@@ -1,0 +1,47 @@
+"""A model runner's output. Its log-probabilities have the right shape, and made-up values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+
+from . import release
+
+
+def runner_output(requests: list[str], **contents: Any) -> Any:
+    kind = release.module("v1.outputs").ModelRunnerOutput
+    if "req_id_to_index" in release.fields(kind):
+        contents["req_id_to_index"] = {request: n for n, request in enumerate(requests)}
+    return kind(req_ids=requests, **contents)
+
+
+def sample_logprobs(steps: Iterable[tuple[Any, list[int]]], rows: int) -> Any:
+    """For each request's parameters and new tokens; None if none of them asks."""
+    steps = list(steps)
+    wanted = [getattr(params, "num_logprobs", params.logprobs) for params, _ in steps]
+    if all(each is None for each in wanted):
+        return None
+    width = max(_width(each, rows) for each in wanted if each is not None)
+    tokens = [token for _, sampled in steps for token in sampled]
+    starts = np.cumsum([0, *(len(sampled) for _, sampled in steps)]).tolist()
+    return _table(tokens, width).tolists(starts)
+
+
+def prompt_logprobs(params: Any, prompt: list[int], rows: int) -> Any:
+    first = getattr(params, "prompt_logprob_start", None) or 0
+    return _table(prompt[1 + first :], _width(params.prompt_logprobs, rows))
+
+
+def _width(count: int, rows: int) -> int:
+    return rows if count == -1 else max(0, min(int(count), rows))
+
+
+def _table(tokens: list[int], width: int) -> Any:
+    """Each token comes first in its row, before the likeliest ones."""
+    ids = torch.arange(-1, width, dtype=torch.int32).repeat(len(tokens), 1)
+    ids[:, 0] = torch.from_numpy(np.array(tokens).astype(np.int32))
+    ranks = torch.ones(len(tokens), dtype=torch.int32)
+    return release.module("v1.outputs").LogprobsTensors(ids, -torch.ones(ids.shape), ranks)

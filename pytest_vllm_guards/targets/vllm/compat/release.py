@@ -1,0 +1,73 @@
+"""Finds the installed engine, under whichever name it has.
+
+Settings travel in the environment, because the engine's own subprocesses import these modules too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import os
+from typing import Any
+
+PACKAGE_VARIABLE = "GUARDS_ENGINE_PACKAGE"
+
+
+def package() -> str:
+    return os.environ.get(PACKAGE_VARIABLE, "vllm")
+
+
+def variable(name: str) -> str:
+    """The full name of one of the engine's environment variables."""
+    return f"{package().upper()}_{name}"
+
+
+def module(name: str = "") -> Any:
+    """A module of the engine, by its name below the package."""
+    return importlib.import_module(f"{package()}.{name}" if name else package())
+
+
+def optional_module(name: str) -> Any:
+    try:
+        return module(name)
+    except ImportError:
+        return None
+
+
+def qualified(thing: object) -> str:
+    kind = thing if isinstance(thing, type) else type(thing)
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def config_of(holder: Any) -> Any:
+    """The whole configuration, which a renamed fork keeps under its own name."""
+    return getattr(holder, f"{package()}_config", None) or holder.vllm_config
+
+
+def config_class() -> Any:
+    return getattr(module("config"), f"{package().capitalize()}Config")
+
+
+def picks_older_runner(config: Any) -> bool:
+    newer = getattr(config, "use_v2_model_runner", None)
+    return optional_module("v1.worker.gpu_model_runner") is not None if newer is None else not newer
+
+
+def model_of(worker: Any) -> Any:
+    runner = getattr(worker, "model_runner", None)
+    for holder in (worker, runner):
+        try:
+            return holder.get_model()  # type: ignore[union-attr]
+        except (AttributeError, NotImplementedError):
+            continue
+    return getattr(runner, "model", None)
+
+
+def can_enqueue() -> bool:
+    return hasattr(module().LLM, "enqueue")
+
+
+def fields(kind: Any) -> set[str]:
+    if dataclasses.is_dataclass(kind):
+        return {each.name for each in dataclasses.fields(kind)}
+    return set(kind.__struct_fields__)

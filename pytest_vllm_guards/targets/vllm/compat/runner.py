@@ -1,0 +1,90 @@
+"""The engine's GPU model runner, on a CPU."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import tempfile
+from typing import Any
+from unittest import mock
+
+import torch
+
+from . import release
+
+
+def load(config: Any, device: Any) -> Any:
+    """The runner that this configuration gets on a GPU, with its model and with no drafter."""
+    _use_host_buffers()
+    distributed = release.module("distributed")
+    distributed.init_distributed_environment(1, 0, f"file://{tempfile.mkdtemp()}/store", 0, "gloo")
+    distributed.ensure_model_parallel_initialized(1, 1)
+    if release.picks_older_runner(config):
+        source, drafter = release.module("v1.worker.gpu_model_runner"), "NgramProposerGPU"
+    else:
+        source, drafter = release.module("v1.worker.gpu.model_runner"), "init_speculator"
+    zeros = torch.zeros
+    with (
+        current_config(config),
+        mock.patch.object(source, drafter, return_value=None, create=True),
+        mock.patch("torch.zeros", lambda *args, pin_memory=False, **more: zeros(*args, **more)),
+        # The runner collects garbage to measure a device's memory, for most of a restart's time.
+        mock.patch("gc.collect"),
+    ):
+        runner = source.GPUModelRunner(config, device)
+        runner.load_model()
+    return runner
+
+
+def current_config(config: Any) -> Any:
+    return getattr(release.module("config"), f"set_current_{release.package()}_config")(config)
+
+
+def _use_host_buffers() -> None:
+    """Apply the engine's own patches for a CPU: no-op streams and events, and plain buffers."""
+    release.module("v1.worker.cpu.shm")
+    if buffers := release.optional_module("v1.worker.cpu.buffer_utils"):
+        buffers.is_uva_available = lambda: True  # Some releases ask, and know only their own CPU.
+
+
+def skip_device_copies() -> None:
+    """Staged writes are still made into tensors, but no kernel copies them: none reads them."""
+
+    class NoKernel:
+        def __getitem__(self, grid: Any) -> Any:
+            return lambda *_, **__: None
+
+    for name, kernel in (
+        ("buffer_utils", "_apply_write_kernel"),
+        ("sample.penalties", "_bincount_kernel"),
+    ):
+        if source := release.optional_module(f"v1.worker.gpu.{name}"):
+            setattr(source, kernel, NoKernel())
+
+
+def admit_and_release(runner: Any, scheduled: Any) -> None:
+    """One step of the runner in which the new requests arrive, and one in which they have gone."""
+    new = [copy.copy(each) for each in scheduled.scheduled_new_reqs]
+    for each in new:
+        each.block_ids = ()  # The runner has no cache.
+    names = {each.req_id for each in new}
+    arrival, departure = type(scheduled).make_empty(), type(scheduled).make_empty()
+    arrival.scheduled_new_reqs = new
+    arrival.num_scheduled_tokens = {each: scheduled.num_scheduled_tokens[each] for each in names}
+    departure.finished_req_ids = names
+    if hasattr(runner, "add_requests"):
+        runner.add_requests(arrival)
+        runner.finish_requests(departure)
+    else:
+        runner._update_states(arrival)
+        runner._update_states(departure)
+
+
+def rename_config_argument(function: Any) -> None:
+    """The loader reads the signature, and passes no configuration under a name it does not find."""
+    signature = inspect.signature(function)
+    renamed = [
+        each.replace(name=f"{release.package()}_config") if each.name == "vllm_config" else each
+        for each in signature.parameters.values()
+    ]
+    function.__signature__ = signature.replace(parameters=renamed)

@@ -1,0 +1,54 @@
+"""What `vllm serve` offers, and what it answers to an exception."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from . import release
+
+
+def token_route_switch() -> dict[str, bool]:
+    """The argument of `serve` that opens its token route, where that is closed by default."""
+    parser = getattr(release.module("entrypoints.cli.serve"), "make_arg_parser", None)
+    arguments = getattr(inspect.getmodule(parser), "FrontendArgs", None)
+    return {"enable_scale_out": True} if hasattr(arguments, "enable_scale_out") else {}
+
+
+def rust_binary() -> Path | None:
+    given = os.environ.get(release.variable("RUST_FRONTEND_PATH"), "auto")
+    path = (
+        Path(release.module().__file__).with_name(f"{release.package()}-rs")
+        if given == "auto"
+        else Path(given)
+    )
+    return path if path.is_file() else None
+
+
+def http_status(error: Exception, *, in_engine: bool) -> int | None:
+    """By the server's own code, or None if that is not found.
+
+    `in_engine` means after rendering. The server is then in `AsyncLLM.generate`, which lets
+    only some exceptions through and wraps the others.
+    """
+    homes = map(release.optional_module, ("entrypoints.serve", "entrypoints.utils"))
+    home = next((each for each in homes if hasattr(each, "create_error_response")), None)
+    if home is None:
+        return None
+    if in_engine:
+        engine = mock.Mock(add_request=mock.Mock(side_effect=error), log_requests=False)
+        generate = release.module("v1.engine.async_llm").AsyncLLM.generate
+        try:
+            anext(generate(engine, "", None, "0")).send(None)
+        except Exception as passed_on:
+            error = passed_on
+    return int(home.create_error_response(error).error.code)
+
+
+def error_of(output: Any) -> Exception | None:
+    """What the server raises for a request that the core ended with an error of its own."""
+    error = getattr(output, "error", None)
+    return error.to_exception() if error else None

@@ -1,0 +1,1 @@
+"""The ways in for a request: `LLM`, or `vllm serve`."""

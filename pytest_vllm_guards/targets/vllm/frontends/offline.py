@@ -1,0 +1,146 @@
+"""The offline front end: requests go through `LLM`, to an engine core in a process of its own."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ....contract import EngineDied, InternalError, Rejected, Reply, Request, Unsupported
+from ...weightless.errors import is_client_error
+from ..compat import grammars, parameters, release, server
+from ..probes.steering import extra_arguments
+from ..probes.steps import Tickets
+
+
+class OfflineFrontEnd:
+    def __init__(self, engine_args: Mapping[str, Any], tickets: Tickets) -> None:
+        self._llm, self._tickets = release.module().LLM(**engine_args), tickets
+        self.name = release.qualified(self._llm)
+        self.config = release.config_of(self._llm.llm_engine)
+        self._finished: dict[str, Any] = {}
+        # How far the newest request has come. It has an ID once it is rendered.
+        self._id: str | None = None
+        self._reached_core = False
+        engine = self._llm.llm_engine
+        add, send, step = engine.add_request, engine.engine_core.add_request, engine.step
+
+        def note_and_add(request_id: str, *args: Any, **kwargs: Any) -> Any:
+            self._id = request_id
+            return add(request_id, *args, **kwargs)
+
+        def send_and_note(request: Any) -> None:
+            send(request)
+            self._reached_core = True
+
+        def step_and_keep() -> Any:
+            """`LLM` drops what has finished when a later step raises."""
+            outputs = step()
+            self._finished |= {each.request_id: each for each in outputs if each.finished}
+            return outputs
+
+        engine.add_request, engine.step = note_and_add, step_and_keep
+        engine.engine_core.add_request = send_and_note
+
+    def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
+        alone = len(requests) == 1
+        if not alone and not release.can_enqueue():
+            raise Unsupported("this release's LLM cannot queue requests one by one")
+        tickets = self._tickets.issue(requests)
+        sent = {
+            ticket: self._submit(each, ticket, alone)
+            for each, ticket in zip(requests, tickets, strict=True)
+        }
+        unanswered: Exception = InternalError("the engine gave no output for the request")
+        if not alone:
+            try:
+                self._llm.wait_for_completion(use_tqdm=False)
+            except Exception as error:
+                unanswered = _translated(error, in_engine=True, reached_core=True)
+        finished, self._finished = self._finished, {}
+        return [
+            each
+            if isinstance(each, Exception)
+            else self._answer(finished.get(each), ticket, unanswered)
+            for ticket, each in sent.items()
+        ]
+
+    def surface(self) -> dict[str, Any]:
+        return {"fields": parameters.fields()}
+
+    def grammar(self, backend: str, vocab_size: int) -> Any:
+        return grammars.letters_grammar(backend, self.config, self._llm.get_tokenizer(), vocab_size)
+
+    def tokenizer(self, name: str) -> Any:
+        return self._llm.get_tokenizer()
+
+    def cpu_seconds(self) -> float:
+        return time.process_time()
+
+    def _submit(self, request: Request, ticket: int, alone: bool) -> str | Exception:
+        """Serve a lone request; only queue one of a batch. Returns its ID, or why it failed."""
+        self._id, self._reached_core = None, False
+        params = dict(request.params)
+        call: dict[str, Any] = {"use_tqdm": False}
+        if "truncate_prompt_tokens" in params:
+            limit = params.pop("truncate_prompt_tokens")
+            call["tokenization_kwargs"] = {"truncate_prompt_tokens": limit}
+        if "priority" in params:
+            call["priority"] = [params.pop("priority")]
+        salt = {"cache_salt": params.pop("cache_salt")} if "cache_salt" in params else {}
+        if request.form == "chat":
+            send = self._llm.chat if alone else self._llm.enqueue_chat
+            prompt = {"role": "user", "content": request.prompt}
+        else:
+            send = self._llm.generate if alone else self._llm.enqueue
+            prompt = self._prompt(request) | salt
+        extra = extra_arguments(request, ticket)
+        try:
+            send([prompt], parameters.sampling_params(params, extra), **call)
+        except Exception as error:
+            self._tickets.withdraw(ticket)
+            return _translated(error, in_engine=bool(self._id), reached_core=self._reached_core)
+        return str(self._id)
+
+    def _prompt(self, request: Request) -> dict[str, Any]:
+        if request.form == "embeddings":
+            import torch
+
+            model = self.config.model_config
+            shape = (len(request.prompt), model.get_hidden_size())
+            return {"prompt_embeds": torch.zeros(shape, dtype=model.dtype)}
+        if isinstance(request.prompt, str):
+            return {"prompt": request.prompt}
+        return {"prompt_token_ids": request.prompt}
+
+    def _answer(self, output: Any, ticket: int, unanswered: Exception) -> Reply | Exception:
+        if output is None:
+            return unanswered
+        if error := server.error_of(output):
+            told = _translated(error, in_engine=True, reached_core=True)
+            return told if isinstance(told, Rejected) else InternalError(repr(error))
+        ends = {each.finish_reason for each in output.outputs}
+        if not ends or ends & {"error", "abort"}:
+            return InternalError(f"the engine ended the request with {sorted(map(str, ends))}")
+        first = output.outputs[0]
+        routing = getattr(first, "routed_experts", None)
+        reply = Reply(
+            token_ids=list(first.token_ids),
+            text=first.text,
+            prompt_length=None if output.prompt_token_ids is None else len(output.prompt_token_ids),
+            routing=None if routing is None else routing.tolist(),
+            finish_reason=first.finish_reason,
+            completions=len(output.outputs),
+            logprobs=[len(each or ()) for each in first.logprobs or ()],
+            prompt_logprobs=[len(each or ()) for each in output.prompt_logprobs or ()],
+        )
+        return self._tickets.with_evidence(reply, ticket)
+
+
+def _translated(error: Exception, *, in_engine: bool, reached_core: bool) -> Exception:
+    if isinstance(error, release.module("v1.engine.exceptions").EngineDeadError):
+        return EngineDied("the engine core died")
+    if not is_client_error(error, server.http_status(error, in_engine=in_engine)):
+        return error
+    parameter = getattr(error, "parameter", None)
+    return Rejected(str(error), parameter=parameter, reached_core=reached_core)

@@ -1,0 +1,1 @@
+"""What steers and watches the engine from inside its own processes."""

@@ -1,0 +1,104 @@
+"""Makes the requests of a batch meet in the engine core, and notes the steps that each ran in.
+
+A step costs almost nothing without weights, so a request could finish before the next arrives.
+The core therefore takes no step while a ticket, which is a file, awaits its request.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ....contract import Reply, Request
+from ..compat import grammars
+from .steering import steering_of
+
+_PAUSE_SECONDS = 0.001
+
+
+class Tickets:
+    """The front end's side."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._numbers = folder, itertools.count(1)
+        self._awaited = folder / "awaited"
+        self._awaited.mkdir()
+
+    def issue(self, requests: Sequence[Request]) -> list[int]:
+        if len(requests) == 1:
+            return [next(self._numbers) if requests[0].drafts else 0]
+        tickets = [next(self._numbers) for _ in requests]
+        for ticket in tickets:
+            (self._awaited / str(ticket)).touch()
+        return tickets
+
+    def withdraw(self, ticket: int) -> None:
+        """For a request that has its answer, and may never have reached the core."""
+        (self._awaited / str(ticket)).unlink(missing_ok=True)
+
+    def wait_for_arrival(self, ticket: int) -> None:
+        while (self._awaited / str(ticket)).exists():
+            time.sleep(_PAUSE_SECONDS)
+
+    def with_evidence(self, reply: Reply, ticket: int) -> Reply:
+        log = self._folder / f"steps-{ticket}"
+        lines = log.read_text().split("\n")[:-1] if log.exists() else []
+        if not lines:
+            return dataclasses.replace(reply, span=None)
+        steps, drafted = zip(*map(json.loads, lines), strict=True)
+        # The core runs on past a stop string, until the front end has seen it.
+        length = reply.output_length if reply.token_ids is None else len(reply.token_ids)
+        accepted = sum([*itertools.chain(*drafted)][:length])
+        return dataclasses.replace(reply, span=(steps[0], steps[-1]), drafts_accepted=accepted)
+
+
+class Recorder:
+    """The core's side. Of a request with several completions, it follows the first."""
+
+    def __init__(self, core: Any, folder: Path) -> None:
+        self._folder, self._scheduler, self._count = folder, core.scheduler, 0
+        self._awaited = folder / "awaited"
+        self._tickets: dict[str, int] = {}
+        self._add, core.add_request = core.add_request, self._add_request
+        self._step, core._process_engine_step = core._process_engine_step, self._step_or_hold
+        self._update = self._scheduler.update_from_output
+        self._scheduler.update_from_output = self._update_and_note
+
+    def arrived(self, request: Any) -> int:
+        """A request that lost its ticket on the way ends the wait, or it would wait for itself."""
+        ticket = steering_of(request.sampling_params).ticket
+        for file in self._awaited.glob(str(ticket or "*")):
+            file.unlink(missing_ok=True)
+        return ticket
+
+    def _add_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if (ticket := self.arrived(request)) and ticket not in self._tickets.values():
+            self._tickets[request.request_id] = ticket
+        return self._add(request, *args, **kwargs)
+
+    def _step_or_hold(self) -> Any:
+        live = [each for name, each in self._scheduler.requests.items() if name in self._tickets]
+        if live and (any(self._awaited.iterdir()) or any(map(grammars.is_compiling, live))):
+            time.sleep(_PAUSE_SECONDS)
+            return False
+        return self._step()
+
+    def _update_and_note(self, scheduled: Any, sampled: Any, *args: Any, **kwargs: Any) -> Any:
+        self._count += 1
+        accepted = {
+            name: len(sampled.sampled_token_ids[sampled.req_ids.index(name)]) - 1
+            for name in self._tickets.keys() & scheduled.scheduled_spec_decode_tokens.keys()
+        }
+        outputs = self._update(scheduled, sampled, *args, **kwargs)
+        for name in self._tickets.keys() & scheduled.num_scheduled_tokens.keys():
+            sent = (each for client in outputs.values() for each in client.outputs)
+            new = sum(len(each.new_token_ids) for each in sent if each.request_id == name)
+            drafted = [index < accepted.get(name, 0) for index in range(new)]
+            with open(self._folder / f"steps-{self._tickets[name]}", "a") as log:
+                log.write(json.dumps([self._count, drafted]) + "\n")
+        return outputs

@@ -1,0 +1,1 @@
+"""What stands in below the scheduler: the platform, the workers and the model."""

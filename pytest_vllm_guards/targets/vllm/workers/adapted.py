@@ -1,0 +1,33 @@
+"""The adapted worker: vLLM's own GPU model runner and sampler, on the stand-in model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from ..compat import runner
+from ..compat.worker import DevicelessWorker
+from ..probes.steering import steering_of
+
+
+class AdaptedWorker(DevicelessWorker):
+    def load_model(self, **_: Any) -> None:
+        from . import interpreter  # It needs Triton, whose absence the target explains.
+
+        interpreter.close_gaps()
+        self.model_runner = runner.load(self.config, self.device)
+
+    def initialize_from_config(self, cache_config: Any) -> None:
+        self.model_runner.initialize_kv_cache(cache_config)
+
+    def execute_model(self, scheduled: Any) -> Any:
+        # The model has one row of logits, so the requests of a batch share the newest.
+        for new in scheduled.scheduled_new_reqs:
+            self.model_runner.get_model().set_logits(steering_of(new.sampling_params).logits)
+        with torch.inference_mode():
+            return self.model_runner.execute_model(scheduled)
+
+    def sample_tokens(self, grammar_output: Any) -> Any:
+        with torch.inference_mode():
+            return self.model_runner.sample_tokens(grammar_output)

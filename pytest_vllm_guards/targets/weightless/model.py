@@ -1,0 +1,91 @@
+"""A model folder with a config and a tokenizer, and no weights.
+
+The tokenizer has added tokens, the model has rows beyond its end, and holes are to be had, so that
+a mask made from a count, or from the base vocabulary alone, is seen to be wrong.
+"""
+
+from __future__ import annotations
+
+import itertools
+import json
+import string
+from pathlib import Path
+from typing import Any
+
+from ...support import bpe
+
+ARCHITECTURE = "VllmGuardsStandInForCausalLM"
+REAL_ARCHITECTURE = "LlamaForCausalLM"  # The one that an engine's own worker is likeliest to have.
+CONTEXT_LENGTH = 256
+
+_BASE_TOKENS = 296
+_SPARE_ROWS = 88
+_HOLES = (260, 270, 271, 272)
+_END = "<|end|>"
+_SPECIAL = ("<|tool|>", _END)
+_ADDED = (*_SPECIAL, "<note>")
+# The template makes a chat prompt longer than its message, and merges make a text shorter.
+_CHAT_TEMPLATE = "{% for m in messages %}[{{ m['content'] }}]{% endfor %}>>"
+_DENSE = {"model_type": "llama", "hidden_size": 64, "dtype": "float32"}
+_EXPERTS = {**_DENSE, "model_type": "mixtral", "num_local_experts": 4, "num_experts_per_tok": 2}
+_REAL = {
+    "model_type": "llama",
+    "hidden_size": 128,  # Attention kernels take only some head sizes, and 64 is the commonest.
+    "max_position_embeddings": 2 * CONTEXT_LENGTH,  # Some devices pad prompts to whole blocks.
+    "dtype": "float16",
+}
+
+
+def write_model(
+    folder: Path,
+    architecture: str,
+    *,
+    holes: bool = False,
+    size: int | None = None,
+    narrow: bool = False,
+    experts: bool = True,
+) -> Path:
+    """Holes are optional because llguidance cannot load a tokenizer that has them."""
+    count = size or _BASE_TOKENS
+    # `tokenizers` numbers added tokens from the base vocabulary's count, whatever the file says.
+    added = {text: number for number, text in enumerate(_ADDED, count)}
+    taken = {*added.values(), *(_HOLES if holes else ())}
+    ids = itertools.islice((n for n in itertools.count() if n not in taken), count)
+    # Upper-case words only, so that a lower-case letter is always one token.
+    tokenizer = bpe.document(bpe.ranks(ids, string.ascii_uppercase), added, _SPECIAL)
+    if size:  # A plain BPE takes a fast path in vLLM's Rust front end, hiding what others cost.
+        words = {"type": "WordLevel", "vocab": tokenizer["model"]["vocab"], "unk_token": "?"}
+        tokenizer |= {"pre_tokenizer": {"type": "Whitespace"}, "model": words}
+        del tokenizer["decoder"]
+    end = added[_END]
+    stand_in = _EXPERTS if experts else _DENSE
+    files: dict[str, Any] = {
+        "tokenizer.json": tokenizer,
+        "tokenizer_config.json": {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "eos_token": _END,
+            "chat_template": _CHAT_TEMPLATE,
+        },
+        "config.json": {
+            "architectures": [architecture],
+            "vocab_size": end + 1 if narrow else count + _SPARE_ROWS,
+            "intermediate_size": 64,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "num_key_value_heads": 2,
+            "max_position_embeddings": CONTEXT_LENGTH,
+            "bos_token_id": end,
+            "eos_token_id": end,
+            **(stand_in if architecture == ARCHITECTURE else _REAL),
+        },
+    }
+    for name, content in files.items():
+        (folder / name).write_text(json.dumps(content))
+    return folder
+
+
+def rows_of(folder: str) -> int:
+    """The width of a model's logits, or 0 if its configuration does not say."""
+    files = [Path(folder, name) for name in ("config.json", "params.json")]
+    config = json.loads(next(filter(Path.is_file, files)).read_bytes())
+    return int((config.get("text_config") or config).get("vocab_size", 0))
