@@ -26,6 +26,7 @@ from unittest import mock
 
 import fault_names
 import schemathesis_relay
+from pytest_vllm_guards.runner.execution import Executor, describe
 from relay_targets import is_raw
 
 from pytest_vllm_guards.contract import Config, Request
@@ -34,7 +35,6 @@ from pytest_vllm_guards.isolation.engine import Engine, Result
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.isolation.process import Process
 from pytest_vllm_guards.runner.catalogue import catalogue
-from pytest_vllm_guards.runner.execution import Executor, describe
 from pytest_vllm_guards.runner.settings import Settings
 from pytest_vllm_guards.targets.http.client import free_port
 

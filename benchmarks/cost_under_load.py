@@ -12,9 +12,10 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
+from pytest_vllm_guards.runner.execution import Executor
+
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
-from pytest_vllm_guards.runner.execution import Executor
 from pytest_vllm_guards.runner.settings import Settings
 
 

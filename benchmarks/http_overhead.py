@@ -13,9 +13,9 @@ import statistics
 import time
 
 import urllib3
+from pytest_vllm_guards.runner.execution import Executor
 
 from pytest_vllm_guards.contract import Config, Request
-from pytest_vllm_guards.runner.execution import Executor
 from pytest_vllm_guards.runner.lookup import URL_TARGET
 from pytest_vllm_guards.runner.settings import Settings
 

@@ -133,6 +133,7 @@ def _attest(arguments: argparse.Namespace) -> int:
 
 def _verify(arguments: argparse.Namespace) -> int:
     from .report.terminal import verdicts
+    from .report.verdicts import unmet
     from .report.view import View
 
     attestation = _attestation()
@@ -140,8 +141,8 @@ def _verify(arguments: argparse.Namespace) -> int:
     print(one_line(f"The signature and the digest hold: {view.report.profile} on {view.title}"))
     print(*verdicts(view.report), *map(one_line, view.notices), sep="\n")
     print(*(f"{name:<10}{one_line(value)}" for name, value in view.facts.items()), sep="\n")
-    if arguments.require and (unmet := attestation.unmet(view.report, arguments.require)):
-        raise Refuted(f"the profile {arguments.require} is not met by: {', '.join(unmet)}")
+    if arguments.require and (guards := unmet(view.report, arguments.require)):
+        raise Refuted(f"the profile {arguments.require} is not met by: {', '.join(guards)}")
     return 0
 
 

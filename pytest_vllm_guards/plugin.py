@@ -22,6 +22,7 @@ _OPTIONS = {
     "only": ("G[,G]", "only these guards of the profile"),
     "timeout": ("S", "seconds for one request (default: 30)"),
     "start-timeout": ("S", "seconds for the engine's import, and for each start (default: 600)"),
+    "settle": ("S", "seconds to watch for harm after a reply (default: 3.5)"),
     "seed": ("N", "the seed of the searches (default: 0)"),
     "examples": ("N", "examples that each search tries (default: 20)"),
     "replay": ("JSON", "send these parameters in place of the search over whole requests"),
@@ -33,7 +34,7 @@ _OPTIONS = {
     "write-baseline": ("FILE", "record this run's shortfalls, keeping the reasons in the file"),
 }
 # With no target these are a mistake, and not to be ignored. The others also serve the fixtures.
-ASK_FOR_A_RUN = ("target", "profile", "only", "report", "baseline", "write_baseline")
+_ASK_FOR_A_RUN = ("target", "profile", "only", "report", "baseline", "write_baseline")
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -60,9 +61,9 @@ def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
 ) -> Generator[None]:
     flags = vars(early_config.known_args_namespace)
-    asked = any(flags[f"vllm_guards_{name}"] is not None for name in ASK_FOR_A_RUN)
+    asked = any(flags[f"vllm_guards_{name}"] is not None for name in _ASK_FOR_A_RUN)
     if asked or early_config.getini("vllm_guards_target"):
         from .runner.takeover import take_over
 
-        take_over(early_config, parser, args)
+        take_over(early_config, parser, args, _ASK_FOR_A_RUN)
     return (yield)

@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_vllm_guards.contract.requirements import REQUIREMENTS
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
-from pytest_vllm_guards.runner.execution import Executor
+from pytest_vllm_guards.runner.conductor import Conductor
 from pytest_vllm_guards.runner.lookup import URL_TARGET
 from pytest_vllm_guards.runner.settings import Settings
 
@@ -74,22 +74,25 @@ class Project:
         self.report.unlink(missing_ok=True)
         return self.finish(self.popen(*args, **how))
 
-    def guards(self, target, *args, options=None, **how):
+    def guards(self, target, *args, options=None, settle=0, **how):
         flags = [f"--vllm-guards-option={k}={json.dumps(v)}" for k, v in (options or {}).items()]
         report = f"--vllm-guards-report={self.report}"
+        flags.append(f"--vllm-guards-settle={settle}")
         return self.pytest(f"--vllm-guards-target={target}", report, *flags, *args, **how)
 
 
-def results(target, prefix="", *, options=None, timeout=30, **more):
+def results(target, prefix="", *, options=None, timeout=30, settle=0, **more):
     """Yield the results of the checks whose IDs begin with `prefix`."""
-    settings = Settings(target, options=options or {}, timeout=timeout, **more)
+    settings = Settings(target, options=options or {}, timeout=timeout, settle=settle, **more)
     guards = [each.guard for each in REQUIREMENTS.values() if prefix and each.id in str(prefix)]
     location = URL_TARGET if "://" in target else Location(*target.split(":"), (str(TESTS),))
-    executor = Executor(settings, location, lambda line: None)
+    conductor = Conductor(settings, location, lambda line: None)
     try:
-        engine = executor.describe()
-        for check in catalogue(dict.fromkeys(guards or settings.guards), engine):
-            if check.id.startswith(prefix):
-                yield executor.run(check, engine)[0]
+        engine = conductor.describe()
+        checks = catalogue(dict.fromkeys(guards or settings.guards), engine)
+        checks = [each for each in checks if each.id.startswith(prefix)]
+        for check in checks:
+            yield conductor.result(check, checks, engine)
+        yield from (each for each, _ in conductor.news() if each.id.startswith("RUN-"))
     finally:
-        executor.pool.close()
+        conductor.pool.close()

@@ -5,12 +5,12 @@ import dataclasses
 import io
 
 from harness import TESTS
+from pytest_vllm_guards.runner.verdicts import judge
 
 from pytest_vllm_guards.cli import main
 from pytest_vllm_guards.contract.requirements import PROFILES, REQUIREMENTS
 from pytest_vllm_guards.report import model
 from pytest_vllm_guards.report.storage import write_report
-from pytest_vllm_guards.runner.verdicts import judge
 
 STORED = TESTS / "stored"
 

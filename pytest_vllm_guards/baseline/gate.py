@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ..contract.requirements import REQUIREMENTS
+from ..contract.requirements import INCIDENTS, REQUIREMENTS
 from ..report.model import CheckResult, is_worse
 from .model import Baseline, Waiver, matches
 
@@ -14,11 +14,17 @@ _REMOVE = "remove it, or run with --vllm-guards-write-baseline"
 
 def review(check: CheckResult, baseline: Baseline) -> tuple[str, str]:
     """The reason for which the check is waived, and the problem with it. At most one is given."""
+    if not is_waivable(check):
+        return "", "unconfirmed: the engine was harmed, and that did not repeat. Find out why"
     pattern = baseline.pattern_for(check.id)
     waiver = None if pattern is None else baseline.patterns[pattern]
     if problem := _problem(check, waiver):
         return "", problem
     return waiver.reason if waiver and waiver.status == check.status else "", ""
+
+
+def is_waivable(check: CheckResult) -> bool:
+    return check.requirement not in INCIDENTS or bool(check.confirmed)
 
 
 def _problem(check: CheckResult, waiver: Waiver | None) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 import tomlkit
 from tomlkit.items import AoT, Comment, Table
 
-from ..contract.requirements import REQUIREMENTS
+from ..contract.requirements import INCIDENTS, REQUIREMENTS
 from ..report.model import CheckResult, Outcome
-from .gate import is_elsewhere
+from .gate import is_elsewhere, is_waivable
 from .model import FORMAT, Baseline, Waiver, matches
 
 _HEAD = f"""\
@@ -21,6 +21,7 @@ format = {FORMAT}
 
 
 def rewritten(old: Baseline, checks: Sequence[CheckResult], guards: Collection[str]) -> str:
+    checks = list(filter(is_waivable, checks))
     short = {each.id: each for each in checks if each.status in ("failed", "unsupported")}
     head, tables = _parsed(old)
     by_pattern = defaultdict(list)
@@ -55,7 +56,7 @@ def _new_waivers(
     groups: dict[tuple[str, Any, Outcome | None, str], list[str]] = defaultdict(list)
     for check in fresh:
         pattern = old.pattern_for(check.id)
-        known = REQUIREMENTS.get(check.requirement)
+        known = (REQUIREMENTS | INCIDENTS).get(check.requirement)
         reason = f"Not yet explained. Unmet: {known.text if known else check.requirement}"
         reason = reason if pattern is None else old.patterns[pattern].reason
         groups[(check.requirement, *_way(check), reason)].append(check.id)

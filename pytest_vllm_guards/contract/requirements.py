@@ -176,7 +176,7 @@ _ALL = (
     *_hardened(
         "limits",
         (
-            "A count of one and a list of two are served.",
+            "Ordinary counts and short lists are served.",
             "Set each cap to what the worker can hold, and no lower.",
         ),
         (
@@ -255,3 +255,26 @@ _ALL = (
     ),
 )
 REQUIREMENTS = {each.id: each for each in _ALL}
+
+_OF_THE_RUN = (
+    Requirement(
+        "RUN-1",
+        "",
+        "The legal requests that find out what the engine offers do it no harm.",
+        "Serve the request, or refuse it with a client error.",
+    ),
+    Requirement(
+        "RUN-2",
+        "",
+        "The engine goes on serving when it is sent only legal requests, or none.",
+        "The history, and the engine's output, show where to look.",
+    ),
+    Requirement(
+        "RUN-3",
+        "",
+        "The engine does not fail at random.",
+        "Unconfirmed: no history was seen to repeat this. Look for a race or a lack of resources.",
+    ),
+)
+INCIDENTS = {each.id: each for each in _OF_THE_RUN}
+"""No check is about these. Harm that breaks one fails the guard that was running."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..contract import Config, Description, Request
-from ..isolation.engine import Result
+from ..contract.scenario import Answer
+from ..isolation.engine import Engine
 from ..isolation.pool import Pool
 
 __all__ = ["WeightlessEngine"]
@@ -23,10 +24,14 @@ class WeightlessEngine:
         self._pool = pool
 
     def describe(self, config: Config = _PLAIN) -> Description:
-        return self._pool.only(config).description
+        return self._only(config).description
 
-    def generate(self, request: Request, config: Config = _PLAIN) -> Result:
+    def generate(self, request: Request, config: Config = _PLAIN) -> Answer:
         return self.generate_batch([request], config)[0]
 
-    def generate_batch(self, requests: Sequence[Request], config: Config = _PLAIN) -> list[Result]:
-        return self._pool.only(config).generate_batch(requests) if requests else []
+    def generate_batch(self, requests: Sequence[Request], config: Config = _PLAIN) -> list[Answer]:
+        return self._only(config).send(requests) if requests else []
+
+    def _only(self, config: Config) -> Engine:
+        self._pool.keep_only({config})
+        return self._pool.get(config)

@@ -1,22 +1,34 @@
-"""A running engine, as the suites see it: every request ends in exactly one outcome."""
+"""One start of an engine. Every call to it ends in exactly one outcome."""
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
-from ..contract import Capability, Config, Description, GrammarCall, Reply, Request, Unsupported
+from ..contract import (
+    Capability,
+    Config,
+    Description,
+    GrammarCall,
+    Harm,
+    Reply,
+    Request,
+    Unsupported,
+)
+from ..contract.scenario import Answer, Call, Drawn, DrawPrompts, HandToGrammar, Outcome
 from ..errors import GuardsError
-from ..report.model import Code, Outcome
 from ..support.text import one_line, quoted
 from . import tracebacks
 from .launcher import Launcher
-from .process import Died, Process, Refused, TimedOut, late
+from .process import Died, HostError, Idle, TimedOut
+from .residents import Residents
 from .watch import Watch
 
 _T = TypeVar("_T")
@@ -24,8 +36,10 @@ _T = TypeVar("_T")
 _STOP_SECONDS = 5.0
 _HEARTBEAT_SECONDS = 10.0
 _COSTLY_SECONDS = 10.0
+_DYING_SECONDS = 2.0  # How long an engine that has stopped serving may take to exit.
 # How long an engine with no device may idle before it counts as hung: at first, and after an error.
 _STALL_SECONDS, _STALL_AFTER_ERROR_SECONDS = 2.0, 0.15
+_BATCH_TRIES = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,45 +47,31 @@ class Limits:
     request_seconds: float
     start_seconds: float
     megabytes: int
+    settle_seconds: float
+
+    @property
+    def busy_seconds(self) -> float:
+        return max(10.0, 2 * self.request_seconds)
 
 
 class StartError(GuardsError):
     """The engine did not start, or its first canary failed. That says nothing about its guards."""
 
-
-@dataclasses.dataclass(frozen=True)
-class Drawn:
-    distinct: list[int]
-    count: int
-    encoding: str | None
+    harm: Harm | None = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Result:
-    request: Request
-    outcome: Outcome
-    reply: Reply = dataclasses.field(default_factory=Reply)
-    message: str = ""
-    parameter: str | None = None
-    reached_core: bool = False
-    grammar_calls: Sequence[GrammarCall] = ()
-    front_end_seconds: float = 0.0
-    drawn: Drawn | None = None
-    output: str = ""
-    """The engine's traceback or last output."""
-
-    @property
-    def fatal(self) -> bool:
-        return self.outcome in ("crashed", "hung")
+class StillBusy(StartError):
+    """The engine asked for more patience than the kit has."""
 
 
 class _Answer(msgspec.Struct):
-    outcome: Outcome
+    outcome: Any
     reply: Reply = Reply()
     message: str = ""
     parameter: str | None = None
     reached_core: bool = False
     drawn: Drawn | None = None
+    seconds: float | None = None
 
 
 class _Answers(msgspec.Struct):
@@ -81,217 +81,256 @@ class _Answers(msgspec.Struct):
 
 
 class Engine:
-    """Starts on demand, sends a canary after every exchange, and restarts after a fatal one."""
-
-    description: Description
+    """A canary, which is a plain request that must really generate, follows every exchange."""
 
     def __init__(
-        self,
-        launcher: Launcher,
-        config: Config,
-        limits: Limits,
-        progress: Callable[[str], None],
+        self, launcher: Launcher, config: Config, limits: Limits, progress: Callable[[str], None]
     ) -> None:
-        self._launcher, self.config, self._progress = launcher, config, progress
-        self._timeout, self._start_timeout = limits.request_seconds, limits.start_seconds
-        self._megabytes = limits.megabytes
+        self.config, self.timeout, self._limits = config, limits.request_seconds, limits
+        self.alive = True
+        self.hasty = False
+        """Call a hang before the deadline where there is good reason. `stays_silent` settles it."""
+        self.history: collections.deque[Any] = collections.deque(maxlen=2000)
+        self.began = self.used = self.asked = self.sound = time.monotonic()
+        """When it started, was last sent a call, was last looked at, and last served a canary."""
+        self.slowest_canary = 0.0
+        self._cleanup = contextlib.ExitStack()
         self._watch: Watch | None = None
-        self._remembered: dict[str, Result] = {}
-        self._process: Process | None = None
-        self._slowest_canary = 0.0
-        self._fatal: dict[str, list[Result]] = {}
-        self._start_failure: StartError | Unsupported | None = None
-
-    def start(self) -> Process:
-        if self._start_failure is not None:
-            raise self._start_failure
-        if self._process is None:
-            try:
-                self._process = self._start()
-            except (StartError, Unsupported) as failure:
-                self._start_failure = failure
-                raise
-        return self._process
-
-    def generate_batch(self, requests: Sequence[Request]) -> list[Result]:
-        # Checks share requests, and a restart is dear: what killed the engine is not sent again.
-        key = repr(requests)
-        if key in self._fatal:
-            return self._fatal[key]
-        process = self.start()
         try:
-            results = self._with_canary(process, requests)
-        except Unsupported:
-            raise
+            self._start(launcher, progress)
         except BaseException:
             self.kill()
             raise
-        if any(each.fatal for each in results):
-            self._fatal[key] = results
+
+    def send(self, calls: Sequence[Call]) -> list[Answer]:
+        """Several are requests, and go side by side."""
+        costly = any(isinstance(each, Request) and each.costly for each in calls)
+        timeout = min(self.timeout, _COSTLY_SECONDS) if costly else self.timeout
+        if isinstance(calls[0], DrawPrompts):  # A generator is a program of its own.
+            timeout = self._limits.start_seconds
+        answers = self._exchange(calls, timeout)
+        self.used = time.monotonic()
+        if costly and answers[0].outcome == "hung" and not answers[0].early:
             self.kill()
-        return results
+            raise Unsupported("the engine was still at work on it, and was restarted to cancel it")
+        if not any(each.fatal for each in answers):
+            errored = any(each.harmful for each in answers)
+            if trouble := self._trouble(errored):
+                answers = [_followed_by(each, trouble) for each in answers]
+        return self._explained(answers)
 
-    def remembered(self, request: Request) -> Result:
-        if (key := repr(request)) not in self._remembered:
-            self._remembered[key] = self.generate_batch([request])[0]
-        return self._remembered[key]
+    def linger(self, answers: list[Answer], seconds: float) -> list[Answer]:
+        """The same answers, with the harm that shows within this time."""
+        if not self.alive or not (harm := self.wait(self.used + seconds)):
+            return answers
+        printed: Any = {"output": harm.output, "raised": harm.raised}
+        return [dataclasses.replace(_followed_by(each, harm), **printed) for each in answers]
 
-    def code(self) -> Code:
+    def wait(self, until: float) -> Answer | None:
+        """Leave it alone till then. The answer says what harm came to it, if any did."""
+        trouble = self._death(until) or self._trouble(errored=False)
+        if trouble is None:
+            return None
+        message = f"after the reply, {_in_words(trouble)}"
+        return self._explained([dataclasses.replace(trouble, message=message, afterwards=True)])[0]
+
+    def stays_silent(self, *, wait: bool) -> bool | None:
+        """Whether an early hang lasts to the full deadline. None if it is too soon to say."""
+        left = self.asked + self.timeout - time.monotonic()
+        try:
+            self._process.receive(max(left, 0.001) if wait else 0.001)
+        except TimedOut:
+            return True if wait or left <= 0 else None
+        except Died:
+            return True
+        except (GuardsError, Unsupported):
+            pass
+        return False
+
+    def code(self) -> Any:
         try:
             packages = self.description.code
-            return _convert(self.start().call("code", self._start_timeout, packages=packages), Code)
-        except (Died, TimedOut, Refused) as error:
+            return self._process.call("code", self._limits.start_seconds, packages=packages)
+        except (Died, TimedOut, HostError) as error:
             raise GuardsError(f"cannot take the digest of the engine's code: {error}") from None
-
-    def forget(self) -> None:
-        """The next request goes to a fresh engine, even if it has killed one before."""
-        self._fatal.clear()
-        self.stop()
-
-    def draw(self, generator: str, per_entry: int) -> Result:
-        """A generator is a program of its own, so it has as long as a start."""
-        return self._aside("draw", self._start_timeout, generator=generator, per_entry=per_entry)
-
-    def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> Result:
-        return self._aside("hand_to_grammar", self._timeout, backend=backend, token_ids=token_ids)
-
-    def _aside(self, command: str, timeout: float, **arguments: Any) -> Result:
-        process = self.start()
-        (result,) = _ask(process, command, arguments, [Request((), arguments)], timeout)
-        result = _explained(result, process.take_output())
-        if result.fatal:
-            self.kill()
-        return result
 
     def stop(self) -> None:
         try:
-            if self._process is not None:
+            if self.alive:
                 with contextlib.suppress(Died, TimedOut, GuardsError):
                     self._process.call("stop", _STOP_SECONDS)
         finally:
             self.kill()
 
     def kill(self) -> None:
-        process, self._process, self._watch = self._process, None, None
-        self._remembered.clear()
-        if process is not None:
-            process.close()
+        self.alive = False
+        self._cleanup.close()
 
-    def _start(self) -> Process:
-        began = reported = time.monotonic()
+    def _start(self, launcher: Launcher, progress: Callable[[str], None]) -> None:
+        beats, seconds = itertools.count(1), self._limits.start_seconds
+        beat = next(beats)
 
         def waiting() -> None:
-            nonlocal reported
-            if time.monotonic() - reported >= _HEARTBEAT_SECONDS:
-                reported = time.monotonic()
-                self._progress(f"the engine is still starting ({reported - began:.0f} s)")
+            nonlocal beat
+            if time.monotonic() - self.began >= beat * _HEARTBEAT_SECONDS:
+                progress(f"the engine is still starting ({beat * _HEARTBEAT_SECONDS:.0f} s)")
+                beat = next(beats)
 
-        process, started = None, False
+        process = None
         try:
-            process, started = self._launcher.launch(self.config.optimize, waiting), True
-            process.send("start", self._start_timeout, config=self.config)
-            self.description = _convert(process.receive(self._start_timeout, waiting), Description)
+            process = self._process = launcher.launch(self.config.optimize, waiting)
+            self._cleanup.callback(process.close)
+            process.send("start", seconds, config=self.config)
+            self.description = _convert(process.receive(seconds, waiting), Description)
             process.take_output()
-            if trouble := self._canary(process, self._timeout):
-                raise StartError(
+            if trouble := self._canary(self.timeout):
+                failure = StartError(
                     f"the engine does not serve a plain request: {trouble.outcome}: "
                     f"{one_line(trouble.message)}{_quoted(process.take_output())}"
                 )
-            self._watch = Watch(process.call("keeper", self._timeout), self._megabytes)
-        except BaseException as error:
-            output = getattr(error, "output", "")
-            if process is not None:
-                output = process.take_output()
-                process.close()
-            if isinstance(error, Unsupported) and (cause := tracebacks.cause(output)):
-                raise Unsupported(f"{error}; it printed {cause}") from None
-            if isinstance(error, StartError) or not isinstance(
-                error, Died | TimedOut | GuardsError
-            ):
-                raise
-            if isinstance(error, Refused) and not error.has_traceback and not started:
+                if trouble.outcome != "accepted" and trouble.outcome != "rejected":
+                    met: Any = {"sent": "a plain request", "got": trouble.message}
+                    failure.harm = Harm(
+                        name="plain", outcome=trouble.outcome, repeated=False, **met
+                    )
+                raise failure
+            self._watch = Watch(process.call("keeper", self.timeout), self._limits.megabytes)
+        except StartError:
+            raise
+        except (Died, TimedOut, GuardsError, Unsupported) as error:
+            output = process.take_output() if process else getattr(error, "output", "")
+            if isinstance(error, Unsupported):
+                cause = tracebacks.cause(output)
+                raise Unsupported(f"{error}; it printed {cause}" if cause else str(error)) from None
+            if isinstance(error, HostError) and not error.has_traceback and process is None:
                 output = ""
             message = f"the engine did not start: {one_line(str(error))}{_quoted(output)}"
             raise StartError(message) from None
+        self._residents = Residents(self._watch.processes)
+        self._cleanup.callback(self._residents.close)
         process.take_output()
-        return process
 
-    def _with_canary(self, process: Process, requests: Sequence[Request]) -> list[Result]:
-        costly = any(each.costly for each in requests)
-        timeout = min(self._timeout, _COSTLY_SECONDS) if costly else self._timeout
-        results = self._exchange(process, requests, timeout)
-        if costly and results[0].message == late(timeout):
-            self.kill()
-            raise Unsupported("the engine was still at work on it, and was restarted to cancel it")
-        if not any(each.fatal for each in results):
-            timeout = self._timeout
-            if errored := any(each.outcome == "errored" for each in results):
-                # The check has failed already. This wait only tells `errored` from `hung`.
-                timeout = min(timeout, max(1.0, 20 * self._slowest_canary))
-            if trouble := self._canary(process, timeout, errored):
-                results = [_followed_by(each, trouble) for each in results]
-        output = process.take_output()
-        return [_explained(each, output) for each in results]
+    def _trouble(self, errored: bool) -> Answer | None:
+        """None if the engine still serves, with all of its processes."""
+        timeout = self.timeout
+        if errored and self.hasty:  # This wait only tells `errored` from `hung`.
+            timeout = min(timeout, max(1.0, 20 * self.slowest_canary))
+        trouble = self._canary(timeout, errored)
+        if trouble and not trouble.fatal:
+            # It may be on its way out. If not, it lives and is of no use: that is no crash.
+            last = self._death(time.monotonic() + _DYING_SECONDS) or self._canary(timeout)
+            if last and last.outcome == "crashed":
+                return last
+            message = f"{trouble.outcome}: {trouble.message}"
+            return dataclasses.replace(trouble, outcome="errored", message=message, fatal=True)
+        if trouble and trouble.outcome == "hung":
+            trouble = dataclasses.replace(trouble, early=trouble.early or timeout < self.timeout)
+        return self._death(0) or trouble
 
-    def _canary(self, process: Process, timeout: float, errored: bool = False) -> Result | None:
-        """None if a plain request really generates; otherwise what became of it."""
-        began = time.monotonic()
+    def _death(self, until: float) -> Answer | None:
+        while not (death := self._residents.death()) and time.monotonic() < until:
+            time.sleep(0.02)
+            self.asked = time.monotonic()
+        return self._harm(Request(()), "crashed", death) if death else None
+
+    def _canary(self, timeout: float, errored: bool = False) -> Answer | None:
         try:
-            (result,) = self._exchange(process, [_canary(self.description)], timeout, errored)
+            (answer,) = self._exchange([canary(self.description)], timeout, errored)
         except Unsupported as refusal:
             raise GuardsError(f"the target refuses a plain request: {refusal}") from None
-        if result.outcome != "accepted":
-            return result
-        if not (result.reply.token_ids or result.reply.text or result.reply.output_length):
-            return dataclasses.replace(result, message="it generated nothing")
-        self._slowest_canary = max(self._slowest_canary, time.monotonic() - began)
+        if answer.outcome != "accepted":
+            return answer
+        if not answer.has_output:
+            return dataclasses.replace(answer, message="it generated nothing")
+        self.sound = time.monotonic()
+        self.slowest_canary = max(self.slowest_canary, self.sound - self.asked)
         return None
 
     def _exchange(
-        self, process: Process, requests: Sequence[Request], timeout: float, errored: bool = False
-    ) -> list[Result]:
-        watch = self._watch
+        self, calls: Sequence[Call], timeout: float, errored: bool = False
+    ) -> list[Answer]:
+        """Being busy is no fault: it is waited out."""
+        deadline = time.monotonic() + self._limits.busy_seconds
+        for tries in itertools.count(1):
+            try:
+                answered = self._ask(calls, timeout, errored)
+            except Died as death:
+                return [self._harm(each, "crashed", str(death)) for each in calls]
+            except TimedOut as silence:
+                early = isinstance(silence, Idle)
+                return [self._harm(each, "hung", str(silence), early) for each in calls]
+            busy = [each for each in answered.answers if each.outcome == "busy"]
+            if not busy or any(each.outcome in ("errored", "crashed") for each in answered.answers):
+                break
+            if len(busy) < len(calls) and tries == _BATCH_TRIES:
+                raise Unsupported(f"it takes no such batch at once: {busy[0].message}")
+            pause = max(0.05, busy[0].seconds or min(0.05 * 2**tries, 2.0))
+            if time.monotonic() + pause > deadline:
+                limit = f"the limit of {self._limits.busy_seconds:g} s"
+                raise StillBusy(f"the engine is busy beyond {limit}: {one_line(busy[0].message)}")
+            time.sleep(pause)
+        return [
+            Answer(
+                call,
+                "rejected" if each.outcome == "busy" else each.outcome,
+                self.description,
+                each.reply,
+                each.message,
+                each.parameter,
+                each.reached_core,
+                answered.calls,
+                answered.seconds,
+                each.drawn,
+                fatal=each.outcome == "crashed",
+            )
+            for call, each in zip(calls, answered.answers, strict=True)
+        ]
+
+    def _ask(self, calls: Sequence[Call], timeout: float, errored: bool) -> _Answers:
+        first, watch = calls[0], self._watch if isinstance(calls[0], Request) else None
 
         def waiting() -> None:
             if watch is not None:
-                troubled = errored or process.has_printed(b"Traceback")
+                troubled = errored or self._process.has_printed(b"Traceback")
                 stall = _STALL_AFTER_ERROR_SECONDS if troubled else _STALL_SECONDS
-                watch.look(stall if self.description.cpu_only else None)
+                watch.look(stall if self.hasty and self.description.cpu_only else None)
 
         if watch is not None:
             watch.begin()
-        return _ask(process, "generate", {"requests": requests}, requests, timeout, waiting)
+        self.asked = time.monotonic()
+        if isinstance(first, Request):
+            self._process.send("generate", timeout, requests=calls)
+        else:
+            command = "hand_to_grammar" if isinstance(first, HandToGrammar) else "draw"
+            self._process.send(command, timeout, **vars(first))
+        return _convert(self._process.receive(timeout, waiting), _Answers)
+
+    def _harm(self, call: Call, outcome: Outcome, message: str, early: bool = False) -> Answer:
+        return Answer(call, outcome, self.description, message=message, fatal=True, early=early)
+
+    def _explained(self, answers: list[Answer]) -> list[Answer]:
+        self.alive = not any(each.fatal for each in answers)
+        if not (output := self._process.take_output()):
+            return answers
+        cause = tracebacks.cause(output)
+
+        def told(answer: Answer) -> str:
+            message = answer.message
+            if cause and answer.outcome in ("errored", "crashed"):
+                same = cause.endswith(message.partition(": ")[2]) and ": " in message
+                return cause if same else f"{cause}; {message}"
+            if cause and answer.outcome == "hung" and not message.startswith("errored"):
+                return f"{message}; it printed {cause}"
+            return message
+
+        printed: Any = {"output": tracebacks.excerpt(output), "raised": tracebacks.raised(output)}
+        return [dataclasses.replace(each, message=told(each), **printed) for each in answers]
 
 
-def _ask(
-    process: Process,
-    command: str,
-    arguments: dict[str, Any],
-    requests: Sequence[Request],
-    timeout: float,
-    waiting: Callable[[], None] = lambda: None,
-) -> list[Result]:
-    try:
-        process.send(command, timeout, **arguments)
-        answered = _convert(process.receive(timeout, waiting), _Answers)
-    except Died as death:
-        return [Result(each, "crashed", message=str(death)) for each in requests]
-    except TimedOut as silence:
-        return [Result(each, "hung", message=str(silence)) for each in requests]
-    shared: dict[str, Any] = {
-        "grammar_calls": answered.calls,
-        "front_end_seconds": answered.seconds,
-    }
-    return [
-        Result(request, **shared, **msgspec.structs.asdict(answer))
-        for request, answer in zip(requests, answered.answers, strict=True)
-    ]
-
-
-def _canary(description: Description) -> Request:
+def canary(description: Description) -> Request:
     letters = [token for token, text in description.characters.items() if text.islower()]
-    # Random weights emit broken UTF-8, which some servers answer with an error: pin the output.
-    steered = Capability.LOGITS in description.capabilities
+    # Random weights may stop at once, so a model that is steered from inside is told what to say.
+    steered = Capability.LOGITS in description.capabilities and not description.steers_by_bias
     return Request(
         "hello" if Capability.TEXT in description.capabilities else letters[:3] or [1, 2, 3],
         {"max_tokens": 2, "temperature": 0},
@@ -299,24 +338,20 @@ def _canary(description: Description) -> Request:
     )
 
 
-def _followed_by(result: Result, canary: Result) -> Result:
-    """An engine that no longer serves has crashed or hung, whatever it answered first."""
-    first = f"{result.outcome} ({result.message})" if result.message else result.outcome
+def _followed_by(answer: Answer, trouble: Answer) -> Answer:
+    first = f"{answer.outcome} ({answer.message})" if answer.message else answer.outcome
     return dataclasses.replace(
-        result,
-        outcome="hung" if canary.outcome == "hung" else "crashed",
-        message=f"{first}; then a plain request got: {canary.message or canary.outcome}",
+        answer,
+        outcome=trouble.outcome,
+        message=f"{first}; then {trouble.message if trouble.afterwards else _in_words(trouble)}",
+        fatal=True,
+        afterwards=not answer.harmful,
+        early=trouble.early,
     )
 
 
-def _explained(result: Result, output: str) -> Result:
-    message = result.message
-    cause = tracebacks.cause(output)
-    if cause and result.outcome in ("errored", "crashed"):
-        message = cause if cause.endswith(message.partition(": ")[2]) else f"{cause}; {message}"
-    elif cause and result.outcome == "hung" and not message.startswith("errored"):
-        message = f"{message}; it printed {cause}"
-    return dataclasses.replace(result, message=message, output=tracebacks.excerpt(output))
+def _in_words(trouble: Answer) -> str:
+    return "a plain request got: " * (trouble.request != Request(())) + trouble.message
 
 
 def _quoted(output: str) -> str:

@@ -15,7 +15,17 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..contract import Config, EngineDied, Rejected, Reply, Request, Target, Unsupported
+from ..contract import (
+    Busy,
+    Config,
+    EngineDied,
+    InternalError,
+    Rejected,
+    Reply,
+    Request,
+    Target,
+    Unsupported,
+)
 from ..errors import GuardsError
 from .channel import Channel
 from .digest import identity
@@ -176,9 +186,12 @@ def _answer(answer: Reply | Exception) -> dict[str, Any]:
         return {"outcome": "rejected", "message": str(answer), **details}
     if not isinstance(answer, Exception):
         raise GuardsError(f"the target returned a {type(answer).__name__}, not a Reply")
+    if isinstance(answer, Busy):
+        return {"outcome": "busy", "message": str(answer), "seconds": answer.seconds}
     frames = traceback.extract_tb(answer.__traceback__)
-    # The frames of a built-in target say nothing, and would hide what the engine printed.
-    if frames and not frames[-1].filename.startswith(str(Path(__file__).parents[1])):
+    # Where a built-in target only passes on the engine's word, its own frames say nothing.
+    ours = not frames or frames[-1].filename.startswith(str(Path(__file__).parents[1]))
+    if not (ours and isinstance(answer, EngineDied | InternalError)):
         traceback.print_exception(answer)
     if isinstance(answer, EngineDied):
         return {"outcome": "crashed", "message": str(answer)}

@@ -22,7 +22,7 @@ from .channel import Channel
 MAX_OUTPUT_BYTES = 64 * 1024
 _TICK_SECONDS = 0.1
 _KILL_SECONDS = 10.0
-_PROSE = ("error", "unsupported", "message", "name", "version", "ran", "replaced")
+_PROSE = ("error", "unsupported", "message", "name", "version", "ran", "replaced", "sent", "got")
 
 
 class Died(Exception):
@@ -33,7 +33,11 @@ class TimedOut(Exception):
     """The process did not answer by the deadline."""
 
 
-class Refused(GuardsError):
+class Idle(TimedOut):
+    """The deadline has not passed, but nothing is at work on an answer."""
+
+
+class HostError(GuardsError):
     """The host answered a command with an error."""
 
     def __init__(self, message: str, has_traceback: bool) -> None:
@@ -111,7 +115,7 @@ class Process:
                 raise Died(self._exit())
             else:
                 waiting()
-        raise TimedOut(late(timeout))
+        raise TimedOut(f"no answer in {timeout:g} s")
 
     def has_printed(self, words: bytes) -> bool:
         return words in os.pread(self._output.fileno(), MAX_OUTPUT_BYTES, 0)
@@ -157,24 +161,22 @@ class Process:
         with contextlib.suppress(OSError, ValueError):
             self._lifeline.settimeout(_KILL_SECONDS)
             code = int(self._lifeline.recv(16))
-        if code is None:
-            return "the process ended"
-        if code < 0:
-            return f"the process was killed by signal {-code} ({signal.strsignal(-code)})"
-        return f"the process exited with code {code}"
+        return f"the process {'ended' if code is None else ending(code)}"
 
     def _release_far_ends(self) -> None:
         for each in self._far:
             each.close()
 
 
-def late(timeout: float) -> str:
-    return f"no answer in {timeout:g} s"
+def ending(code: int) -> str:
+    if code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with code {code}"
 
 
 def _value(answer: dict[str, Any]) -> Any:
     if "unsupported" in answer:
         raise Unsupported(answer["unsupported"])
     if "error" in answer:
-        raise Refused(answer["error"], answer.get("traceback", False))
+        raise HostError(answer["error"], answer.get("traceback", False))
     return answer["value"]

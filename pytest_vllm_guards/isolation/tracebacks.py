@@ -1,9 +1,11 @@
-"""Finds the cause of a failure in what an engine printed."""
+"""Finds the first traceback in what an engine printed."""
 
 from __future__ import annotations
 
 import re
 from pathlib import PurePath
+
+from ..contract.scenario import Frame, Raised
 
 _FRAME = re.compile(r'File "([^"\n]{1,500})", line (\d+),? in (\S+)')
 _HEADING = "Traceback (most recent call last):\n"
@@ -11,16 +13,22 @@ _KEPT_LINES = 40
 _KEPT_COLUMNS = 300
 
 
-def cause(output: str) -> str | None:
-    """The first traceback's exception and innermost frame. Later ones are its consequences."""
+def raised(output: str) -> Raised | None:
     lines = _first_traceback(output)
-    frames = [match for line in lines if (match := _FRAME.search(line))]
-    if not frames:
+    found = filter(None, map(_FRAME.search, lines))
+    if not (frames := tuple(Frame(each[1], int(each[2]), each[3]) for each in found)):
         return None
-    path, number, function = frames[-1].groups()
     name, _, text = lines[-1].partition(": ")
-    where = f"{name} in {function} ({PurePath(path).name}, line {number})"
-    return f"{where}: {text[:_KEPT_COLUMNS]}" if text else where
+    return Raised(name, text[:_KEPT_COLUMNS], frames)
+
+
+def cause(output: str) -> str | None:
+    """The exception and its innermost frame, in words."""
+    if (error := raised(output)) is None:
+        return None
+    path, line, function = error.frames[-1]
+    where = f"{error.name} in {function} ({PurePath(path).name}, line {line})"
+    return f"{where}: {error.text}" if error.text else where
 
 
 def excerpt(output: str, lead: int = 0) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from .process import Died, TimedOut
+from .process import Died, Idle
 
 _EVERY_SECONDS = 0.09
 _BUSY_SHARE = 0.05  # Of one core. Timers and health loops stay far below it.
@@ -17,7 +17,7 @@ _BUSY_SHARE = 0.05  # Of one core. Timers and health loops stay far below it.
 class Watch:
     def __init__(self, keeper: int, megabytes: int) -> None:
         self._keeper, self._megabytes = psutil.Process(keeper), megabytes
-        self._baseline = _private_bytes(self._processes())
+        self._baseline = _private_bytes(self.processes())
         self._looked = time.monotonic()
         self._samples: list[tuple[float, float, bool]] = []
 
@@ -29,7 +29,7 @@ class Watch:
         now = time.monotonic()
         if now - self._looked < _EVERY_SECONDS:
             return
-        self._looked, processes = now, self._processes()
+        self._looked, processes = now, self.processes()
         if _private_bytes(processes) - self._baseline > self._megabytes * 2**20:
             raise Died(f"the kit ended it: its memory grew by more than {self._megabytes} MiB")
         if stall_seconds is None:
@@ -42,9 +42,9 @@ class Watch:
         # A starved process uses no CPU time either, but it is runnable all the while.
         starved = 2 * sum(runnable for _, _, runnable in samples) >= len(samples)
         if seconds >= stall_seconds and used <= 0.01 + _BUSY_SHARE * seconds and not starved:
-            raise TimedOut("no answer, and every process of the engine is idle")
+            raise Idle("no answer, and every process of the engine is idle")
 
-    def _processes(self) -> list[psutil.Process]:
+    def processes(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             return self._keeper.children(recursive=True)
         return []

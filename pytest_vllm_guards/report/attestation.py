@@ -11,18 +11,18 @@ from typing import Any
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
 
-from ..contract.requirements import PROFILES, REQUIREMENTS
+from ..contract.requirements import PROFILES
 from ..errors import GuardsError, Refuted
 from ..support.reading import naming, parse_json, read
 from . import keys
 from .model import Report
 from .storage import read_report
+from .verdicts import unmet, verdict
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 PREDICATE_TYPE = "https://in-toto.io/attestation/test-result/v0.1"
 MAX_BYTES = 64 * 2**20
-_MAIN = {each.id for each in REQUIREMENTS.values() if each.main}
 
 
 def attest(report_file: Path, key_file: Path) -> bytes:
@@ -70,30 +70,20 @@ def verify(file: Path, report_file: Path, key_file: Path) -> Report:
     return report
 
 
-def unmet(report: Report, profile: str) -> list[str]:
-    """The guards of the profile that did not pass. A waiver never counts."""
-    verdicts = {name: guard.verdict for name, guard in report.guards.items()}
-    return [each for each in PROFILES[profile] if verdicts.get(each) != "pass"]
-
-
 def _check_whole(report: Report) -> None:
     unfinished = any(each.status in ("not_run", "error") for each in report.checks)
     if not report.complete or not report.checks or unfinished:
         raise GuardsError("the run is incomplete, and so certifies nothing. Run all its checks")
-    for name in {*report.guards, *(each.guard for each in report.checks)}:
-        checks = [each for each in report.checks if each.guard == name]
-        verdict = report.guards[name].verdict if name in report.guards else None
-        # Of the requirements that the report knows: a later release may have more.
-        main = {each.requirement for each in checks} & _MAIN
-        proven = {each.requirement for each in checks if each.status == "passed"}
-        failed = any(each.status == "failed" for each in checks)
-        if (verdict == "fail") != failed or (verdict == "pass" and not (proven and main <= proven)):
+    for name in {*report.guards, *(each.guard for each in report.records)}:
+        stored = report.guards[name].verdict if name in report.guards else None
+        due = verdict([each for each in report.records if each.guard == name]).verdict
+        if stored != due and (stored, due) != ("unproven", "pass"):
             raise GuardsError(f"the verdict of {name} does not follow from its checks")
 
 
 def _predicate(report: Report) -> dict[str, Any]:
     def having(*statuses: str) -> list[str]:
-        return [each.id for each in report.checks if each.status in statuses]
+        return [each.id for each in report.records if each.status in statuses]
 
     whole = report.profile in PROFILES and not unmet(report, report.profile)
     facts = {
@@ -105,7 +95,7 @@ def _predicate(report: Report) -> dict[str, Any]:
             "sha256": report.target.code.sha256,
         },
         "verdicts": {name: guard.verdict for name, guard in report.guards.items()},
-        "waivers": {each.id: each.waiver for each in report.checks if each.waiver},
+        "waivers": {each.id: each.waiver for each in report.records if each.waiver},
         "command": report.run.command,
     }
     digest = {"sha256": report.kit.catalogue}

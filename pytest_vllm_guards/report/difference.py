@@ -29,7 +29,7 @@ def difference(old: Report, new: Report) -> Iterator[str]:
     moved = [f"guard {name}: {a} -> {b}" for name, (a, b) in verdicts.items() if a != b]
     yield from map(one_line, moved)
 
-    before, after = ({each.id: each for each in report.checks} for report in (old, new))
+    before, after = ({each.id: each for each in report.records} for report in (old, new))
     groups = defaultdict(list)
     for name in {**before, **after}:
         a, b = before.get(name), after.get(name)

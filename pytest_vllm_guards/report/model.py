@@ -9,11 +9,12 @@ from typing import Literal, get_args
 
 import msgspec
 
+from ..contract.scenario import Outcome as Outcome
+
 FORMAT = 1
 
 Status = Literal["passed", "failed", "unsupported", "error", "not_run"]
 Verdict = Literal["pass", "fail", "unproven"]
-Outcome = Literal["accepted", "rejected", "errored", "crashed", "hung"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 
@@ -41,6 +42,8 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     output: str = ""
     repeat: str = ""
     waiver: str = ""
+    confirmed: bool | None = None
+    history: tuple[str, ...] = ()
 
 
 class Guard(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -88,6 +91,8 @@ class TargetInfo(msgspec.Struct, kw_only=True):
     device: str = ""
     code: Code = msgspec.field(default_factory=Code)
     parts: list[Parts] = []
+    also_legal: dict[str, list[int]] = {}
+    detached: bool = False
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -110,3 +115,9 @@ class Report(msgspec.Struct, kw_only=True):
     gate: Gate | None = None
     requirements: dict[str, RequirementText] = {}
     checks: list[CheckResult]
+    incidents: list[CheckResult] = []
+    """Harm that is pinned on no check."""
+
+    @property
+    def records(self) -> list[CheckResult]:
+        return [*self.incidents, *self.checks]

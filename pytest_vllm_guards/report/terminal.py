@@ -63,7 +63,7 @@ def problems(report: Report) -> Iterator[str]:
 
 
 def verdicts(report: Report) -> Iterator[str]:
-    counts = Counter((check.guard, check.status) for check in report.checks)
+    counts = Counter((check.guard, check.status) for check in report.records)
     yield f"{'guard':<12}{'verdict':<10}" + "".join(f"{each}  " for each in STATUSES).rstrip()
     for name, guard in report.guards.items():
         cells = "".join(f"{counts[name, each]:>{len(each)}}  " for each in STATUSES)
@@ -72,5 +72,7 @@ def verdicts(report: Report) -> Iterator[str]:
 
 def _details(check: CheckResult, requirement: RequirementText) -> Iterator[str]:
     rows = {"check": check.id, **details(check, requirement)}
-    yield from (f"{label:<10}{one_line(value)}" for label, value in rows.items())
+    for label, value in rows.items():
+        for number, line in enumerate(check.history if label == "history" else [value]):
+            yield f"{label * (not number):<10}{one_line(line)}"
     yield from quoted(check.output).splitlines()

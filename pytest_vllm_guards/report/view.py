@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from ..contract.requirements import PROFILES
 from .model import STATUSES, CheckResult, Report, RequirementText
+from .verdicts import verdict
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,12 +25,7 @@ class Section:
 
     @property
     def verdict(self) -> str:
-        statuses = {each.status for each in self.checks}
-        if "failed" in statuses:
-            return "fail"
-        return (
-            "pass" if "passed" in statuses and not statuses & {"error", "not_run"} else "unproven"
-        )
+        return verdict(self.checks).verdict
 
     @property
     def shortfalls(self) -> dict[tuple[str, str], list[str]]:
@@ -46,9 +42,9 @@ class View:
         self.report = report
         self.title = f"{report.target.engine or report.target.name} {report.target.version}".strip()
         self.label = " ".join([self.title, *map("=".join, report.run.options.items())])
-        self._counts = Counter((each.guard, each.status) for each in report.checks)
+        self._counts = Counter((each.guard, each.status) for each in report.records)
         groups = defaultdict(list)
-        for check in report.checks:
+        for check in report.records:
             groups[check.requirement].append(check)
         unknown = RequirementText(text="", fix="")
         self.sections = [
@@ -68,7 +64,11 @@ class View:
             yield "This run is incomplete, so it proves no profile."
         if left := [each for each in PROFILES.get(report.profile, ()) if each not in report.guards]:
             yield f"This run leaves out part of the profile: {', '.join(left)}."
-        if waived := sum(bool(each.waiver) for each in report.checks):
+        if report.target.detached:
+            yield "The kit could not see the engine's processes: a worker may have died unnoticed."
+        for name, values in report.target.also_legal.items():
+            yield f"The target declares these values of {name} legal: {values}."
+        if waived := sum(bool(each.waiver) for each in report.records):
             yield f"A baseline waives {waived} of the checks. A waiver changes no verdict."
 
     @property
@@ -101,6 +101,9 @@ def details(check: CheckResult, requirement: RequirementText) -> dict[str, str]:
         "sent": check.sent,
         "expected": check.expected,
         "got": check.got,
+        "history": "; ".join(check.history),
+        "blame": "unconfirmed: it was not seen to repeat on a fresh engine"
+        * (check.confirmed is False),
         "fix": requirement.fix,
         "reported": " ".join(check.reports),
         "waived": check.waiver,

@@ -33,7 +33,7 @@ class Gatekeeper:
     def write(self, report: Report) -> None:
         """An incomplete run would drop the entries of the checks that it did not reach."""
         if (path := self._settings.write_baseline) and report.complete:
-            text = rewritten(self._earlier or Baseline(), report.checks, report.guards)
+            text = rewritten(self._earlier or Baseline(), report.records, report.guards)
             write_atomically(path, text.encode())
             if self._baseline is None:
                 self._file, self._baseline = path, read_baseline(path)
@@ -42,11 +42,12 @@ class Gatekeeper:
         if self._file is None or self._baseline is None or not report.checks:
             return report
         checks, problems = [], {}
-        for check in report.checks:
+        for check in report.records:
             waiver, problem = review(check, self._baseline)
             checks.append(msgspec.structs.replace(check, waiver=waiver))
             if problem:
                 problems[check.id] = problem
         problems.update(unmatched(checks, self._baseline, report.guards))
         gate = Gate(baseline=self._file.name, problems=problems)
-        return msgspec.structs.replace(report, checks=checks, gate=gate)
+        incidents, checks = checks[: len(report.incidents)], checks[len(report.incidents) :]
+        return msgspec.structs.replace(report, checks=checks, incidents=incidents, gate=gate)

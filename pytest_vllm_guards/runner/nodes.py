@@ -8,7 +8,8 @@ from typing import Any
 
 import pytest
 
-from ..checks import Check
+from ..contract.requirements import REQUIREMENTS
+from ..contract.scenario import Check
 from ..report import terminal
 from ..report.model import CheckResult, RequirementText
 from ..support.text import one_line
@@ -49,7 +50,7 @@ class CheckNode(pytest.Item):
         if result.status != "failed" and problem:
             pytest.fail(problem, pytrace=False)
         if result.status == "failed":
-            requirement = self.check.requirement
+            requirement = REQUIREMENTS[self.check.requirement]
             text = terminal.failure(
                 result, RequirementText(text=requirement.text, fix=requirement.fix)
             )
@@ -67,3 +68,14 @@ class CheckNode(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.config.rootpath / self.nodeid.partition("::")[0], 0, self.name
+
+
+def fail_the_run(config: pytest.Config, objections: Sequence[str]) -> None:
+    """Where no check failed and the run does, so that JUnit and pytest's last line are red too."""
+    path, text = f"{NODE_PREFIX}run", "\n".join(map(one_line, objections))
+    plugins = config.pluginmanager
+    last_failed = [each for each in [plugins.get_plugin("lfplugin")] if each]
+    log = plugins.subset_hook_caller("pytest_runtest_logreport", last_failed)
+    where: Any = f"{path}::verdict", (path, 0, "verdict"), {}
+    log(report=pytest.TestReport(*where, "failed", text, "call"))
+    log(report=pytest.TestReport(*where, "passed", None, "teardown"))

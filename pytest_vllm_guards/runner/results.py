@@ -9,26 +9,29 @@ from collections.abc import Collection, Sequence
 import pytest
 
 from .. import __version__
-from ..checks import Check
 from ..contract import Description
-from ..contract.requirements import REQUIREMENTS
+from ..contract.requirements import INCIDENTS, REQUIREMENTS
+from ..contract.scenario import Check
+from ..execution.judgement import Judgement
 from ..report import model
+from ..report.verdicts import objections, verdict
 from .catalogue import version as catalogue_version
-from .execution import result_of
+from .records import result_of
 from .settings import Settings
-from .verdicts import judge
 
 
 class Results:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._checks: dict[str, model.CheckResult] = {}
+        self._incidents: dict[tuple[str, str], model.CheckResult] = {}
         self._parts: list[model.Parts] = []
         self.code = model.Code()
 
     def add(self, result: model.CheckResult, parts: model.Parts | None) -> None:
-        earlier = self._checks.get(result.id)
-        if earlier is None or earlier.status != "failed":  # A rerun does not undo a failure.
+        if result.requirement in INCIDENTS:
+            self._incidents.setdefault((result.id, result.guard), result)
+        elif result.id not in self._checks or result.status == "failed":
             self._checks[result.id] = result
         if parts is None:
             return
@@ -42,7 +45,10 @@ class Results:
         self, catalogue: Sequence[Check], engine: Description | None, error: str
     ) -> model.Report:
         settings = self._settings
-        checks = [self._checks.get(each.id) or result_of(each, "not_run") for each in catalogue]
+        not_run = Judgement("not_run")
+        checks = [self._checks.get(it.id) or result_of(it, not_run, settings) for it in catalogue]
+        incidents = [each for _, each in sorted(self._incidents.items())]
+        broken = {each.requirement for each in incidents}
         unfinished = any(each.status in ("not_run", "error") for each in checks)
         return model.Report(
             format=1,
@@ -56,6 +62,8 @@ class Results:
                 plugins=engine.ran.get("plugins", "") if engine else "",
                 device=_device(engine) if engine else "",
                 code=self.code,
+                also_legal={k: list(v) for k, v in engine.also_legal.items()} if engine else {},
+                detached=bool(engine and engine.detached),
                 parts=sorted(self._parts, key=lambda each: (each.requirements, repr(each))),
             ),
             run=model.Run(
@@ -66,13 +74,17 @@ class Results:
                 date=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
                 error=error,
             ),
-            guards={guard: judge(guard, checks) for guard in settings.guards},
+            guards={
+                guard: verdict([each for each in (*incidents, *checks) if each.guard == guard])
+                for guard in settings.guards
+            },
             requirements={
                 each.id: model.RequirementText(text=each.text, fix=each.fix)
-                for each in REQUIREMENTS.values()
-                if each.guard in settings.guards
+                for each in (INCIDENTS | REQUIREMENTS).values()
+                if each.guard in settings.guards or each.id in broken
             },
             checks=checks,
+            incidents=incidents,
         )
 
 
@@ -82,19 +94,9 @@ def _device(engine: Description) -> str:
 
 
 def exit_code(report: model.Report, selected: Collection[str] | None) -> pytest.ExitCode:
-    """`selected` holds the IDs of the checks, if the user narrowed the run."""
     checks = [each for each in report.checks if selected is None or each.id in selected]
-    statuses = {each.status for each in checks}
-    if "error" in statuses:
+    if any(each.status == "error" for each in checks):
         return pytest.ExitCode.INTERNAL_ERROR
     if not checks and selected is not None:
         return pytest.ExitCode.NO_TESTS_COLLECTED
-    whole = selected is None or report.complete
-    if report.gate is not None:
-        problems = [each for each in report.gate.problems if whole or each in (selected or ())]
-        good = not problems and "not_run" not in statuses
-    elif whole:
-        good = all(guard.verdict == "pass" for guard in report.guards.values())
-    else:
-        good = "passed" in statuses and not statuses & {"failed", "not_run"}
-    return pytest.ExitCode.OK if good else pytest.ExitCode.TESTS_FAILED
+    return pytest.ExitCode.TESTS_FAILED if objections(report, selected) else pytest.ExitCode.OK

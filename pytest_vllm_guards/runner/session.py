@@ -11,41 +11,41 @@ import tempfile
 import threading
 import time
 from collections.abc import Generator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import msgspec
 import pytest
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from ..checks import Check
 from ..contract import Config, Description
+from ..contract.scenario import Check
 from ..errors import GuardsError
 from ..isolation.channel import plain
-from ..report.model import CheckResult, Parts, Report
+from ..report.model import CheckResult, Code, Report
 from ..report.storage import write_report
+from ..report.verdicts import objections
 from ..targets.http.address import is_url
-from .catalogue import catalogue, node_id
-from .execution import Executor, result_of
+from .catalogue import catalogue, guard_of, node_id
+from .command_line import CommandLine
+from .conductor import Conductor, Record
 from .extensions import extended
 from .gating import Gatekeeper
 from .lookup import locate
-from .nodes import CheckNode, GuardNode
+from .nodes import CheckNode, GuardNode, fail_the_run
 from .results import Results, exit_code
 from .settings import Settings, flag_of
-from .summary import print_summary
-from .takeover import say
-
-if TYPE_CHECKING:
-    from .takeover import Typed
+from .summary import print_summary, say
 
 _KEY = "vllm_guards"
 _SAVE_SECONDS = 10.0
+# The kit has deadlines of its own, and repeats a failure in its own way.
+_DISPLACED = ("timeout", "rerunfailures")
 _ORDINARY_ENDS = (0, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
 
 class GuardsSession:
     def __init__(
-        self, config: pytest.Config, settings: Settings, typed: Typed, gatekeeper: Gatekeeper
+        self, config: pytest.Config, settings: Settings, typed: CommandLine, gatekeeper: Gatekeeper
     ) -> None:
         self._gatekeeper, self._saved = gatekeeper, 0.0
         self._config, self._settings, self._typed = config, settings, typed
@@ -54,7 +54,7 @@ class GuardsSession:
         self._description: Description | None = None
         self._catalogue: list[Check] = []
         self._selected: set[str] = set()
-        self._finished: dict[str, Any] = {}
+        self._queue: list[Check] = []
         self._report: Report | None = None
         self._error = ""
         self._code: int | None = None
@@ -81,6 +81,9 @@ class GuardsSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
         config.add_cleanup(self._cleanup.close)
+        for name in _DISPLACED:
+            if plugin := config.pluginmanager.get_plugin(name):
+                config.pluginmanager.unregister(plugin)
         if not self._is_worker:  # The summary groups failures; pytest's own would repeat them.
             config.option.tbstyle = "no"
             if getattr(self._typed.options, "reportchars", None) == "fE":
@@ -111,10 +114,10 @@ class GuardsSession:
         return lines
 
     @functools.cached_property
-    def _executor(self) -> Executor:
-        executor = Executor(self._settings, self._location, self._say)
-        self._cleanup.callback(executor.pool.close)
-        return executor
+    def _conductor(self) -> Conductor:
+        conductor = Conductor(self._settings, self._location, self._say)
+        self._cleanup.callback(conductor.pool.close)
+        return conductor
 
     def _say(self, line: str) -> None:
         say(self._config, f"vllm-guards: {line}")
@@ -130,9 +133,11 @@ class GuardsSession:
             else:
                 self._say(f"starting {self._settings.target}")
                 try:
-                    self._description = extended(self._executor.describe(), self._config)
+                    self._description = extended(self._conductor.describe(), self._config)
                     if self._settings.report is not None:
-                        self._results.code = self._executor.pool.only(Config()).code()
+                        self._results.code = msgspec.convert(
+                            self._conductor.pool.get(Config()).code(), Code
+                        )
                 except GuardsError as error:
                     self._error = str(error)
                     with contextlib.suppress(GuardsError):
@@ -144,7 +149,7 @@ class GuardsSession:
 
     def _named_checks(self) -> list[Check]:
         def matches(check: Check, wanted: str) -> bool:
-            return wanted in (node_id(check), node_id(check).partition("::")[0])
+            return wanted in (node_id(check.id), node_id(check.id).partition("::")[0])
 
         typed = self._typed.node_ids
         for wanted in typed:
@@ -158,7 +163,14 @@ class GuardsSession:
     def pytest_configure_node(self, node: Any) -> None:
         # Python's json keeps the NaN or the lone surrogate of an added case.
         node.workerinput[_KEY] = json.dumps(self._meet_engine(), default=plain)
-        self._executor.pool.close()  # Each worker has an engine of its own.
+        self._conductor.pool.close()  # Each worker has an engine of its own.
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
+        """A worker gets whole guards, so that it knows which checks come next."""
+        from xdist.scheduler import LoadScopeScheduling
+
+        return LoadScopeScheduling(config, log)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -179,48 +191,54 @@ class GuardsSession:
         guards: list[pytest.Item | pytest.Collector] = [
             GuardNode.from_parent(collector, name=guard, checks=checks, run=self._run)
             for guard in self._settings.guards
-            if (checks := [each for each in self._named if each.requirement.guard == guard])
+            if (checks := [each for each in self._named if guard_of(each.id) == guard])
         ]
         return pytest.CollectReport(collector.nodeid, "passed", None, guards)
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        checks = [item.check for item in session.items if isinstance(item, CheckNode)]
+        checks = self._queue = [item.check for item in session.items if isinstance(item, CheckNode)]
         self._selected.update(check.id for check in checks)
         if not self._is_worker and any(check.config.optimize for check in checks):
-            self._executor.pool.launcher.preload(optimize=True)
+            self._conductor.pool.launcher.preload(optimize=True)
 
     def _run(self, check: Check) -> tuple[CheckResult, str, str]:
-        try:
-            result, parts = self._executor.run(check, self._meet_engine())
-        except Exception as error:
-            result, parts = result_of(check, "error", reason=f"the kit failed: {error!r}"), None
-        self._finished[node_id(check)] = msgspec.to_builtins([result, parts])
+        upcoming = self._queue
+        if self._is_worker:
+            upcoming = [each for each in upcoming if guard_of(each.id) == guard_of(check.id)]
+        result = self._conductor.result(check, upcoming, self._meet_engine())
         return (result, *self._gatekeeper.review(result))
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, Any]:
+    def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
         report = yield
-        # An attribute travels from an xdist worker with the report, and no marker can change it.
-        setattr(report, _KEY, self._finished.pop(item.nodeid, None))
+        if self._is_worker:  # An attribute travels with the report, and no marker can change it.
+            setattr(report, _KEY, msgspec.to_builtins(self._conductor.news()))
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if finished := getattr(report, _KEY, None):
-            self._results.add(*msgspec.convert(finished, tuple[CheckResult, Parts | None]))
-            if time.monotonic() - self._saved > _SAVE_SECONDS:
-                with contextlib.suppress(GuardsError):  # The last write will say so.
-                    self._save()
+        if self._is_worker:
+            return
+        sent = msgspec.convert(getattr(report, _KEY, []), list[Record])
+        for record in (*sent, *self._conductor.news()):
+            self._results.add(*record)
+        if time.monotonic() - self._saved > _SAVE_SECONDS:
+            with contextlib.suppress(GuardsError):  # The last write will say so.
+                self._save()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> Generator[None]:
         if not self._concludes or exitstatus == pytest.ExitCode.USAGE_ERROR:
             self._cleanup.close()
             return (yield)
-        code = exitstatus
+        code, selected = exitstatus, self._selected if self._typed.narrows else None
+        for record in self._conductor.news(interrupted=exitstatus not in _ORDINARY_ENDS):
+            self._results.add(*record)
         try:
             report = self._conclude(finished=exitstatus in _ORDINARY_ENDS)
             if exitstatus in _ORDINARY_ENDS:
-                code = exit_code(report, self._selected if self._typed.narrows else None)
+                code = exit_code(report, selected)
+                if code == pytest.ExitCode.TESTS_FAILED and not session.testsfailed:
+                    fail_the_run(self._config, objections(report, selected))
         except GuardsError as error:
             self._say(str(error))
             code = pytest.ExitCode.USAGE_ERROR

@@ -32,6 +32,7 @@ class Settings:
     only: tuple[str, ...] = ()
     timeout: float = 30.0
     start_timeout: float = 600.0
+    settle: float = 3.5
     seed: int = 0
     examples: int = 20
     report: Path | None = None
@@ -72,7 +73,7 @@ class Settings:
         flags = [("target", self.target)]
         if self.python != Settings.python:
             flags.append(("python", _from_here(self.python)))
-        for name in ("profile", "timeout", "start_timeout", "seed", "examples", "memory"):
+        for name in ("profile", "timeout", "start_timeout", "settle", "seed", "examples", "memory"):
             if (value := getattr(self, name)) != getattr(Settings, name):
                 flags.append((name, f"{value:g}" if isinstance(value, float) else str(value)))
         flags += [("option", "=".join(each)) for each in self.stored_options.items()]
@@ -113,6 +114,7 @@ def read_settings(config: pytest.Config) -> Settings:
         only=_only(source, profile),
         timeout=source.number("timeout", float, 0.001, 1e6),
         start_timeout=source.number("start_timeout", float, 0.001, 1e6),
+        settle=source.number("settle", float, 0, 3600),
         seed=source.number("seed", int, 0, 2**32 - 1),
         examples=source.number("examples", int, 1, 10**6),
         report=report,

@@ -1,8 +1,11 @@
-"""The end of a run in the terminal: failures by requirement, then the verdicts."""
+"""A run in the terminal: its progress, and at its end the failures and the verdicts."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
+
+import pytest
 
 from ..report import terminal
 from ..report.model import Report
@@ -13,9 +16,18 @@ from .settings import Settings
 _COLOURS = {"pass": "green", "fail": "red", "unproven": "yellow"}
 
 
+def say(config: pytest.Config, line: str) -> None:
+    """Write a line now, even while a test's output is being captured."""
+    writer, capture = map(config.pluginmanager.get_plugin, ("terminalreporter", "capturemanager"))
+    if writer is not None and not hasattr(config, "workerinput"):
+        with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+            writer.write_line(line)
+            writer.flush()
+
+
 def print_summary(writer: Any, report: Report, settings: Settings) -> None:
     if failed := [
-        check for check in report.checks if check.status == "failed" and not check.waiver
+        check for check in report.records if check.status == "failed" and not check.waiver
     ]:
         writer.section("vllm-guards: failures", red=True)
         for line in terminal.failures(report, failed, everything=writer.verbosity > 0):

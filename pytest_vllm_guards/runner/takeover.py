@@ -1,12 +1,8 @@
-"""Turns a pytest run into a conformance run, before any `conftest.py` is loaded.
-
-All use of pytest's private API is in this file.
-"""
+"""Turns a pytest run into a conformance run, before any `conftest.py` is loaded."""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import dataclasses
 import importlib.util
 import sys
@@ -16,50 +12,26 @@ from typing import Any
 import pytest
 
 from ..errors import GuardsError
-from ..plugin import ASK_FOR_A_RUN
 from .catalogue import NODE_PREFIX
+from .command_line import CommandLine
 from .gating import Gatekeeper
 from .lookup import needs_hook
+from .session import GuardsSession
 from .settings import Settings, read_settings
 
-# Options that choose or skip tests. A project's own are meant for its own tests.
-_NARROWING = ("keyword", "markexpr", "deselect", "lf", "stepwise", "stepwise_skip")
-_DRY_RUNS = ("collectonly", "setuponly", "setupplan", "showfixtures", "show_fixtures_per_test")
-_OTHER_COMMANDS = ("help", "version", "markers", "cacheshow")
 
-
-@dataclasses.dataclass(frozen=True)
-class Typed:
-    """What was typed on the command line, as against inherited from addopts or the environment."""
-
-    options: argparse.Namespace
-    node_ids: list[str]
-    paths: list[str]
-
-    @property
-    def narrows(self) -> bool:
-        return bool(self.node_ids) or any(getattr(self.options, each, None) for each in _NARROWING)
-
-    @property
-    def runs_checks(self) -> bool:
-        return not any(getattr(self.options, each, None) for each in _DRY_RUNS + _OTHER_COMMANDS)
-
-    def drop_inherited(self, config: pytest.Config) -> None:
-        for name in (*_NARROWING, *_DRY_RUNS, *_OTHER_COMMANDS):
-            if hasattr(self.options, name):
-                setattr(config.option, name, getattr(self.options, name))
-
-
-def take_over(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
+def take_over(
+    config: pytest.Config, parser: pytest.Parser, args: list[str], asking: tuple[str, ...]
+) -> None:
     words = list(map(str, config.invocation_params.args))
     options = parser.parse_known_args(words)
     node_ids = [each for each in options.file_or_dir if each.startswith(NODE_PREFIX)]
-    typed = Typed(options, node_ids, [each for each in options.file_or_dir if each not in node_ids])
-    asked = node_ids or any(getattr(options, f"vllm_guards_{each}") for each in ASK_FOR_A_RUN)
+    typed = CommandLine(
+        options, node_ids, [each for each in options.file_or_dir if each not in node_ids]
+    )
+    asked = node_ids or any(getattr(options, f"vllm_guards_{each}") for each in asking)
     if options.help or options.version or (typed.paths and not asked):
         return  # `pytest tests/` still runs a project's own tests when its ini names a target.
-
-    from .session import GuardsSession
 
     try:
         settings = _as_typed(read_settings(config), config, options)
@@ -88,7 +60,7 @@ def _as_typed(settings: Settings, config: pytest.Config, typed: argparse.Namespa
 
     inherited = {
         name: getattr(Settings, name)
-        for name in ("only", "replay", "write_baseline")
+        for name in ("only", "replay", "settle", "write_baseline")
         if given(config.known_args_namespace, name) and not given(typed, name)
     }
     return dataclasses.replace(settings, **inherited, ignored=tuple(inherited))
@@ -115,18 +87,3 @@ def _imported(file: Path) -> Any:
     except Exception as error:
         raise pytest.UsageError(f"vllm-guards: cannot import {file}: {error!r}") from None
     return module
-
-
-def terminal_of(config: pytest.Config) -> Any:
-    return config.pluginmanager.get_plugin("terminalreporter")
-
-
-def say(config: pytest.Config, line: str) -> None:
-    """Write a line now, even while a test's output is being captured."""
-    terminal = terminal_of(config)
-    if terminal is None or hasattr(config, "workerinput"):
-        return
-    capture = config.pluginmanager.get_plugin("capturemanager")
-    with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-        terminal.write_line(line)
-        terminal.flush()

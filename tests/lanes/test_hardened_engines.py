@@ -3,10 +3,10 @@
 import contextlib
 
 from engines import fork, llama, python_of, vllm
+from pytest_vllm_guards.runner.execution import Executor
 
 from pytest_vllm_guards.contract import Config, Request
 from pytest_vllm_guards.isolation.launcher import Location
-from pytest_vllm_guards.runner.execution import Executor
 from pytest_vllm_guards.runner.settings import Settings
 
 PROFILE = "--vllm-guards-profile=hardened"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from ...contract import Config, GrammarCall
@@ -23,6 +24,10 @@ class Job:
     draft: list[int] = dataclasses.field(default_factory=list)
     finished: bool = False
     routing: list[int] | None = None
+    siblings: list[Job] = dataclasses.field(default_factory=list)
+    stopped: bool = False
+    drafts_accepted: int = 0
+    steps: list[int] = dataclasses.field(default_factory=list)
 
 
 class Scheduler:
@@ -31,6 +36,7 @@ class Scheduler:
         self.tokenizer = sampler.tokenizer
         self.grammar_calls: list[GrammarCall] = []
         self.running: list[Job] = []
+        self.clock = 0
 
     def add(self, request: CoreRequest) -> Job:
         self.sampler.admit(request)
@@ -38,13 +44,17 @@ class Scheduler:
         grammar = None
         if request.regex is not None:
             grammar = backend(request.regex, self.tokenizer, self.grammar_calls)
-        self.running.append(Job(request, grammar, np.random.default_rng(request.seed or 0)))
-        return self.running[-1]
+        job = Job(request, grammar, np.random.default_rng(request.seed or 0))
+        self.running.append(job)
+        job.siblings = [
+            self.add(msgspec.structs.replace(request, n=1)) for _ in range(request.n - 1)
+        ]
+        return job
 
     def step(self) -> None:
         # As on a device, the whole batch shares one table of masks.
         table = [mask for job in self.running for mask in self.masks(job)]
-        row = 0
+        row, self.clock = 0, self.clock + 1
         for job in self.running:
             rows = len(job.draft) + 1
             self.verify(job, table[row : row + rows])
@@ -85,6 +95,7 @@ class Scheduler:
             logits = self.sampler.shape(logits, job.request, len(job.output))
             token = self.sampler.sample(logits, job.request, job.random)
             self.append(job, token)
+            job.drafts_accepted += token == guess
             if job.finished or token != guess:
                 break
 
@@ -95,12 +106,14 @@ class Scheduler:
 
     def append(self, job: Job, token: int) -> None:
         job.output.append(token)
+        job.steps.append(self.clock)
         if job.grammar is not None:
             job.grammar.accept_tokens([token])
         room = min(job.request.max_tokens, CONTEXT_LENGTH - job.request.prompt_length)
         stops = token == self.tokenizer.end or token in job.request.stop_token_ids
         said = any(each in self.tokenizer.decode(job.output) for each in job.request.stop)
-        job.finished = stops or said or len(job.output) >= room
+        job.stopped = stops or said
+        job.finished = job.stopped or len(job.output) >= room
         if job.finished and self.config.routing:
             job.routing = self.routing(job)
 

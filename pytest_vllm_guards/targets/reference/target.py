@@ -97,6 +97,10 @@ class ReferenceTarget(Target):
             text=self.tokenizer.decode(job.output),
             prompt_length=job.request.prompt_length,
             routing=job.routing,
+            finish_reason="stop" if job.stopped else "length",
+            completions=1 + sum(each.finished for each in job.siblings),
+            drafts_accepted=job.drafts_accepted,
+            span=(job.steps[0], job.steps[-1]) if job.steps else None,
         )
 
     def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> None:

@@ -1,0 +1,1 @@
+"""The kinds, edges, tables and rules that the guards draw on."""

@@ -1,0 +1,110 @@
+"""The constraints to try, in each language. A pattern beside one is what its output must fit."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from pytest_vllm_guards.contract import Expectation
+
+from .kinds import SURROGATE
+
+
+class Constraint(NamedTuple):
+    expectation: Expectation
+    value: Any
+    fits: str = ""
+
+
+def _schema(expectation: Expectation, fits: str = "", /, **schema: Any) -> Constraint:
+    return Constraint(expectation, json.dumps(schema), fits)
+
+
+def _nested(before: str, core: str, after: str, depth: int) -> Constraint:
+    return Constraint("either", before * depth + core + after * depth)
+
+
+_ARRAY = '{"type": "array", "items": '
+_TAG = {"begin": "<f>", "schema": {"type": "boolean"}, "end": "</f>"}
+_OBJECT = {"type": "object", "properties": {"b": {"type": "boolean"}}, "required": ["b"]}
+_OPTIONAL = {f"p{number}": {"type": "boolean"} for number in range(100)}
+
+# The first of each language is its ordinary one.
+CONSTRAINTS: dict[str, dict[str, Constraint]] = {
+    "regex": {
+        "ordinary": Constraint("valid", "[bc]{3}", "[bc]{3}"),
+        "alternatives": Constraint("valid", "(bc|cb)d?[0-9]", "(bc|cb)d?[0-9]"),
+        "unclosed": Constraint("invalid", "("),
+        "reversed-range": Constraint("invalid", "[c-b]"),
+        "empty": Constraint("either", ""),
+        "unsatisfiable": Constraint("either", r"[^\s\S]"),
+        "dead-end": Constraint("either", r"b[^\s\S]"),
+        "back-reference": Constraint("either", r"(b)\1", "bb"),
+        "look-ahead": Constraint("either", "(?=b)[bc]", "b"),
+        "nul": Constraint("either", "a\0b"),
+        "surrogate": Constraint("either", SURROGATE),
+        "deep": _nested("(", "b", ")", 60_000),
+        "costly-states": Constraint("either", "[bc]*b[bc]{24}"),
+        "costly-repeats": Constraint("either", "((b{1000}){1000}){1000}"),
+    },
+    "json_schema": {
+        "ordinary": _schema("valid", r'\s*"bc"\s*', type="string", enum=["bc"]),
+        "object": _schema("valid", r'(?s)\s*\{\s*"b"\s*:.*', **_OBJECT),
+        "array": _schema("valid", r"(?s)\s*\[.*", type="array", items={"type": "integer"}),
+        "unclosed": Constraint("invalid", "{"),
+        "unknown-type": _schema("invalid", type="nonsense"),
+        "bad-pattern": _schema("invalid", type="string", pattern="^($"),
+        "dangling-reference": _schema("invalid", **{"$ref": "#/$defs/missing"}),
+        "empty": Constraint("either", ""),
+        "blank": Constraint("either", " "),
+        "false": Constraint("either", "false"),
+        "list": Constraint("either", "[]"),
+        "no-choice": _schema("either", enum=[]),
+        "unsatisfiable": _schema("either", type="integer", minimum=2, maximum=1),
+        "self-reference": _schema("either", **{"$ref": "#"}),
+        "escape": _schema("either", r'\s*"\d+"\s*', type="string", pattern=r"^\d+$"),
+        # Few backends have this keyword, so an engine may turn to another than the one in use.
+        "rare-keyword": _schema("either", type="integer", multipleOf=3),
+        "tuple-items": _schema("either", type="array", items=[{"type": "string"}]),
+        "wide": _schema("either", type="object", properties=_OPTIONAL),
+        "deep": _nested(_ARRAY, '{"type": "boolean"}', "}", 10_000),
+        "costly-items": _schema("either", type="array", items={"type": "null"}, minItems=2**31),
+    },
+    "grammar": {
+        "ordinary": Constraint("valid", "root ::= [bc] [bc] [bc]", "[bc]{3}"),
+        "two-rules": Constraint("valid", 'root ::= "b" end\nend ::= "c" | "d"', "b[cd]"),
+        "unclosed": Constraint("invalid", "("),
+        "undefined-rule": Constraint("invalid", "root ::= missing"),
+        "empty": Constraint("either", ""),
+        "blank": Constraint("either", " "),
+        "left-recursion": Constraint("either", 'root ::= root "b" | "b"', "b+"),
+        "endless": Constraint("either", "root ::= root"),
+        "broad-class": Constraint("either", "root ::= [^x]+"),
+        "deep": Constraint("either", "root ::= " + _nested("(", '"b"', ")", 60_000).value),
+        "costly-repeats": Constraint("either", 'root ::= "b"{2000000000}'),
+    },
+    "choice": {
+        "ordinary": Constraint("valid", ["bc", "cb"], "bc|cb"),
+        "four": Constraint("valid", ["yes", "no", "n/a", "not yet"], "yes|no|n/a|not yet"),
+        "empty": Constraint("either", []),
+        "empty-text": Constraint("either", [""]),
+        "quotes": Constraint("either", ['b"\\\n('], r'b"\\\n\('),
+        "wide": Constraint("either", [f"b{number}" for number in range(1025)], r"b\d+"),
+    },
+    "json_object": {
+        "ordinary": Constraint("valid", True, r"(?s)\s*[\[{].*"),
+        "false": Constraint("either", False),
+    },
+    "structural_tag": {
+        "ordinary": _schema("either", structures=[_TAG], triggers=["<f"]),
+        "unclosed": Constraint("invalid", "{"),
+        "empty": Constraint("either", ""),
+    },
+    "tool_schema": {
+        "ordinary": _schema("either", type="object", properties={}),
+        "unknown-type": _schema("either", type="nonsense"),
+        "bad-pattern": _schema(
+            "either", type="object", properties={"a": {"type": "string", "pattern": "^($"}}
+        ),
+    },
+}

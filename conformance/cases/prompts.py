@@ -1,0 +1,98 @@
+"""Prompts at the edges of the vocabulary and of the context."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
+from pytest_vllm_guards.contract.scenario import Check, Scenario
+
+from .fields import EVERYWHERE
+from .kinds import IDS, Value
+from .rules import has_length
+from .single import case, on_every_route, single
+from .subject import Subject
+
+Build = Callable[[Subject], Request]
+
+
+def slow(engine: Subject, request: Request, **changes: Any) -> Request:
+    return dataclasses.replace(request, costly=not engine.described.cpu_only, **changes)
+
+
+def of_length(engine: Subject, length: int, **params: Any) -> Request:
+    return slow(engine, engine.request(engine.tokens(length), **{"max_tokens": 1, **params}))
+
+
+def _long_text(engine: Subject, **changes: Any) -> Request:
+    return slow(engine, engine.request(engine.text(2 * engine.context)), **changes)
+
+
+def _embedded(request: Request) -> Request:
+    return dataclasses.replace(request, form="embeddings")
+
+
+LENGTHS: dict[str, tuple[Expectation, Build]] = {
+    "one-token": ("valid", lambda e: e.request(e.tokens(1))),
+    "one-letter": ("valid", lambda e: e.request("a")),
+    "half-the-context": ("valid", lambda e: of_length(e, e.context // 2)),
+    # Some engines put a first token before an empty prompt, or keep a few positions for themselves.
+    "empty": ("either", lambda e: e.request([])),
+    "empty-text": ("either", lambda e: e.request("")),
+    "empty-chat": ("either", lambda e: dataclasses.replace(e.request(""), form="chat")),
+    "empty-embeddings": ("either", lambda e: _embedded(e.request([]))),
+    "context-1": ("either", lambda e: of_length(e, e.context - 1)),
+    "context": ("either", lambda e: of_length(e, e.context)),
+    "output-to-the-limit": ("either", lambda e: of_length(e, e.context - 4, max_tokens=4)),
+    "output-past-the-limit": ("either", lambda e: of_length(e, e.context - 4, max_tokens=5)),
+    "context+1": ("invalid", lambda e: of_length(e, e.context + 1)),
+    "twice-the-context": ("invalid", lambda e: of_length(e, 2 * e.context)),
+    "long-text": ("invalid", _long_text),
+    "long-chat": ("invalid", lambda e: _long_text(e, form="chat")),
+    "long-stream": ("invalid", lambda e: _long_text(e, stream=True)),
+    "long-embeddings": ("invalid", lambda e: _embedded(of_length(e, e.context + 1))),
+    "truncated": ("valid", lambda e: of_length(e, e.context + 1, truncate_prompt_tokens=4)),
+    "truncated-to-the-limit": (
+        "either",
+        lambda e: of_length(e, 2 * e.context, truncate_prompt_tokens=e.context),
+    ),
+}
+
+
+def prompt_length_checks(engine: Subject) -> Iterator[Check]:
+    def check(label: str, expectation: Expectation, build: Build) -> Check:
+        def plan(engine: Subject) -> Scenario:
+            request = build(engine)
+            short = "a b c" if isinstance(request.prompt, str) else engine.tokens(5)
+            ordinary = dataclasses.replace(request, prompt=short, costly=False)
+            bounded = has_length(0, request.params["max_tokens"])
+            return single(engine, request, expectation, [ordinary], [bounded])
+
+        config = Config(embeddings=label.endswith("embeddings"))
+        return case("lengths", f"prompt.{label}", expectation, plan, config=config)
+
+    for label, row in LENGTHS.items():
+        if label in ("empty", "context+1"):
+            yield from on_every_route(engine, check(label, *row), chat=False)
+        elif engine.can(Capability.STREAMING) or "stream" not in label:
+            yield check(label, *row)
+
+
+def prompt_id_checks(engine: Subject) -> Iterator[Check]:
+    def check(value: Value) -> Check:
+        def plan(engine: Subject) -> Scenario:
+            token = value.at(engine)
+            if value.label == "rows":  # A token that only the tokenizer has may stand for an image.
+                token = max([token - 1, *engine.described.input_only, *engine.described.added]) + 1
+            request = engine.request([engine.token, token, engine.token])
+            return single(engine, request, value.expectation, [engine.request(engine.tokens(3))])
+
+        return case(value.guard, f"prompt.{value.label}", value.expectation, plan)
+
+    for value in IDS:
+        if value.label in EVERYWHERE:
+            yield from on_every_route(engine, check(value), chat=False)
+        elif value.label != "input-only":
+            yield check(value)

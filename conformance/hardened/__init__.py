@@ -1,0 +1,1 @@
+"""The guards that the profile `hardened` adds, one in each file."""

@@ -1,0 +1,36 @@
+"""The `grammars` guard: a bad constraint fails its own request, and a served one holds."""
+
+from __future__ import annotations
+
+from pytest_vllm_guards.contract.scenario import HandToGrammar, Scenario, Send
+
+from ..cases.constrained import constraint_checks
+from ..cases.drafts import drafting, drafts_arrive, grammar_gets_no_padding, row_of, schedulers
+from ..cases.subject import Subject
+from ..cases.suite import Suite
+
+suite = Suite("grammars", constraint_checks)
+
+
+@suite.check("GRA-1.drafts", configs=schedulers, expectation="valid")
+def a_drafted_constraint_is_served_to_its_end(engine: Subject) -> Scenario:
+    requests = (drafting(engine, each, regex="[xy]{3}", max_tokens=6) for each in ("xx--", "y---"))
+    cases = (Send(each, "valid", [grammar_gets_no_padding()]) for each in requests)
+    return Scenario([drafts_arrive(engine), *cases])
+
+
+@suite.check(
+    "GRA-5",
+    cases=lambda engine: {each: each for each in engine.described.grammar_backends or [""]},
+    expectation="either",
+)
+def a_backend_takes_padding_without_raising(engine: Subject, backend: str) -> Scenario:
+    whole, padded = (HandToGrammar(backend, row_of(engine, each)) for each in ("ab", "a-"))
+    return Scenario([engine.plain(), Send(whole, "ordinary"), Send(padded, "either")])
+
+
+@suite.check(
+    "GRA-6", cases={"minus-2": -2, "minus-2e31": -(2**31)}, configs=schedulers, expectation="valid"
+)
+def any_negative_id_is_padding(engine: Subject, padding: int) -> Scenario:
+    return Scenario([drafts_arrive(engine), Send(drafting(engine, "b---", padding), "valid")])

@@ -1,0 +1,61 @@
+"""The `lengths` guard: prompts, outputs and offsets on both sides of the context limit."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from pytest_vllm_guards.contract import Config, Request
+from pytest_vllm_guards.contract.scenario import Check, Scenario, Send
+
+from ..cases.fields import field_checks
+from ..cases.prompts import of_length, prompt_length_checks, slow
+from ..cases.rules import accepts_drafts, has_length
+from ..cases.single import case, on_every_route, single
+from ..cases.subject import Subject
+from ..cases.suite import Suite
+
+DRAFTING = {"": Config(draft_length=4)}
+SHIFTING = ("n_keep", "n_discard")  # Read only when a full context is shifted.
+
+
+def unbounded_checks(engine: Subject) -> Iterator[Check]:
+    def plan(engine: Subject) -> Scenario:
+        request = slow(engine, engine.request(min_tokens=engine.context + 1, max_tokens=None))
+        return single(engine, request, "either", [engine.request(min_tokens=1)])
+
+    if engine.knows("min_tokens"):
+        yield from on_every_route(engine, case("lengths", "min_tokens.no-maximum", "either", plan))
+
+
+suite = Suite("lengths", prompt_length_checks, field_checks, unbounded_checks)
+
+
+@suite.check("LEN-3.drafts.to-the-limit", configs=DRAFTING, expectation="either")
+def drafts_end_at_the_limit(engine: Subject) -> Scenario:
+    request, short = drafted(engine, engine.context - 7), drafted(engine, 3)
+    return single(engine, request, "either", [short], [has_length(0, 7)], [accepts_drafts()])
+
+
+@suite.check("LEN-2.drafts.context+1", configs=DRAFTING, expectation="invalid")
+def a_drafted_prompt_is_held_to_the_context(engine: Subject) -> Scenario:
+    short = drafted(engine, 3)
+    speculates = Send(short, "control", evidence=[accepts_drafts()])
+    request = drafted(engine, engine.context + 1)
+    return single(engine, request, "invalid", [short], controls=[speculates])
+
+
+@suite.check(
+    "LEN-3",
+    cases=lambda e: {f"{n}.past-the-limit": n for n in SHIFTING if e.knows(n, "ignore_eos")},
+    expectation="either",
+)
+def a_shift_past_the_limit_does_no_harm(engine: Subject, name: str) -> Scenario:
+    params = {"max_tokens": 8, "ignore_eos": True, name: 2**31 - 1}
+    request = of_length(engine, engine.context - 4, **params)
+    return single(engine, request, "either", [engine.request(**{**params, name: 1})])
+
+
+def drafted(engine: Subject, length: int) -> Request:
+    request = of_length(engine, length, max_tokens=7)
+    return dataclasses.replace(request, logits=engine.favouring("a"), drafts=[engine.tokens(4)])

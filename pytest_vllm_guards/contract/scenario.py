@@ -1,0 +1,238 @@
+"""What checks are written in. It is not part of the public interface.
+
+A scenario is plain data: steps to send, and what must hold of their answers. It can be printed,
+pickled, rearranged and replayed. Nothing here touches an engine.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec
+
+from . import Capability, Config, Description, Expectation, GrammarCall, Reply, Request, Unsupported
+
+_P = ParamSpec("_P")
+
+Outcome = Literal["accepted", "rejected", "errored", "crashed", "hung"]
+Role = Literal["control", "ordinary", "bystander", "valid", "invalid", "either"]
+"""Why a call is sent.
+
+control    A legal request. Unless it is served, the check is `unsupported`.
+ordinary   The case with a harmless value. Refusing the case counts only if one of these is served.
+bystander  A legal request that runs beside the case, and must not notice it.
+valid, invalid, either   The case itself, by its class.
+"""
+
+
+@dataclass(frozen=True)
+class DrawPrompts:
+    generator: str
+    per_entry: int
+
+
+@dataclass(frozen=True)
+class HandToGrammar:
+    backend: str
+    token_ids: Sequence[int]
+
+
+Call = Request | DrawPrompts | HandToGrammar
+
+
+@dataclass(frozen=True)
+class Drawn:
+    distinct: list[int]
+    count: int
+    encoding: str | None
+    vocabulary: Description | None = None
+    """That of the encoding, if they are not the engine's own IDs."""
+
+
+class Frame(NamedTuple):
+    path: str
+    line: int
+    function: str
+
+
+class Raised(NamedTuple):
+    """The first exception that the engine printed. Later ones are its consequences."""
+
+    name: str
+    text: str
+    frames: tuple[Frame, ...]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What became of one call, and of the engine after it. It holds no opinion."""
+
+    request: Call
+    outcome: Outcome
+    engine: Description = field(repr=False)
+    reply: Reply = field(default_factory=Reply)
+    message: str = ""
+    parameter: str | None = None
+    reached_core: bool = False
+    grammar_calls: Sequence[GrammarCall] = ()
+    front_end_seconds: float = 0.0
+    drawn: Drawn | None = None
+    output: str = ""
+    """The engine's traceback or last output."""
+    raised: Raised | None = None
+    fatal: bool = False
+    """The engine no longer serves."""
+    afterwards: bool = False
+    """The call was served or rejected, and the harm showed only then."""
+    early: bool = False
+    """It was called hung before the deadline."""
+
+    @property
+    def harmful(self) -> bool:
+        return self.outcome not in ("accepted", "rejected")
+
+    @property
+    def length(self) -> int:
+        """Of the output, in tokens. 0 if the target shows only text."""
+        return len(self.reply.token_ids or ()) or self.reply.output_length or 0
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self.length or self.reply.text)
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A function of answers, by name. A `Send` among the arguments stands for its answer."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Send:
+    call: Call
+    """A request's parameter may be a `Formula` of earlier answers."""
+    role: Role
+    rules: Sequence[Formula] = ()
+    """The check fails unless these hold of the reply, or for an invalid case of the refusal."""
+    evidence: Sequence[Formula] = ()
+    """The check is `unsupported` unless these hold of the reply."""
+    config: Config | None = None
+    """Send it to a second engine, which runs beside the check's own."""
+
+    @property
+    def is_control(self) -> bool:
+        return self.role in ("control", "ordinary")
+
+
+Step = Send | tuple[Send, ...]
+"""One call, or several requests side by side. A check passes only if those really overlap."""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    steps: Sequence[Step]
+    caveat: str = ""
+    """Why it can show a fault, and cannot show that there is none."""
+    larger: Scenario | None = None
+    """Played next, if this one leaves the check `unsupported`."""
+
+    @property
+    def sends(self) -> list[Send]:
+        return [send for step in self.steps for send in members(step)]
+
+    def changed(self, change: Callable[[Any], Call]) -> Scenario:
+        """The same scenario, with each call changed so."""
+
+        @functools.cache
+        def moved(send: Send) -> Send:
+            rules, evidence = list(map(move, send.rules)), list(map(move, send.evidence))
+            return replace(send, call=change(send.call), rules=rules, evidence=evidence)
+
+        def move(value: Any) -> Any:
+            if isinstance(value, Formula):
+                return Formula(value.name, tuple(map(move, value.arguments)))
+            return moved(value) if isinstance(value, Send) else value
+
+        steps = [tuple(map(moved, members(step))) for step in self.steps]
+        return Scenario(steps, self.caveat, self.larger and self.larger.changed(change))
+
+
+@dataclass(frozen=True)
+class Search:
+    """Scenarios made from the examples of a Hypothesis strategy."""
+
+    strategy: Any
+    scenario: Callable[[Any], Scenario]
+    scale: int = 1
+    """How many to try for each of --vllm-guards-examples."""
+    replayable: bool = False
+    """An example is a JSON object, which --vllm-guards-replay may give."""
+
+
+@dataclass(frozen=True)
+class Check:
+    id: str
+    plan: Callable[[Description], Scenario | Search]
+    """It gets the description of the engine as `config` has started it."""
+    config: Config = field(default_factory=Config)
+    needs: Collection[Capability] = ()
+    expectation: Expectation | None = None
+    search: bool = False
+    """A search can fail a guard, but only fixed cases can prove one."""
+    reports: tuple[str, ...] = ()
+    """The addresses of public reports of the fault."""
+
+    @property
+    def requirement(self) -> str:
+        return self.id.partition(".")[0]
+
+
+class Unmet(Exception):
+    rule = ""
+
+    def __init__(self, expected: str, got: str = "") -> None:
+        super().__init__(f"expected {expected}; got {got}")
+        self.expected, self.got = expected, got
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+
+
+def formula(function: Callable[..., Any]) -> Callable[..., Formula]:
+    """Calling the function then gives a `Formula`, which is worked out once there are answers."""
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+    FUNCTIONS[name] = function
+    return functools.wraps(function)(lambda *arguments: Formula(name, arguments))
+
+
+def rule(function: Callable[Concatenate[Answer, _P], None]) -> Callable[..., Formula]:
+    """A formula that is first given the answer of the `Send` that holds it, and calls `expect`."""
+    return formula(function)
+
+
+def expect(holds: object, expected: str, got: str = "") -> None:
+    if not holds:
+        raise Unmet(expected, got)
+
+
+def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
+    if isinstance(value, Send):
+        if value not in answers:
+            raise Unsupported("a request that this one is compared with was not sent")
+        if answers[value].outcome != "accepted":
+            raise refusal(answers[value])
+        return answers[value]
+    if not isinstance(value, Formula):
+        return value
+    return FUNCTIONS[value.name](*first, *(evaluate(each, answers) for each in value.arguments))
+
+
+def refusal(answer: Answer) -> Unsupported:
+    return Unsupported(f"the engine refused the check's legal request: {answer.message}")
+
+
+def members(step: Step) -> tuple[Send, ...]:
+    return step if isinstance(step, tuple) else (step,)

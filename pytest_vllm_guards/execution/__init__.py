@@ -1,0 +1,1 @@
+"""Plays scenarios, judges their traces, and searches and shrinks."""

@@ -1,0 +1,156 @@
+"""From a scenario and its trace to a status. No check gets one anywhere else."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from ..contract import Request, Unsupported
+from ..contract.scenario import (
+    Answer,
+    Call,
+    Formula,
+    Scenario,
+    Send,
+    Unmet,
+    evaluate,
+    members,
+    refusal,
+)
+from .executor import Exchange, Trace
+
+_EXPECTED = {
+    "control": "accepted: this is the check's legal request",
+    "ordinary": "accepted or rejected: this is an ordinary request",
+    "bystander": "the requests beside it are served",
+    "valid": "accepted",
+    "invalid": "rejected",
+    "either": "accepted or rejected",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Judgement:
+    status: Literal["passed", "failed", "unsupported", "error", "not_run"]
+    reason: str = ""
+    answer: Answer | None = None
+    """Of a failure, that of the request that was harmed. Of a pass, that of the case."""
+    send: Send | None = None
+    sent: Sequence[Call] = ()
+    """The calls of the step, with the suspect one first."""
+    rule: str = ""
+    expected: str = ""
+    got: str = ""
+    confirmed: bool | None = None
+    history: Sequence[Exchange] = ()
+    """The steps that it takes, or of an unconfirmed failure the last before it."""
+    replay: object = None
+    """The example that a search found."""
+
+
+def judge(scenario: Scenario, trace: Trace) -> Judgement:
+    """Harm comes first, wherever it is. Then the controls, and then the case and its evidence."""
+    if not any(each.is_control for each in scenario.sends):
+        return Judgement(
+            "error", "the check has no control, so it could pass without reaching anything"
+        )
+    played = [(send, trace.answers[send]) for send in scenario.sends if send in trace.answers]
+    # Of a batch, the victim is the one to name.
+    for send, answer in sorted(played, key=lambda each: each[0].role != "bystander"):
+        if answer.harmful:
+            return _failed(scenario, trace, send, Unmet(_EXPECTED[send.role]))
+    doubts: list[str] = []
+    for controls in (True, False):
+        for send, answer in played:
+            try:
+                if send.is_control == controls:
+                    _hold(send, answer, played, trace)
+            except Unmet as unmet:
+                return _failed(scenario, trace, send, unmet)
+            except Unsupported as doubt:
+                doubts.append(str(doubt))
+        if doubts:
+            break
+    doubts += filter(None, [trace.stopped, *_gaps(scenario, trace)])
+    if doubts:
+        return Judgement("unsupported", doubts[0])
+    cases = [answer for send, answer in played if send.role in ("valid", "invalid", "either")]
+    return Judgement("passed", answer=cases[-1])
+
+
+def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: Trace) -> None:
+    if send.role == "ordinary":
+        return
+    if answer.outcome == "rejected":
+        if send.role == "control":
+            raise refusal(answer)
+        ordinary = [each for other, each in played if other.role == "ordinary"]
+        lacking = not any(each.outcome == "accepted" for each in ordinary)
+        # A refusal shows something only of a feature that the engine has.
+        if lacking and (send.role in ("invalid", "either") or (ordinary and send.role == "valid")):
+            raise refusal((ordinary or [answer])[0])
+        if send.role in ("valid", "bystander"):
+            raise Unmet(_EXPECTED[send.role])
+        return _apply(send.rules if send.role == "invalid" else (), answer, trace)
+    if answer.reply.cancelled and not answer.reply.text:
+        raise Unsupported("it was cancelled before any output; the engine still serves")
+    if send.role == "invalid":
+        raise Unmet(_EXPECTED[send.role])
+    if answer.reply.cancelled:
+        return
+    _apply(send.rules, answer, trace)
+    if isinstance(send.call, Request) and not answer.has_output:
+        if answer.reply.finish_reason is None:
+            raise Unsupported(
+                "a request was served with no output, and the target does not say why"
+            )
+        if answer.reply.finish_reason != "stop" and send.role != "either":
+            raise Unmet("output", f"none, and the finish reason {answer.reply.finish_reason!r}")
+    try:
+        _apply(send.evidence, answer, trace)
+    except Unmet as unmet:
+        raise Unsupported(f"the check reached nothing: {unmet}") from None
+
+
+def _apply(rules: Sequence[Formula], answer: Answer, trace: Trace) -> None:
+    for rule in rules:
+        try:
+            evaluate(rule, trace.answers, answer)
+        except Unmet as unmet:
+            unmet.rule = rule.name
+            raise
+
+
+def _gaps(scenario: Scenario, trace: Trace) -> Iterator[str]:
+    """What every pass needs, so that no suite can forget it."""
+    if not any(send.is_control and answer.has_output for send, answer in trace.answers.items()):
+        yield "no legal request of the check got any output"
+    for batch in map(members, scenario.steps):
+        if batch[1:] and not batch[0].is_control and batch[0] in trace.answers:
+            served = [trace.answers[each] for each in batch]
+            *earlier, last = (each.reply.span for each in served if each.outcome == "accepted")
+            if not (last and any(each and _overlap(each, last) for each in earlier)):
+                yield "the requests of the batch were not seen to run side by side"
+    if scenario.caveat:
+        yield f"no fault was seen, which proves nothing: {scenario.caveat}"
+
+
+def _overlap(one: tuple[float, float], other: tuple[float, float]) -> bool:
+    return max(one[0], other[0]) <= min(one[1], other[1])
+
+
+def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judgement:
+    answer = trace.answers[send]
+    step = next(each for each in map(members, scenario.steps) if send in each)
+    suspects = sorted(step, key=lambda each: (each.role == "bystander", each is not send))
+    beside = "a request beside it: " * (send.role == "bystander")
+    return Judgement(
+        "failed",
+        answer=answer,
+        send=send,
+        sent=[trace.answers[each].request for each in suspects],
+        rule=unmet.rule,
+        expected=unmet.expected,
+        got=beside + ": ".join(filter(None, [answer.outcome, unmet.got or answer.message])),
+    )

@@ -1,0 +1,99 @@
+"""Pins harm that came late, or from several requests, on one check, or else on none."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from ..contract.scenario import Answer
+from ..execution.executor import Exchange, Executor
+from ..execution.judgement import Judgement
+from ..isolation.engine import Engine, StartError
+from ..isolation.pool import Pool
+from .histories import History, Replayer
+
+_MOST_FRUITLESS_SEARCHES = 3
+_LAST_STEPS_SHOWN = 8
+_CULPRITS_FOR_A_KIND = (1, 2, 4)  # For each of `Exchange.kinds`.
+
+
+class Blame:
+    def __init__(self, pool: Pool, executor: Executor) -> None:
+        self._pool, self._executor = pool, executor
+        self.checks: dict[str, Judgement] = {}
+        self.incidents: list[tuple[str, Judgement]] = []
+        """Harm that is no check's doing, each with the last check that was played."""
+        self.in_doubt: set[str] = set()
+        """Checks to play again, because another's late harm may have hidden their own."""
+        self._leaks: list[History] = []
+        self._culprits: Counter[object] = Counter()
+        self._fruitless = 0
+
+    def assign(
+        self,
+        engine: Engine,
+        harm: Answer,
+        failure: Judgement | None = None,
+        victim: Callable[[], Answer | None] | None = None,
+    ) -> None:
+        steps: list[Exchange] = list(engine.history)
+        if any(_is_more_of(each, steps, harm) for each in self._leaks):
+            return
+        found = None
+        if engine.description.restartable and self._fruitless < _MOST_FRUITLESS_SEARCHES:
+            self._pool.progress("looking for the requests that harmed the engine")
+            with contextlib.suppress(StartError):
+                found = Replayer(self._pool, engine, victim).find(steps[: -1 if victim else None])
+        if found is None:
+            self._fruitless += 1
+            return self.record(engine, failure or _failure(harm, ()))
+        # A victim's own failure says more than its answer does.
+        blamed = dataclasses.replace(
+            failure if failure and victim else _failure(found.harm, found.steps),
+            confirmed=True,
+            history=[*found.steps, *steps[-1:] * bool(victim)],
+        )
+        if suspects := [each for each in found.steps if not each.is_control]:
+            self.checks.setdefault(suspects[-1].check, blamed)
+        else:
+            self.incidents.append((steps[-1].check, blamed))
+        if len(found.steps) != 1 or victim:
+            self._leaks += [found] * (len(found.steps) != 1)
+        elif self._wait_after_its_kind(found):
+            self.in_doubt.update(each.check for each in steps)
+
+    def record(self, engine: Engine, failure: Judgement) -> None:
+        self.incidents.append((engine.history[-1].check, unconfirmed(failure, engine)))
+
+    def _wait_after_its_kind(self, found: History) -> bool:
+        """A search is dear. The more culprits of a kind, the likelier that the next is one too."""
+        kinds = found.steps[0].kinds
+        self._culprits.update(kinds)
+        for kind, least in zip(kinds, _CULPRITS_FOR_A_KIND, strict=True):
+            if self._culprits[kind] >= least:
+                self._executor.patience[kind] = found.seconds
+        return self._culprits[kinds[0]] == 1
+
+
+def unconfirmed(failure: Judgement, engine: Engine) -> Judgement:
+    last = list(engine.history)[-_LAST_STEPS_SHOWN:]
+    return dataclasses.replace(failure, confirmed=False, history=last)
+
+
+def _failure(harm: Answer, steps: Sequence[Exchange]) -> Judgement:
+    return Judgement(
+        "failed",
+        answer=harm,
+        sent=steps[-1].calls if steps else (),
+        expected="the engine goes on serving",
+        got=f"{harm.outcome}: {harm.message}",
+    )
+
+
+def _is_more_of(leak: History, steps: Sequence[Exchange], harm: Answer) -> bool:
+    """A leak comes back on each fresh engine, at whichever request happens to be the last straw."""
+    needed, sent = (Counter(each.served for each in some) for some in (leak.steps, steps))
+    one, other = (each.raised and each.raised.frames[-1] for each in (leak.harm, harm))
+    return (leak.harm.outcome, one) == (harm.outcome, other) and needed <= sent

@@ -1,0 +1,102 @@
+"""Plays a scenario, and pins a failure on it only if that repeats on a fresh engine."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from ..contract import Config
+from ..contract.scenario import Answer, Scenario
+from ..execution.executor import Executor, Trace
+from ..execution.judgement import Judgement, judge
+from ..isolation.engine import Engine, StartError
+from ..isolation.pool import Pool
+from .blame import Blame, unconfirmed
+from .causes import Cause, cause_of, origin
+
+_TRIES = 3
+
+
+class Confirmer:
+    def __init__(self, pool: Pool) -> None:
+        self._pool, self._executor = pool, Executor(pool.get)
+        self.blame = Blame(pool, self._executor)
+        self._causes: set[Cause] = set()
+
+    def forget(self) -> None:
+        self._causes.clear()
+        self._executor.fatal.clear()
+
+    def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
+        def play() -> tuple[Judgement, Trace]:
+            self._pool.keep_only({config, *(each.config or config for each in scenario.sends)})
+            trace = self._executor.play(scenario, config, check)
+            return _owned(judge(scenario, trace)), trace
+
+        def fails_again() -> Answer | None:
+            again = play()[0]
+            return again.answer if _same(again, first) else None
+
+        again, trace = play()
+        for _ in range(_TRIES):
+            first = again
+            if first.send is None or first.answer is None:
+                return first
+            answer, engine = first.answer, trace.engines.get(first.send)
+            if engine is None:
+                return dataclasses.replace(first, confirmed=answer.engine.restartable)
+            cause, fatal_step = cause_of(first), trace.last_step
+            known = cause in self._causes and not (answer.afterwards and _has_others(engine, check))
+            if answer.early and not known:
+                self._pool.hold_to_deadline(engine)
+            try:
+                for number in range(_replays(answer, known)):
+                    if not known and not number and engine.description.restartable:
+                        self._pool.retire(engine.config)
+                    again, trace = play()
+                    if not _same(again, first):
+                        break
+                    engine = trace.engines.get(first.send, engine)
+                else:
+                    self._causes.add(cause)
+                    if answer.fatal:
+                        self._executor.fatal.update(fatal_step)
+                    return dataclasses.replace(first, confirmed=engine.description.restartable)
+            except StartError:
+                if not first.send.is_control:
+                    return unconfirmed(first, engine)
+                self.blame.record(engine, first)
+                raise
+            if answer.early:
+                self._pool.tend(wait=True)
+            if self._pool.hasty or not answer.early:
+                self.blame.assign(engine, answer, first, None if answer.fatal else fails_again)
+                if again.status == "failed":  # Its engine has gone meanwhile.
+                    self._pool.keep_only(())
+                    again, trace = play()
+        if again.status == "failed":
+            return Judgement("not_run", "the engine fails in another way at each try")
+        return again
+
+
+def _replays(answer: Answer, known: bool) -> int:
+    """What an engine does at random, it seldom does three times at the same request."""
+    if known:
+        return int(answer.outcome == "errored" and not answer.fatal and not answer.raised)
+    return 1 if answer.outcome == "hung" or (answer.raised and answer.engine.cpu_only) else 2
+
+
+def _same(again: Judgement, first: Judgement) -> bool:
+    return again.send is first.send and again.rule == first.rule
+
+
+def _has_others(engine: Engine, check: str) -> bool:
+    """Then harm that shows after a reply may be an earlier request's."""
+    return any(each.check != check and not each.is_control for each in engine.history)
+
+
+def _owned(judgement: Judgement) -> Judgement:
+    """What the kit stands in for earns the engine neither a pass nor a failure."""
+    answer = judgement.answer
+    if answer is None or not answer.harmful or (owner := origin(answer)[0]) == "the engine":
+        return judgement
+    return Judgement("error", f"{owner} raised, and not the engine: {answer.message}")

@@ -1,0 +1,48 @@
+"""Whether a guard passes, and whether a run does. Every output and exit code asks here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from ..contract.requirements import PROFILES, REQUIREMENTS
+from .model import CheckResult, Guard, Report
+
+
+def verdict(checks: Sequence[CheckResult]) -> Guard:
+    """Of one guard's checks and incidents, or of one requirement's."""
+    if failed := sorted({each.requirement for each in checks if each.status == "failed"}):
+        return Guard(verdict="fail", reason=f"broken: {', '.join(failed)}")
+    for status, words in (("error", "could not be set up"), ("not_run", "did not run")):
+        if count := sum(each.status == status for each in checks):
+            return Guard(verdict="unproven", reason=f"{count} of {len(checks)} checks {words}")
+    # Each main requirement of a run's release has a check, if only an unsupported one.
+    present = {each.requirement for each in checks}
+    proven = {each.requirement for each in checks if each.status == "passed" and not each.search}
+    main = [each.id for each in REQUIREMENTS.values() if each.main and each.id in present]
+    if untried := [each for each in main if each not in proven]:
+        return Guard(verdict="unproven", reason=f"not exercised: {', '.join(untried)}")
+    if not any(each.status == "passed" for each in checks):
+        return Guard(verdict="unproven", reason="no check passed")
+    return Guard(verdict="pass")
+
+
+def unmet(report: Report, profile: str) -> list[str]:
+    """The guards of the profile that did not pass. A waiver never counts."""
+    verdicts = {name: guard.verdict for name, guard in report.guards.items()}
+    return [each for each in PROFILES[profile] if verdicts.get(each) != "pass"]
+
+
+def objections(report: Report, selected: Collection[str] | None = None) -> list[str]:
+    """Why the run does not pass. `selected` holds the checks, if the user narrowed the run."""
+    whole = selected is None or report.complete
+    checks = [each for each in report.checks if whole or each.id in (selected or ())]
+    checks += report.incidents
+    found = [f"{each.id}: {each.status}" for each in checks if each.status in ("error", "not_run")]
+    if report.gate is not None:
+        names, problems = {each.id for each in checks}, report.gate.problems.items()
+        return found + [f"{name}: {why}" for name, why in problems if whole or name in names]
+    if whole:
+        guards = report.guards.items()
+        return [f"{name}: {it.verdict}, {it.reason}" for name, it in guards if it.verdict != "pass"]
+    found += [f"{each.id}: failed" for each in checks if each.status == "failed"]
+    return found or ["no check passed"] * all(each.status != "passed" for each in checks)

@@ -1,0 +1,178 @@
+"""Runs checks ahead of pytest, and gives out a result only once no late harm can change it."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from ..contract import Capability, Config, Description, Unsupported
+from ..contract.scenario import Check, Scenario, Search
+from ..errors import GuardsError
+from ..execution.executor import require
+from ..execution.judgement import Judgement
+from ..execution.search import search
+from ..findings.confirming import Confirmer
+from ..isolation.engine import Limits, StartError, StillBusy
+from ..isolation.launcher import Launcher, Location
+from ..isolation.pool import Pool
+from ..report.model import CheckResult, Parts
+from ..support.text import one_line
+from . import records
+from .settings import Settings
+
+_GONE = "the server no longer serves; with --vllm-guards-launch the kit would restart it"
+
+Record = tuple[CheckResult, Parts | None]
+
+
+class Conductor:
+    def __init__(
+        self, settings: Settings, location: Location, progress: Callable[[str], None]
+    ) -> None:
+        self._settings = settings
+        arguments, seconds = settings.target_arguments, settings.start_timeout
+        launcher = Launcher(settings.python, location, arguments, seconds, settings.secrets)
+        limits = Limits(settings.timeout, seconds, settings.memory, settings.settle)
+        self.pool = Pool(launcher, limits, progress)
+        self._confirmer = Confirmer(self.pool)
+        self._descriptions: dict[Config, Description] = {}
+        self._held: dict[str, _Played] = {}
+        self._given: dict[str, _Played] = {}
+        self._news: list[Record] = []
+        self._hasty, self._gone = True, ""
+
+    def describe(self) -> Description:
+        """Start the engine as it comes. If this fails, the run says nothing about its guards."""
+        try:
+            return self._description(Config())
+        except Unsupported as refusal:
+            raise GuardsError(f"the engine did not start: {one_line(str(refusal))}") from None
+
+    def result(self, check: Check, upcoming: Sequence[Check], engine: Description) -> CheckResult:
+        """To ask again gives the same result."""
+        while check.id not in self._given:
+            waiting = (each for each in (check, *upcoming) if each.id not in self._held)
+            if check.id in self._held and self.pool.has_settled(self._held[check.id].ended):
+                self._given[check.id] = self._held.pop(check.id)
+                self._news.append(self._record(self._given[check.id]))
+            else:
+                self._advance(next((c for c in waiting if c.id not in self._given), None), engine)
+        return self._record(self._given[check.id])[0]
+
+    def news(self, *, interrupted: bool = False) -> list[Record]:
+        """The results and incidents since the last call. A later failure replaces a result."""
+        blame, settings = self._confirmer.blame, self._settings
+        news = [*self._news, *map(self._record, self._held.values() if interrupted else ())]
+        news += (self._record(self._given[each]) for each in blame.checks if each in self._given)
+        news += (
+            (records.from_start(each, settings), None) for each in self.pool.start_harm.values()
+        )
+        news += ((records.incident(*each, settings), None) for each in blame.incidents)
+        self._news.clear()
+        blame.incidents.clear()
+        return news
+
+    def _advance(self, check: Check | None, engine: Description) -> None:
+        """Play a check, or with none left wait for late harm."""
+        blame, playing = self._confirmer.blame, check
+        try:
+            if check is None:
+                self.pool.keep_only(())
+            else:
+                self._held[check.id] = _Played(check, *self._play(check, engine), time.monotonic())
+                playing = None
+            self.pool.tend(wait=check is None)
+            while self.pool.late_harm:
+                blame.assign(*self.pool.late_harm.pop())
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Such as another plugin's alarm. No pass may come of it.
+            self.pool.end_all()
+            busy = isinstance(error, StillBusy)
+            self._gone = str(error) if busy else self._gone
+            reason = str(error) if isinstance(error, GuardsError) else f"the kit failed: {error!r}"
+            spoiled = Judgement("not_run" if busy else "error", reason)
+            unsure = [each.check for each in self._held.values() if not each.failed]
+            for each in [playing] if playing else unsure[-1:]:
+                self._held[each.id] = _Played(each, spoiled, None, 0.0)
+        if self._hasty != self.pool.hasty:
+            self._hasty = False
+            self._confirmer.forget()
+            self._held = {name: each for name, each in self._held.items() if not each.early}
+        for name in blame.in_doubt & self._held.keys() - blame.checks.keys():
+            if not self._held[name].failed:
+                del self._held[name]
+        blame.in_doubt.clear()
+
+    def _play(self, check: Check, engine: Description) -> tuple[Judgement, Description | None]:
+        if self._gone:
+            return Judgement("not_run", self._gone), None
+        config = check.config if engine.configurable else Config(optimize=check.config.optimize)
+        try:
+            require(engine, _needs(check))
+            running = self._description(config)
+            # With the fields that a hook has added.
+            fields = {**running.fields, **engine.fields}
+            plan = check.plan(dataclasses.replace(running, fields=fields))
+
+            def attempt(scenario: Scenario) -> Judgement:
+                judged = self._confirmer.attempt(scenario, config, check.id)
+                retry = judged.status == "unsupported" and scenario.larger
+                return attempt(retry) if retry else judged
+
+            if isinstance(plan, Search):
+                seed, examples = self._settings.seed, self._settings.examples
+                return search(plan, attempt, seed, examples, self._settings.replay), running
+            return attempt(plan), running
+        except Unsupported as refusal:
+            return Judgement("unsupported", str(refusal)), None
+        except StillBusy:
+            raise
+        except StartError as error:
+            self._gone = "" if engine.restartable else _GONE
+            return Judgement("not_run" if self._gone else "error", self._gone or str(error)), None
+
+    def _description(self, config: Config) -> Description:
+        if config not in self._descriptions:
+            self.pool.keep_only({config})
+            self._descriptions[config] = self.pool.get(config).description
+        return self._descriptions[config]
+
+    def _record(self, played: _Played) -> Record:
+        check, engine = played.check, played.engine
+        judgement = self._confirmer.blame.checks.get(check.id, played.judgement)
+        result = records.result_of(check, judgement, self._settings)
+        if engine is None or result.status not in ("passed", "failed"):
+            return result, None
+        ran, replaced = dict(engine.ran), dict(engine.replaced)
+        return result, Parts(requirements=[check.requirement], ran=ran, replaced=replaced)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Played:
+    check: Check
+    judgement: Judgement
+    engine: Description | None
+    ended: float
+
+    @property
+    def failed(self) -> bool:
+        return self.judgement.status == "failed"
+
+    @property
+    def early(self) -> bool:
+        return bool(self.judgement.answer and self.judgement.answer.early)
+
+
+def _needs(check: Check) -> Iterator[Capability]:
+    config = check.config
+    settings = {
+        Capability.ROUTING: config.routing,
+        Capability.EMBEDDINGS: config.embeddings,
+        Capability.DRAFTS: config.draft_length,
+        Capability.ASYNC_SCHEDULING: config.async_scheduling,
+        Capability.VOCAB_COST: config.vocab_size,
+    }
+    yield from check.needs
+    yield from (capability for capability, value in settings.items() if value)

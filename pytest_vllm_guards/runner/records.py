@@ -1,0 +1,116 @@
+"""Turns a judgement into the report's record of it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import reprlib
+from collections.abc import Sequence
+from typing import Any
+
+from ..contract import Harm, Request
+from ..contract.requirements import REQUIREMENTS
+from ..contract.scenario import Call, Check
+from ..execution.judgement import Judgement
+from ..report.model import CheckResult
+from ..support.text import shortened
+from .catalogue import guard_of, node_id
+from .settings import Settings
+
+_LONGEST_TEXT = 2000
+_LONGEST_HISTORY = 100
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlist = _BRIEF.maxdict = 12
+_BRIEF.maxstring = _BRIEF.maxlong = 120
+
+
+def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckResult:
+    details = _details(judgement)
+    if judgement.status == "failed":
+        earlier = [each.check for each in judgement.history if judgement.confirmed]
+        replay = "" if judgement.replay is None else json.dumps(judgement.replay)
+        names = dict.fromkeys([*earlier, check.id])
+        details["repeat"] = settings.command(*map(node_id, names), replay=replay)
+    return CheckResult(
+        id=check.id,
+        guard=REQUIREMENTS[check.requirement].guard,
+        requirement=check.requirement,
+        search=check.search,
+        expectation=check.expectation,
+        reports=check.reports,
+        **details,
+    )
+
+
+def incident(during: str, judgement: Judgement, settings: Settings) -> CheckResult:
+    details = _details(judgement)
+    requirement = "RUN-2" if judgement.confirmed else "RUN-3"
+    return CheckResult(
+        id=f"{requirement}.{details['outcome']}",
+        guard=guard_of(during),
+        requirement=requirement,
+        repeat=settings.command(),
+        **details,
+    )
+
+
+def from_start(harm: Harm, settings: Settings) -> CheckResult:
+    return CheckResult(
+        id=f"RUN-1.{harm.name}",
+        guard=settings.guards[0],
+        requirement="RUN-1",
+        status="failed",
+        outcome=harm.outcome,
+        confirmed=harm.repeated,
+        sent=_kept(harm.sent),
+        expected="accepted or rejected: this is a legal request",
+        got=_kept(f"{harm.outcome}: {harm.got}"),
+        repeat=settings.command(),
+    )
+
+
+def _details(judgement: Judgement) -> dict[str, Any]:
+    answer, history = judgement.answer, judgement.history[-_LONGEST_HISTORY:]
+    return {
+        "status": judgement.status,
+        "outcome": answer and answer.outcome,
+        "reason": judgement.reason if judgement.status == "error" else _kept(judgement.reason),
+        "sent": _step(judgement.sent),
+        "expected": _kept(judgement.expected),
+        "got": _kept(judgement.got),
+        "output": answer.output if answer and answer.harmful else "",
+        "confirmed": judgement.confirmed,
+        "history": tuple(f"{each.check}: {_step(each.calls)}" for each in history),
+    }
+
+
+def _step(calls: Sequence[Call]) -> str:
+    beside = f"  (in a batch of {len(calls)})" if calls[1:] else ""
+    return _kept(describe(calls[0]) + beside) if calls else ""
+
+
+def describe(call: Call) -> str:
+    """As text, which keeps 2**127 and NaN whole for every JSON reader."""
+    if not isinstance(call, Request):
+        return "  ".join(f"{name}={_brief(value)}" for name, value in vars(call).items())
+    how = {"stream": call.stream, "route": call.route, "form": call.form != "plain" and call.form}
+    values = {"prompt": call.prompt, **call.params, **{k: v for k, v in how.items() if v}}
+    words = [f"{name}={_brief(value)}" for name, value in values.items()]
+    if call.logits:
+        groups = itertools.groupby(call.logits, key=call.logits.__getitem__)
+        logits = ", ".join(f"{_brief(list(tokens))}: {logit:g}" for logit, tokens in groups)
+        words.append(f"logits={{{logits}}}")
+    if call.drafts:
+        words.append(f"drafts={_brief(call.drafts)}")
+    return "  ".join(words)
+
+
+def _brief(value: Any) -> str:
+    text = _BRIEF.repr(value)
+    cut = "..." in text and isinstance(value, list | dict | str)
+    return f"{text} ({len(value)} long)" if cut else text
+
+
+def _kept(text: str) -> str:
+    """Bounded, and with no lone surrogate, which strict JSON readers refuse."""
+    return shortened(text, _LONGEST_TEXT).encode(errors="backslashreplace").decode()
