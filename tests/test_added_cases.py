@@ -1,9 +1,9 @@
 """A case that a target adds gets an engine that can take it."""
 
 import pytest
-from pytest_vllm_guards.conformance.trials import added
 
 from pytest_vllm_guards.contract import Case, Description, Request
+from pytest_vllm_guards.runner.catalogue import catalogue
 
 
 @pytest.mark.parametrize(("form", "switched_on"), [("plain", False), ("embeddings", True)])
@@ -12,5 +12,5 @@ def test_embeddings_are_on_for_a_case_that_sends_them(form, switched_on):
         guard="lengths", name="mine", expectation="invalid", request=Request([1], form=form)
     )
     engine = Description(name="toy", version="1", capabilities=(), cases=[case])
-    (trial,) = added(engine, "lengths")
-    assert trial.config.embeddings is switched_on
+    (check,) = (each for each in catalogue(["lengths"], engine) if each.id.endswith("added.mine"))
+    assert check.config.embeddings is switched_on

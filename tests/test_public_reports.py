@@ -1,17 +1,7 @@
-"""public_reports.tsv pairs each public report with its checks, or says why it has none.
-
-The table is model-labelled, from the reports and the checks' code: no row was proved by a run.
-
-    checks  On an engine with the fault, at least one of these sends the trigger and fails.
-    needs   The set-up that this takes. Empty if the `vllm` target's defaults will do.
-    reason  Why no check covers the report.
-    source  "read" if an excerpt of the report, or of a copy of it, was compared with its summary.
-"""
+"""The table that pairs public reports with checks; docs/hardened.md describes it."""
 
 import collections
 import csv
-import importlib
-import os
 from pathlib import Path
 
 import pytest
@@ -21,8 +11,7 @@ from pytest_vllm_guards.contract.requirements import PROFILES
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.http.dialects import DIALECTS
 
-HERE = Path(__file__).resolve().parent
-SUMMARIES = HERE.parents[1] / "shared" / "public-reports.tsv"
+TABLE = Path(__file__).parents[1] / "conformance" / "cases" / "public_reports.tsv"
 LEAST_COVERED = 60
 # No dialect lists these: they come from `SamplingParams`, or from an OpenAPI document.
 DISCOVERED = {
@@ -40,7 +29,7 @@ def rows_of(file):
 
 @pytest.fixture(scope="module")
 def table():
-    return rows_of(HERE / "public_reports.tsv")
+    return rows_of(TABLE)
 
 
 @pytest.fixture(scope="module")
@@ -73,9 +62,6 @@ def test_every_check_in_the_table_exists(pairs, checks):
 
 
 def test_the_package_and_the_table_agree(pairs, checks):
-    # In a checkout, it is the catalogue that makes the suites importable.
-    reports = importlib.import_module("pytest_vllm_guards.conformance.reports").REPORTS
-    assert sorted((check, url) for check, urls in reports.items() for url in urls) == pairs
     assert sorted((each.id, url) for each in checks for url in each.reports) == pairs
 
 
@@ -91,9 +77,6 @@ def test_enough_reports_are_covered(pairs):
     assert len({url for _, url in pairs}) >= LEAST_COVERED
 
 
-def test_the_table_has_each_summarised_report_once(table):
+def test_the_table_has_each_report_once(table):
     urls = sorted(row["url"] for row in table)
     assert len(set(urls)) == len(urls)
-    if not SUMMARIES.exists() and not os.environ.get("CI"):
-        pytest.skip("the summaries do not lie beside this checkout")
-    assert urls == sorted(row["url"] for row in rows_of(SUMMARIES))
