@@ -3,8 +3,10 @@
 python servers.py PORT [HABIT]
 
 A stream is one event, but for the habits `side-by-side` and `one-at-a-time`, which send each token.
+The habits `rate-limit-429` and `rate-limit-503` serve `RATE` requests a second, on all routes.
 """
 
+import collections
 import contextlib
 import http.server
 import json
@@ -29,6 +31,7 @@ NOT_FOR_THE_ENGINE = {
     "return_routed_experts",
 }
 TOKEN_SECONDS = 0.003
+RATE = 50
 
 
 def alternatives(count):
@@ -50,9 +53,21 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def refuse(self, status, message, parameter=None):
         self.answer(status, {"error": {"message": message, "param": parameter, "code": status}})
 
+    def is_over_the_rate(self):
+        server = self.server
+        if not server.habit.startswith("rate-limit-"):
+            return False
+        with server.turn:
+            server.arrivals[second := int(time.monotonic())] += 1
+            over = server.arrivals[second] > RATE
+        if over:
+            error = {"error": {"message": "too many requests"}}
+            self.answer(int(server.habit[-3:]), error, **{"Retry-After": 1})
+        return over
+
     def do_GET(self):
         habit = self.server.habit
-        if self.server.meddle(self, None):
+        if self.server.meddle(self, None) or self.is_over_the_rate():
             return
         if habit == "wants-a-key" and self.headers["Authorization"] != f"Bearer {KEY}":
             self.refuse(401, "no key")
@@ -71,7 +86,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.seen.append((self.path, body))
         tokenizer, habit = self.server.engine.tokenizer, self.server.habit
-        if self.server.meddle(self, body):
+        if self.server.meddle(self, body) or self.is_over_the_rate():
             return None
         if self.path == "/tokenize":
             return self.answer(200, {"tokens": tokenizer.encode(body["prompt"])})
@@ -229,6 +244,7 @@ class Server(http.server.ThreadingHTTPServer):
         self.engine.start(Config(routing=habit == "routes"))
         self.lock, self.closing, self.seen = threading.Lock(), threading.Event(), []
         self.cancelled, self.turn = threading.Event(), threading.Lock()
+        self.arrivals = collections.Counter()
         self.meddle = meddle or (lambda handler, body: False)
         self.url = f"http://127.0.0.1:{self.server_port}"
 

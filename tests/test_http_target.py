@@ -1,7 +1,9 @@
 """What `HttpTarget` sends, and what it makes of a server's answers."""
 
+import base64
 import contextlib
 import email.utils
+import io
 import itertools
 import json
 import pickle
@@ -9,6 +11,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pytest
 from servers import launching, serving
 
@@ -25,6 +28,7 @@ from pytest_vllm_guards.targets.http import client, probing
 from pytest_vllm_guards.targets.http.target import HttpTarget
 
 PLAIN = {"max_tokens": 2, "temperature": 0}
+HI = Request("hi", PLAIN)
 DONE = {"choices": [{"text": "a", "finish_reason": "length"}]}
 A = str(ord("a") - ord("!"))
 
@@ -115,8 +119,8 @@ def test_a_200_that_is_no_completion_is_an_internal_error(reply_to, chunk, strea
 @pytest.mark.parametrize(
     ("status", "kind"),
     [
-        *((each, Rejected) for each in (400, 403, 404, 422, 501)),
-        *((each, InternalError) for each in (204, 307, 401, 408, 500, 503)),
+        *((each, Rejected) for each in (400, 403, 404, 422)),
+        *((each, InternalError) for each in (204, 307, 401, 408, 500, 501, 503)),
         (429, Busy),
     ],
 )
@@ -139,7 +143,7 @@ def test_a_broken_exchange_is_an_internal_error(sound, monkeypatch, habit):
 
     monkeypatch.setattr(server, "meddle", meddle)
     with pytest.raises(InternalError):
-        target.generate(Request("hi", PLAIN))
+        target.generate(HI)
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -164,6 +168,14 @@ def test_every_probe_waits_for_a_busy_server(sound, monkeypatch):
     turns = itertools.cycle([True, False])
     busy = answering(lambda *_: next(turns), 503, **{"Retry-After": "0"})
     assert describe(meddle=busy) == sound[1]
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_rate_limit_changes_no_description_and_is_passed_on(sound, status):
+    with started(f"rate-limit-{status}") as (target, description, _):
+        replies = [each for _ in range(40) for each in target.generate_batch([HI] * 4)]
+    assert description == sound[1]
+    assert {each.seconds for each in replies if isinstance(each, Exception)} == {1}
 
 
 def test_a_server_that_stays_busy_does_not_start(monkeypatch):
@@ -191,11 +203,19 @@ def test_one_stray_error_is_harm_and_changes_nothing_else(sound, path, name):
     ("habit", "expected"),
     [("errs", ("errored", True)), ("drips", ("hung", True)), ("refuses", None)],
 )
-def test_only_a_refusal_drops_a_capability_without_harm(habit, expected):
+def test_only_a_refusal_drops_a_capability(habit, expected):
     description = describe(f"{habit}-on-token-ids", timeout=1)
-    assert Capability.TOKENS not in description.capabilities
+    assert (Capability.TOKENS in description.capabilities) == bool(expected)
     assert Capability.LOGITS in description.capabilities
     assert harm(description) == ({"token-prompt": expected} if expected else {})
+
+
+def test_harm_drops_neither_steering_nor_a_route():
+    errs = answering(lambda path, body: "logit_bias" in body or "inference" in path, 500)
+    description = describe(meddle=errs)
+    assert set(harm(description)) == {"strong-bias", "bias", "generate-route"}
+    assert Capability.LOGITS in description.capabilities
+    assert description.routes == ["chat", "generate"]
 
 
 @pytest.mark.parametrize(
@@ -237,7 +257,7 @@ def test_a_launched_server_is_launched_again_and_remembered(habit, outcome):
 
 
 def test_a_bias_is_sent_only_to_steer_and_keeps_a_near_tie(sound):
-    assert "logit_bias" not in sent(sound, Request("hi", PLAIN))
+    assert "logit_bias" not in sent(sound, HI)
     steered = sent(sound, Request("hi", PLAIN, logits={1: 21.0, 2: 20.5}))
     assert steered["logit_bias"] == {"1": 20001.0, "2": 20000.5}
 
@@ -251,7 +271,7 @@ def test_a_server_that_fails_on_its_own_output_is_pinned_but_for_a_cases_own_bia
         _, description, server = running
         assert (description.harm, list(description.replaced)) == ([], ["unsteered output"])
         server.meddle = lambda *_: False
-        assert list(sent(running, Request("hi", PLAIN))["logit_bias"]) == [A]
+        assert list(sent(running, HI)["logit_bias"]) == [A]
         for own, logits in itertools.product([None, {}, {"3": 1.5}, [1]], [{}, {4: 20.0}]):
             request = Request("hi", {**PLAIN, "logit_bias": own}, logits=logits)
             assert sent(running, request)["logit_bias"] == own
@@ -315,6 +335,17 @@ def test_logprobs_are_counted(reply_to, choice, top, params, logprobs, prompt_lo
     choices = [{**DONE["choices"][0], **choice}]
     reply = reply_to({"choices": choices, "usage": {"completion_tokens": 2}, **top}, params=params)
     assert (reply.logprobs, reply.prompt_logprobs) == (logprobs, prompt_logprobs)
+
+
+def test_routing_rows_are_read_from_a_numpy_file(reply_to):
+    def routed(content):
+        choice = {**DONE["choices"][0], "routed_experts": base64.b64encode(content).decode()}
+        return reply_to({"choices": [choice]}).routing
+
+    np.save(file := io.BytesIO(), np.arange(4, dtype=np.uint8).reshape(2, 1, 2))
+    assert routed(file.getvalue()) == ["0001", "0203"]
+    with pytest.raises(InternalError, match="no completion"):
+        routed(file.getvalue()[:-1])
 
 
 def test_the_evidence_is_of_the_first_choice(reply_to):

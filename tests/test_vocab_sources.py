@@ -13,6 +13,7 @@ from pytest_vllm_guards.cli import main
 from pytest_vllm_guards.errors import GuardsError
 from pytest_vllm_guards.support.reading import MAX_BYTES, MAX_DEPTH
 from pytest_vllm_guards.vocab import Layout, Vocabulary, probe
+from pytest_vllm_guards.vocab.sources import characters
 
 FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
 
@@ -51,6 +52,20 @@ def model(tmp_path):
 def test_untidy_files_read_like_clean_ones(tmp_path, clean, soil):
     (tmp_path / "file").write_bytes(soil(clean))
     assert probe(tmp_path / "file") == Vocabulary([0, 1, 4])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"YWI= 0\n\nYQ== 1\nIA== 2\n",
+        document({"ab": 0, "a": 1, " ": 2}),
+        document(["ab", "a", " "]),
+    ],
+    ids=["ranks", "bpe", "unigram"],
+)
+def test_the_visible_characters_are_found(tmp_path, content):
+    (tmp_path / "file").write_bytes(content)
+    assert characters(str(tmp_path / "file")) == {1: "a"}
 
 
 def test_a_repeated_token_keeps_its_last_id_as_in_tiktoken(tmp_path):

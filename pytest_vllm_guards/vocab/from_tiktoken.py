@@ -15,20 +15,13 @@ from .vocabulary import Vocabulary
 _LINE = re.compile(rb"\s*([A-Za-z0-9+/=]+)[ \t]+(-?[0-9]{1,100})\s*")
 
 
-def probe_encoding(encoding: tiktoken.Encoding, rows: int | None) -> Vocabulary:
-    # tiktoken's own guide to extending an encoding reads these two attributes.
-    ranks, special = encoding._mergeable_ranks, encoding._special_tokens
-    return Vocabulary(ranks.values(), special.values(), rows=rows)
-
-
-def probe_name(name: str, rows: int | None) -> Vocabulary:
+def named(name: str) -> tiktoken.Encoding:
     try:
-        encoding = tiktoken.get_encoding(name)
+        return tiktoken.get_encoding(name)
     except (OSError, ValueError) as error:
         raise GuardsError(
             f"tiktoken cannot load it; offline, set TIKTOKEN_CACHE_DIR ({summary(error)})"
         ) from None
-    return probe_encoding(encoding, rows)
 
 
 def probe_ranks(data: bytes, rows: int | None) -> Vocabulary:

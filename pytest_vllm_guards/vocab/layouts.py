@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import re
+import string
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,10 +13,11 @@ import tiktoken
 import tokenizers
 
 from ..errors import GuardsError
-from . import building
+from ..support import bpe
 from .ids import checked_ids, checked_size, first_repeat
 from .vocabulary import Vocabulary
 
+_MADE_UP = re.compile(r".?|[A-Za-z]+", re.DOTALL)
 _END, _PROMPT = "<|endoftext|>", "<|endofprompt|>"
 
 
@@ -70,7 +74,11 @@ class Layout:
         size = checked_size(size, "size")
         self._special, self._added = dict(special or {}), dict(added or {})
         for text in [*self._special, *self._added]:
-            if not building.is_free(text) or (text in self._special and text in self._added):
+            if (
+                not isinstance(text, str)
+                or _MADE_UP.fullmatch(text)
+                or (text in self._special and text in self._added)
+            ):
                 raise GuardsError(
                     f"{text!r} could be another token's text: give each special or added token "
                     "its own, of two or more characters and with a sign in it, such as '<end>'"
@@ -101,10 +109,20 @@ class Layout:
 
     def encoding(self) -> tiktoken.Encoding:
         """tiktoken has no plain added tokens, so `added` become ordinary ones."""
-        return building.encoding(self._ordinary.tolist(), self._special, self._added)
+        ranks = self._ranks() | {text.encode(): each for text, each in self._added.items()}
+        return tiktoken.Encoding(
+            "sparse", pat_str=r"\S+|\s+", mergeable_ranks=ranks, special_tokens=dict(self._special)
+        )
 
     def tokenizer(self) -> tokenizers.Tokenizer:
         return tokenizers.Tokenizer.from_str(self.tokenizer_json())
 
     def tokenizer_json(self) -> str:
-        return building.tokenizer_json(self._ordinary.tolist(), self._special, self._added)
+        named = self._special | self._added
+        document = bpe.document(self._ranks(), named, self._special)
+        # The library renumbers an added token unless the model has it too.
+        document["model"]["vocab"] |= named
+        return json.dumps(document)
+
+    def _ranks(self) -> dict[bytes, int]:
+        return bpe.ranks(self._ordinary.tolist(), string.ascii_letters)

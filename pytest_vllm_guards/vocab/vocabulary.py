@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -92,7 +93,7 @@ class Vocabulary:
         return f"<Vocabulary of {self.size} IDs, {counts}, {self.rows} rows>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (self.assigned, self.special, self.rows)
+        return functools.partial(Vocabulary, rows=self.rows), (self.assigned, self.special)
 
     def _key(self) -> tuple[int, bytes, bytes]:
         return self.rows, self._table.tobytes(), self.special.tobytes()
@@ -101,7 +102,3 @@ class Vocabulary:
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     """Backed by bytes, so that not even `setflags` makes it writable."""
     return np.frombuffer(array.tobytes(), dtype=array.dtype)
-
-
-def _restored(assigned: Ids, special: Ids, rows: int) -> Vocabulary:
-    return Vocabulary(assigned, special, rows=rows)

@@ -3,80 +3,114 @@
 from __future__ import annotations
 
 import concurrent.futures
+import copy
 import dataclasses
+import json
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...contract import Rejected, Reply, Request
-from .bodies import written
-from .client import Client, Late, Progress
+from .client import Client, Late
 from .dialects import Dialect
 from .replies import read_cancelled, read_reply
 
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
 _PATIENCE_SECONDS = 3.0  # With a costly request. Closing its connection cancels it.
+_BESIDE_SAMPLING = ("model", "priority", "cache_salt", "request_id", "stream", "stream_options")
 
 
+@dataclasses.dataclass(frozen=True)
 class Api:
-    def __init__(
-        self,
-        client: Client,
-        dialect: Dialect,
-        model: str,
-        steer: Callable[[Request, int], Mapping[str, Any]],
-        *,
-        chat_only: bool = False,
-    ) -> None:
-        """`steer` gives the fields that stand for a request's logits, drafts and embeddings."""
-        self._client, self._dialect, self._model, self._steer = client, dialect, model, steer
-        self._chat_only = chat_only
+    client: Client
+    dialect: Dialect
+    model: str
+    steer: Callable[[Request], Mapping[str, Any]]
+    """Gives the fields that stand for a request's logits, drafts and embeddings."""
+    chat_only: bool = False
 
-    def generate(
-        self,
-        request: Request,
-        batch_size: int = 1,
-        *,
-        bounded: bool = False,
-        progress: Progress | None = None,
-    ) -> Reply:
-        if self._chat_only or any(each in request.params for each in self._dialect.chat_only):
+    def generate(self, request: Request, **how: Any) -> Reply:
+        """`how` goes to `Client.call`."""
+        if self.chat_only or any(each in request.params for each in self.dialect.chat_only):
             text = request.prompt if isinstance(request.prompt, str) else "hello"
             request = dataclasses.replace(request, prompt=text, form="chat")
-        route, body = written(request, self._dialect, self._model, self._steer(request, batch_size))
-        seconds = self._client.timeout if bounded else None
         if request.costly:
-            seconds = min(_PATIENCE_SECONDS, self._client.timeout / 2)
+            how["seconds"] = min(_PATIENCE_SECONDS, self.client.timeout / 2)
         try:
-            response = self._client.exchange(route, body, seconds=seconds, progress=progress)
+            response = self.client.exchange(*self._written(request), **how)
+            return read_reply(response, stream=request.stream, echo="echo" in request.params)
         except Late as late:
             if not request.costly:
                 raise
             return read_cancelled(late.response)
-        try:
-            return read_reply(response, stream=request.stream, echo="echo" in request.params)
         except Rejected as refusal:
             words = f"{refusal.parameter} {refusal}"
             for name in request.params:  # The checks know a parameter by the kit's name for it.
-                if name in self._dialect.names and self._dialect.names[name] in words:
+                if name in self.dialect.names and self.dialect.names[name] in words:
                     refusal.parameter = name
             raise
 
     def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         """In order. Each is sent whole, and a stream has begun, before the next is sent."""
 
-        def answer(request: Request, progress: Progress) -> Reply | Exception:
+        def answer(request: Request, steps: threading.Semaphore) -> Reply | Exception:
             try:
-                return self.generate(request, len(requests), progress=progress)
+                return self.generate(request, on_progress=steps.release)
             except Exception as error:
                 return error
             finally:
-                progress.sent.set()
-                progress.begun.set()
+                steps.release(2)
 
         with concurrent.futures.ThreadPoolExecutor(len(requests)) as threads:
             futures = []
             for request in requests:
-                futures.append(threads.submit(answer, request, progress := Progress()))
-                progress.sent.wait()
-                progress.begun.wait(_STREAM_SECONDS if request.stream else _STAGGER_SECONDS)
+                futures.append(threads.submit(answer, request, steps := threading.Semaphore(0)))
+                steps.acquire()
+                steps.acquire(timeout=_STREAM_SECONDS if request.stream else _STAGGER_SECONDS)
         return [each.result() for each in futures]
+
+    def _written(self, request: Request) -> tuple[str, bytes]:
+        """The route and the body. NaN and infinities go out as Python's servers read them."""
+        chat, dialect = request.form == "chat", self.dialect
+        body: dict[str, Any] = {"model": self.model}
+        if chat:
+            body["messages"] = [{"role": "user", "content": request.prompt}]
+        else:
+            body["prompt"] = request.prompt
+        if request.stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        params: dict[str, Any] = {}
+        for name in request.params:
+            params |= copy.deepcopy(dict(dialect.companions.get(name, {})))
+        embedded = {}
+        for name, value in {**params, **request.params}.items():
+            if name in dialect.embedded and isinstance(value, str):
+                embedded[json.dumps(f"\0{name}")], value = value, f"\0{name}"
+            if chat and name == "logprobs":
+                body["logprobs"], name = True, "top_logprobs"
+            _put(body, dialect.names.get(name, name), value)
+        body |= self.steer(request)
+        if request.route:
+            route, body = dialect.token_routes[request.route], _for_a_token_route(body)
+        else:
+            route = "/v1/chat/completions" if chat else "/v1/completions"
+            body = {**dialect.extras, **body}
+        text = json.dumps(body)
+        for placeholder, value in embedded.items():
+            text = text.replace(placeholder, value)
+        return route, text.encode(errors="backslashreplace")
+
+
+def _put(body: dict[str, Any], path: str, value: Any) -> None:
+    *parents, last = path.split(".")
+    place: Any = body
+    for parent in parents:
+        place = place[0] if parent == "0" else place.setdefault(parent, {})
+    place[last] = value
+
+
+def _for_a_token_route(body: dict[str, Any]) -> dict[str, Any]:
+    outer = {name: body.pop(name) for name in _BESIDE_SAMPLING if name in body}
+    if steering := [name for name in body if name.endswith("_xargs")]:
+        body["extra_args"] = body.pop(steering[0])
+    return {**outer, "token_ids": body.pop("prompt"), "sampling_params": body}

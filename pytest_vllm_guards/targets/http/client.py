@@ -12,9 +12,8 @@ import io
 import json
 import socket
 import ssl
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -68,13 +67,6 @@ class Late(TimeoutError):
         """As far as it had come. Its status is 0 if it had not begun."""
 
 
-class Progress:
-    """How far an exchange has come, for another thread to wait on."""
-
-    def __init__(self) -> None:
-        self.sent, self.begun = threading.Event(), threading.Event()
-
-
 class Client:
     def __init__(self, url: str, api_key: str = "", timeout: float = 30.0) -> None:
         parts, self.timeout = urlsplit(url), timeout
@@ -92,11 +84,12 @@ class Client:
         body: bytes | None = None,
         *,
         seconds: float | None = None,
-        progress: Progress | None = None,
+        on_progress: Callable[[], object] = lambda: None,
     ) -> Response:
-        """On a new connection: one that the server closed while idle would look like its death."""
+        """`on_progress` is called once the request is out, and at each piece of the reply."""
+        # A new connection: one that the server closed while idle would look like its death.
         kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
-        connection, progress = kind(self._host, self.port, timeout=seconds), progress or Progress()
+        connection = kind(self._host, self.port, timeout=seconds)
         deadline = seconds and time.monotonic() + seconds
         status, retry_after, size = 0, None, 0
         pieces: list[tuple[bytes, Arrival]] = []
@@ -108,13 +101,13 @@ class Client:
                 connection.request(
                     "POST" if body else "GET", self._root + path, body, self._headers
                 )
-            progress.sent.set()
+            on_progress()
             response = http.client.HTTPResponse(line)  # type: ignore[arg-type]
             response.begin()
             status, retry_after = response.status, response.getheader("Retry-After")
             while piece := response.read1(2**16):
                 pieces.append((piece, Arrival(line.empty_at, time.monotonic())))
-                progress.begun.set()
+                on_progress()
                 if (size := size + len(piece)) > MAX_REPLY_BYTES:
                     raise BadReply(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
         except TimeoutError:

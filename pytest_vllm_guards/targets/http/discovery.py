@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...contract import Capability, Description, Reply, Request
+from ...contract import Capability, Description, Reply, Request, Unsupported
 from ...errors import GuardsError
 from ...support.redaction import API_KEY_VARIABLE
 from . import openapi, tokens
 from .api import Api
-from .bias import LIMIT, Bias
+from .client import Client
 from .dialects import Dialect
 from .probing import Prober, unanswered
 
+_LIMIT = 100.0  # OpenAI's for a bias, which most servers keep.
 _PLAIN = {"max_tokens": 2, "temperature": 0}
 _FREE_LENGTH = 16
 _TEXTS = ("hello", "a b c", "one two", "the")
@@ -22,144 +24,161 @@ _CONTEXT_KEYS = ("max_model_len", "context_length", "context_window", "n_ctx")
 _PINNED = 'the letter "a", by logit_bias: the server fails on what this model says by itself'
 
 
-@dataclasses.dataclass(frozen=True)
-class Hints:
-    """What the user says of the server."""
+@dataclass(frozen=True)
+class Manner:
+    """How a server is spoken to. From outside, `logit_bias` is the only way to steer a model."""
 
-    model: str | None
-    vocab_size: int | None
-    context_length: int | None
-    tokenizer: str | None
-
-
-@dataclasses.dataclass(frozen=True)
-class Survey:
-    description: Description
     model: str
-    bias: Bias
-    chat_only: bool
+    chat_only: bool = False
+    pin: int | None = None
+    """A letter for the model to say, on a server that fails on what the model says by itself."""
+    ascii_only: Mapping[str, Any] = field(default_factory=dict)
+    """What serves as the pin beside a case's own `logit_bias`, which goes out as it was written."""
+    strong: bool = False
+    """The server takes a bias far beyond what any model adds to it."""
+
+    def api(self, client: Client, dialect: Dialect) -> Api:
+        return Api(client, dialect, self.model, self.steer, self.chat_only)
+
+    def steer(self, request: Request) -> Mapping[str, Any]:
+        if request.drafts or request.form == "embeddings":
+            raise Unsupported("drafts and embeddings cannot be given from outside")
+        if "logit_bias" in request.params:
+            return self.ascii_only
+        logits = request.logits or ({} if self.pin is None else {self.pin: _LIMIT})
+        bias = {str(token): self._scaled(logit) for token, logit in logits.items()}
+        return {"logit_bias": bias} if bias else {}
+
+    def _scaled(self, logit: float) -> float:
+        """Only the tens, so that a near-tie stays one."""
+        return 1000 * (logit // 10 * 10) + logit % 10 if self.strong else min(logit, _LIMIT)
 
 
-class _Generation:
-    """Probes that generate. Each is sent with the bias that those before it found to be needed."""
+@dataclass
+class _Probes:
+    """Probes that generate. Each is sent in the manner that those before it found to be needed."""
 
-    def __init__(
-        self, prober: Prober, dialect: Dialect, model: str, letters: Mapping[str, int]
-    ) -> None:
-        self._prober, self._dialect, self._model, self._letters = prober, dialect, model, letters
-        self.bias, self.chat_only = Bias(), False
+    prober: Prober
+    dialect: Dialect
+    manner: Manner
+    letters: Mapping[str, int]
 
-    def served(self, name: str, request: Request, bias: Bias | None = None) -> Reply | None:
-        steer = (bias or self.bias).fields
-        sent = f"prompt={request.prompt!r} {dict(request.params, **steer(request, 1))}"
-        return self._prober.probe(name, sent, self._sender(request, bias or self.bias))
+    def served(self, name: str, request: Request, **changes: Any) -> Reply | None:
+        client, manner = self.prober.client, replace(self.manner, **changes)
+        api = manner.api(client, self.dialect)
+        send = functools.partial(api.generate, request, seconds=client.timeout)
+        sent = f"prompt={request.prompt!r} {dict(request.params, **manner.steer(request))}"
+        reply = self.prober.probe(name, sent, send)
+        if reply and request.params == _PLAIN and not self.prober.canary:
+            self.prober.canary = send
+        return reply
+
+    def offered(self, name: str, request: Request) -> bool:
+        """Only a clean refusal shows that a feature is absent."""
+        return bool(self.served(name, request)) or name in self.prober.undecided
 
     def first_served(self, name: str, prompts: Sequence[Any]) -> Reply | None:
-        """For a server that has served nothing yet. What it serves becomes the canary."""
+        """For a server that has served nothing yet."""
         for prompt in prompts:
             request = Request(prompt, {**_PLAIN, "max_tokens": _FREE_LENGTH})
             if not self._is_sound(name, request):
-                harm = self._prober.harm.get(name)
-                if harm and harm.outcome == "hung" and not self._prober.relaunch:
+                harm = self.prober.harm.get(name)
+                if harm and harm.outcome == "hung" and not self.prober.relaunch:
                     raise unanswered(name, harm.got)  # Each further probe would wait as long.
                 self._pin_if_the_output_is_the_cause(name, request)
                 break
-        request = Request(prompts[0], _PLAIN)
-        if reply := self.served(name, request):
-            self._prober.canary = self._sender(request, self.bias)
-        return reply
+        return self.served(name, Request(prompts[0], _PLAIN))
 
-    def steers(self, name: str, bias: Bias) -> bool:
+    def steers(self, name: str, *, strong: bool) -> bool:
         """Both ways round: a server that clamps the two biases lets one letter win twice."""
-        for first, second in ("ab", "ba"):
-            logits = {self._letters[first]: LIMIT, self._letters[second]: LIMIT / 2}
-            got = self.served(name, Request("hello", _PLAIN, logits=logits), bias)
-            if got is None or got.token_ids != [self._letters[first]] * 2:
+        a, b = self.letters["a"], self.letters["b"]
+        for first, second in ((a, b), (b, a)):
+            request = Request("hello", _PLAIN, logits={first: _LIMIT, second: _LIMIT / 2})
+            got = self.served(name, request, strong=strong)
+            if got is None or got.token_ids != [first] * 2:
                 return False
         return True
 
     def _pin_if_the_output_is_the_cause(self, name: str, failing: Request) -> None:
         """A bias that changes the output must cure the request, and one too slight to must not."""
-        if (letter := self._letters.get("a")) is None:
+        if (letter := self.letters.get("a")) is None:
             return
-        pinned, slight = (dataclasses.replace(failing, logits={letter: by}) for by in (LIMIT, 1e-3))
+        pinned, slight = (replace(failing, logits={letter: by}) for by in (_LIMIT, 1e-3))
         if (
             self._is_sound("pinned-output", pinned)
             and not self._is_sound(name, slight)
             and self._is_sound("pinned-output", pinned)
         ):
-            self.bias = Bias(letter, self._dialect.ascii_only)
+            self.manner = replace(self.manner, pin=letter, ascii_only=self.dialect.ascii_only)
             # No output excuses a death or a hang.
-            if name in self._prober.harm and self._prober.harm[name].outcome == "errored":
-                del self._prober.harm[name]
+            if name in self.prober.harm and self.prober.harm[name].outcome == "errored":
+                del self.prober.harm[name]
 
     def _is_sound(self, name: str, request: Request) -> bool:
         """Random weights emit broken UTF-8. Some servers answer 500, and some run on to mend it."""
         reply = self.served(name, request)
         return reply is not None and (reply.output_length or 0) <= _FREE_LENGTH
 
-    def _sender(self, request: Request, bias: Bias) -> Callable[[], Reply]:
-        client = self._prober.client
-        api = Api(client, self._dialect, self._model, bias.fields, chat_only=self.chat_only)
-        return lambda: api.generate(request, bounded=True)
 
-
-def discover(prober: Prober, dialect: Dialect, hints: Hints) -> Survey:
-    model, entry = _model(prober, hints.model)
+def discover(
+    prober: Prober, dialect: Dialect, hints: Mapping[str, Any]
+) -> tuple[Description, Manner]:
+    """`hints` are the user's options: model, vocab_size, context_length and tokenizer."""
+    model, entry = _model(prober, hints["model"])
     about = [*map(prober.ask, dialect.about), entry]
-    rows = hints.vocab_size or _count(about, "n_vocab", "vocab_size")
-    if hints.tokenizer:
-        facts = tokens.from_tokenizer(hints.tokenizer, rows)
+    rows = hints["vocab_size"] or _count(about, "n_vocab", "vocab_size")
+    if hints["tokenizer"]:
+        facts = tokens.from_tokenizer(hints["tokenizer"], rows)
     else:
         facts = tokens.from_server(prober, model, rows)
     letters = {text: token for token, text in facts.get("characters", {}).items()}
-    probes = _Generation(prober, dialect, model, letters)
+    probes = _Probes(prober, dialect, Manner(model), letters)
 
     if (reply := probes.first_served("text-prompt", _TEXTS)) is None:
-        probes.chat_only = True
+        probes.manner = replace(probes.manner, chat_only=True)
         reply = probes.first_served("chat-prompt", _TEXTS)
-        probes.chat_only = reply is not None
+        probes.manner = replace(probes.manner, chat_only=reply is not None)
     capabilities, caveat = set(dialect.features), ""
     if reply and reply.routing is not None:
         capabilities.add(Capability.ROUTING)
-    routes = ["chat"] if reply and not probes.chat_only else []
+    routes = ["chat"] if reply and not probes.manner.chat_only else []
     ids = Request([letters.get(each, n) for n, each in enumerate("abc", 1)], _PLAIN)
     if reply is None and probes.first_served("token-prompt", [ids.prompt]):
-        capabilities -= {Capability.TEXT, Capability.CHAT}  # A server with no tokenizer.
+        # Even after harm: the kit's canary is text wherever that is declared.
+        capabilities -= {Capability.TEXT, Capability.CHAT}
         capabilities.add(Capability.TOKENS)
-    elif routes and probes.served("token-prompt", ids):
+    elif routes and probes.offered("token-prompt", ids):
         capabilities.add(Capability.TOKENS)
     elif reply is None and prober.harm:  # Of a mere refusal, the first canary will say why.
         raise unanswered(*next((each.name, each.got) for each in prober.harm.values()))
     for route in dialect.token_routes if Capability.TOKENS in capabilities else ():
-        if probes.served(f"{route}-route", dataclasses.replace(ids, route=route)):
+        if probes.offered(f"{route}-route", replace(ids, route=route)):
             routes.append(route)
     if reply and {"a", "b"} <= set(letters):
-        if probes.steers("strong-bias", strong := dataclasses.replace(probes.bias, strong=True)):
+        if probes.steers("strong-bias", strong=True):
             capabilities.add(Capability.LOGITS)
-            probes.bias = strong
-        elif probes.steers("bias", probes.bias):
+            probes.manner = replace(probes.manner, strong=True)
+        elif probes.steers("bias", strong=False) or "bias" in prober.undecided:
             capabilities.add(Capability.LOGITS)
             caveat = "the server limits logit_bias, which the model's own logits can outweigh"
     if facts["vocab_size"] is None:
         caveat = "the model may have rows beyond its tokenizer: give the option vocab_size"
-    description = Description(
+    return Description(
         name=str(entry.get("owned_by") or "server")[:100],
         version=str(next(_values(about, "version", "build_info"), "unknown"))[:100],
         capabilities=capabilities,
-        context_length=hints.context_length or _count(about, *_CONTEXT_KEYS),
+        context_length=hints["context_length"] or _count(about, *_CONTEXT_KEYS),
         fields=openapi.surface(prober.ask("/openapi.json"), dialect),
         routes=routes,
         also_legal=dialect.also_legal,
         steering_caveat=caveat,
         configurable=False,
         ran={"server": "as it was started, seen from outside", "model": model[:300]},
-        replaced={} if probes.bias.pin is None else {"unsteered output": _PINNED},
+        replaced={} if probes.manner.pin is None else {"unsteered output": _PINNED},
         steers_by_bias=True,
         harm=list(prober.harm.values()),
         **facts,
-    )
-    return Survey(description, model, probes.bias, probes.chat_only)
+    ), probes.manner
 
 
 def _model(prober: Prober, wanted: str | None) -> tuple[str, Mapping[str, Any]]:

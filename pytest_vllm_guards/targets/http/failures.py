@@ -14,7 +14,6 @@ from ...contract import Busy, InternalError, Rejected
 # These say nothing about the request's content, so they are no validation. A 403 does:
 # it answers a route or a feature that is switched off, and bad credentials fail the canary.
 _NOT_ABOUT_THE_REQUEST = (401, 408)
-_NOT_IMPLEMENTED = 501  # llama-server's answer for a feature that it was started without.
 
 
 class BadReply(InternalError):
@@ -40,7 +39,7 @@ def failure(body: Any, status: int | None = None, retry_after: str | None = None
     message = f"HTTP {status}: {str(fields.get('message') or details)[:2000]}"
     if status == 429 or (status == 503 and retry_after):
         return Busy(message, seconds=_seconds(retry_after or ""))
-    if status == _NOT_IMPLEMENTED or (400 <= status < 500 and status not in _NOT_ABOUT_THE_REQUEST):
+    if 400 <= status < 500 and status not in _NOT_ABOUT_THE_REQUEST:
         return Rejected(message, parameter=str(fields["param"]) if fields.get("param") else None)
     return InternalError(message)
 

@@ -9,10 +9,9 @@ import time
 
 import psutil
 
-from ...contract import Busy, EngineDied, InternalError
+from ...contract import EngineDied, InternalError
 from ...errors import GuardsError
 from .client import Client, Late
-from .probing import patiently
 
 _QUIET = ("DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY", "VLLM_NO_USAGE_STATS")
 _RELEASE_SECONDS = 3.0
@@ -32,16 +31,13 @@ class Launch:
             time.sleep(0.05)
         environment = {**dict.fromkeys(_QUIET, "1"), **os.environ}
         self._shell = subprocess.Popen(command, shell=True, env=environment)
-        while not patiently(self._is_ready, client.timeout):
+        while not self._is_ready():
             time.sleep(0.05)
 
     def _is_ready(self) -> bool:
         """An exit code of 0 is no failure: the command may have left the server running."""
         with contextlib.suppress(InternalError, EngineDied, Late):
-            response = self._client.exchange("/v1/models", seconds=self._client.timeout)
-            if isinstance(busy := response.failure(), Busy):
-                raise busy
-            if response.status != 503:
+            if self._client.exchange("/v1/models", seconds=self._client.timeout).status != 503:
                 return True
         if code := self._shell.poll():
             raise GuardsError(f"the launch command exited with code {code}")

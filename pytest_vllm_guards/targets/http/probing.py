@@ -12,22 +12,9 @@ from ...errors import GuardsError
 from .client import Client, Late
 
 _T = TypeVar("_T")
-_Outcome = Literal["errored", "crashed", "hung"]
 
 LEAST_PATIENCE_SECONDS = 10.0
 _LEAST_PAUSE_SECONDS = 0.1
-
-
-def patiently(send: Callable[[], _T], timeout: float) -> _T:
-    limit = max(LEAST_PATIENCE_SECONDS, 2 * timeout)
-    deadline = time.monotonic() + limit
-    while True:
-        try:
-            return send()
-        except Busy as busy:
-            if (left := deadline - time.monotonic()) <= 0:
-                raise GuardsError(f"the server stayed busy for {limit:g} s: {busy}") from None
-            time.sleep(min(left, max(busy.seconds or 0, _LEAST_PAUSE_SECONDS)))
 
 
 def unanswered(probe: str, got: object) -> GuardsError:
@@ -38,8 +25,10 @@ class Prober:
     def __init__(self, client: Client, relaunch: Callable[[], None] | None) -> None:
         self.client, self.relaunch = client, relaunch
         self.harm: dict[str, Harm] = {}
-        self.canary: Callable[[], object] = lambda: client.ask("/v1/models")
-        """What a server that still works can do. It is replaced as soon as more is known."""
+        self.undecided: set[str] = set()
+        """The probes that met harm at both tries, so that no answer says what is offered."""
+        self.canary: Callable[[], object] | None = None
+        """The first plain request that was served. Until then, the list of models stands in."""
 
     def ask(self, path: str, body: Any = None) -> dict[str, Any]:
         sent = f"POST {path} {json.dumps(body)}" if body else f"GET {path}"
@@ -52,16 +41,28 @@ class Prober:
             return None  # A scan would pay a launch or a time-out for each of its probes.
         for repeated in (False, True):
             try:
-                return patiently(send, self.client.timeout)
+                return self._patiently(send)
             except Rejected:
                 return None
             except (InternalError, EngineDied, Late) as error:
                 outcome = self._recover(name, error)
                 met = Harm(name=name, outcome=outcome, sent=sent, got=str(error), repeated=repeated)
                 self.harm[name] = max(self.harm.get(name, met), met, key=_gravity)
+        self.undecided.add(name)
         return None
 
-    def _recover(self, name: str, error: Exception) -> _Outcome:
+    def _patiently(self, send: Callable[[], _T]) -> _T:
+        limit = max(LEAST_PATIENCE_SECONDS, 2 * self.client.timeout)
+        deadline = time.monotonic() + limit
+        while True:
+            try:
+                return send()
+            except Busy as busy:
+                if (left := deadline - time.monotonic()) <= 0:
+                    raise GuardsError(f"the server stayed busy for {limit:g} s: {busy}") from None
+                time.sleep(min(left, max(busy.seconds or 0, _LEAST_PAUSE_SECONDS)))
+
+    def _recover(self, name: str, error: Exception) -> Literal["errored", "crashed", "hung"]:
         """Leaves a server that works, and says what had become of it."""
         hung = isinstance(error, Late)
         # The canary has two tries, so that one more stray error is not taken for a death.
@@ -75,7 +76,7 @@ class Prober:
 
     def _trouble(self) -> Exception | None:
         try:
-            patiently(self.canary, self.client.timeout)
+            self._patiently(self.canary or (lambda: self.client.ask("/v1/models")))
         except (Rejected, InternalError, EngineDied, Late) as error:
             return error
         return None

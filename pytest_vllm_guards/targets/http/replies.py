@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import ast
 import base64
 import dataclasses
+import io
 import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from ...contract import InternalError, Reply
+from ...contract import Busy, InternalError, Rejected, Reply
 from .client import Arrival, Response
 from .failures import BadReply, failure, parsed
-
-_MALFORMED = (AttributeError, LookupError, TypeError, ValueError, SyntaxError, ArithmeticError)
 
 
 def read_reply(response: Response, *, stream: bool, echo: bool = False) -> Reply:
@@ -23,12 +20,14 @@ def read_reply(response: Response, *, stream: bool, echo: bool = False) -> Reply
     try:
         if not stream or response.text.lstrip().startswith("{"):
             return _joined([_chunk(response.text)], echo)
-        events = list(_chunks(response))
+        events = [(_chunk(e), at) for e, at in response.events if e.strip() not in ("", "[DONE]")]
         reply = _joined([chunk for chunk, _ in events], echo)
         if not reply.finish_reason:
             raise InternalError("the stream broke off before its end")
         return dataclasses.replace(reply, span=_span(events))
-    except _MALFORMED as error:
+    except (Busy, InternalError, Rejected):
+        raise
+    except Exception as error:  # Any part of it may have any type.
         raise BadReply(f"the reply is no completion ({error!r}): {response.text[:200]!r}") from None
 
 
@@ -37,12 +36,6 @@ def read_cancelled(response: Response) -> Reply:
     if response.status not in (0, 200):
         raise response.failure()
     return Reply(cancelled=True, text=response.text[:200] if '"choices"' in response.text else "")
-
-
-def _chunks(response: Response) -> Iterator[tuple[Any, Arrival]]:
-    for data, arrival in response.events:
-        if data.strip() not in ("", "[DONE]"):
-            yield _chunk(data), arrival
 
 
 def _chunk(text: str) -> Any:
@@ -133,7 +126,6 @@ def _rows(routing: Any) -> list[Any]:
     data = base64.b64decode(routing)
     if not data.startswith(b"\x93NUMPY"):
         return []
-    header, _, values = data[data.index(b"{", 10) :].partition(b"\n")
-    layout = ast.literal_eval(header.decode().strip())
-    width = math.prod(layout["shape"][1:]) * int(layout["descr"][2:])
-    return [values[start : start + width].hex() for start in range(0, len(values), width)]
+    import numpy
+
+    return [row.tobytes().hex() for row in numpy.load(io.BytesIO(data), allow_pickle=False)]

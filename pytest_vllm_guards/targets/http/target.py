@@ -12,10 +12,9 @@ from typing import Any
 
 from ...contract import Config, Description, Reply, Request, Target, Unsupported
 from ...support.redaction import API_KEY_VARIABLE
-from .api import Api
 from .client import Client
 from .dialects import DIALECTS
-from .discovery import Hints, Survey, discover
+from .discovery import Manner, discover
 from .launch import Launch
 from .probing import Prober
 
@@ -39,7 +38,8 @@ class HttpTarget(Target):
         """`_server` is no option: the runner fills it with the `url`, `launch` and `timeout`."""
         if not isinstance(dialect, str) or dialect not in DIALECTS:
             raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
-        for name, count in (("vocab_size", vocab_size), ("context_length", context_length)):
+        counts = {"vocab_size": vocab_size, "context_length": context_length}
+        for name, count in counts.items():
             if count is not None and not (type(count) is int and 0 < count < 2**31):
                 raise ValueError(f"{name} must be a positive whole number, not {count!r}")
         key = os.environ.get(str(api_key_env), "").strip()
@@ -49,7 +49,9 @@ class HttpTarget(Target):
             raise ValueError("the API key holds a character that no HTTP header can carry")
         self._dialect, self._command = DIALECTS[dialect], _server["launch"]
         self._client = Client(_server["url"], key, _server["timeout"])
-        self._hints = Hints(_text(model), vocab_size, context_length, _text(tokenizer))
+        # An option such as model=7 has been read as JSON.
+        names = {"model": model, "tokenizer": tokenizer}
+        self._hints = counts | {k: None if v is None else str(v) for k, v in names.items()}
         self._launch: Launch | None = None
 
     def prepare(self) -> None:
@@ -60,14 +62,10 @@ class HttpTarget(Target):
             self._launch_afresh()
         if config.optimize and not (self._launch and self._launch.is_optimized_python()):
             raise Unsupported(_NOT_OPTIMIZED)
-        found = self._survey()
-        self._api = Api(
-            self._client, self._dialect, found.model, found.bias.fields, chat_only=found.chat_only
-        )
-        watched = self._launch and self._launch.listeners()
-        return dataclasses.replace(
-            found.description, restartable=bool(self._command), detached=not watched
-        )
+        description, manner = self._survey()
+        self._api = manner.api(self._client, self._dialect)
+        detached = not (self._launch and self._launch.listeners())
+        return dataclasses.replace(description, restartable=bool(self._command), detached=detached)
 
     def generate(self, request: Request) -> Reply:
         return self._api.generate(request)
@@ -83,16 +81,11 @@ class HttpTarget(Target):
         self.stop()
         self._launch = Launch(self._command, self._client)
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> tuple[Description, Manner]:
         """A restart is of the same server, so what the first start found is kept."""
         if not self._survey_file.exists():
             prober = Prober(self._client, self._launch_afresh if self._command else None)
             found = discover(prober, self._dialect, self._hints)
             self._survey_file.write_bytes(pickle.dumps(found))
-        kept: Survey = pickle.loads(self._survey_file.read_bytes())
-        return kept
-
-
-def _text(option: object) -> str | None:
-    """An option such as model=7 has been read as JSON."""
-    return None if option is None else str(option)
+        description, manner = pickle.loads(self._survey_file.read_bytes())
+        return description, manner
