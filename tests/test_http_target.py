@@ -387,6 +387,24 @@ def test_streams_in_turn_never_overlap_however_late_they_are_read(monkeypatch, s
     assert not any(overlap(*pair) for pair in pairs)
 
 
+def test_a_last_token_that_is_written_late_makes_no_overlap(sound, monkeypatch):
+    target, _, server = sound
+
+    def in_turn(handler, _):
+        def chunks():
+            with server.turn:
+                yield from [{"choices": [{"text": "a"}]}] * 15
+            time.sleep(0.1)
+            yield DONE
+
+        handler.stream(chunks())
+        return True
+
+    monkeypatch.setattr(server, "meddle", in_turn)
+    replies = target.generate_batch([Request("hi", PLAIN, stream=True)] * 2)
+    assert not overlap(*(each.span for each in replies))
+
+
 def test_a_role_and_an_end_make_no_span(sound, monkeypatch):
     target, _, server = sound
     parts = (

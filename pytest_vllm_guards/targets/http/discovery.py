@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ...contract import Capability, Description, Reply, Request, Unsupported
@@ -28,23 +28,22 @@ _PINNED = 'the letter "a", by logit_bias: the server fails on what this model sa
 class Manner:
     """How a server is spoken to. From outside, `logit_bias` is the only way to steer a model."""
 
+    dialect: Dialect
     model: str
     chat_only: bool = False
     pin: int | None = None
     """A letter for the model to say, on a server that fails on what the model says by itself."""
-    ascii_only: Mapping[str, Any] = field(default_factory=dict)
-    """What serves as the pin beside a case's own `logit_bias`, which goes out as it was written."""
     strong: bool = False
     """The server takes a bias far beyond what any model adds to it."""
 
-    def api(self, client: Client, dialect: Dialect) -> Api:
-        return Api(client, dialect, self.model, self.steer, self.chat_only)
+    def api(self, client: Client) -> Api:
+        return Api(client, self.dialect, self.model, self.steer, self.chat_only)
 
     def steer(self, request: Request) -> Mapping[str, Any]:
         if request.drafts or request.form == "embeddings":
             raise Unsupported("drafts and embeddings cannot be given from outside")
-        if "logit_bias" in request.params:
-            return self.ascii_only
+        if "logit_bias" in request.params:  # It goes out as it was written, so it cannot pin.
+            return {} if self.pin is None else self.dialect.ascii_only
         logits = request.logits or ({} if self.pin is None else {self.pin: _LIMIT})
         bias = {str(token): self._scaled(logit) for token, logit in logits.items()}
         return {"logit_bias": bias} if bias else {}
@@ -59,14 +58,12 @@ class _Probes:
     """Probes that generate. Each is sent in the manner that those before it found to be needed."""
 
     prober: Prober
-    dialect: Dialect
     manner: Manner
     letters: Mapping[str, int]
 
     def served(self, name: str, request: Request, **changes: Any) -> Reply | None:
         client, manner = self.prober.client, replace(self.manner, **changes)
-        api = manner.api(client, self.dialect)
-        send = functools.partial(api.generate, request, seconds=client.timeout)
+        send = functools.partial(manner.api(client).generate, request, seconds=client.timeout)
         sent = f"prompt={request.prompt!r} {dict(request.params, **manner.steer(request))}"
         reply = self.prober.probe(name, sent, send)
         if reply and request.params == _PLAIN and not self.prober.canary:
@@ -78,7 +75,7 @@ class _Probes:
         return bool(self.served(name, request)) or name in self.prober.undecided
 
     def first_served(self, name: str, prompts: Sequence[Any]) -> Reply | None:
-        """For a server that has served nothing yet."""
+        """Tries a form of prompt on a server that has served nothing yet."""
         for prompt in prompts:
             request = Request(prompt, {**_PLAIN, "max_tokens": _FREE_LENGTH})
             if not self._is_sound(name, request):
@@ -109,7 +106,7 @@ class _Probes:
             and not self._is_sound(name, slight)
             and self._is_sound("pinned-output", pinned)
         ):
-            self.manner = replace(self.manner, pin=letter, ascii_only=self.dialect.ascii_only)
+            self.manner = replace(self.manner, pin=letter)
             # No output excuses a death or a hang.
             if name in self.prober.harm and self.prober.harm[name].outcome == "errored":
                 del self.prober.harm[name]
@@ -132,7 +129,7 @@ def discover(
     else:
         facts = tokens.from_server(prober, model, rows)
     letters = {text: token for token, text in facts.get("characters", {}).items()}
-    probes = _Probes(prober, dialect, Manner(model), letters)
+    probes = _Probes(prober, Manner(dialect, model), letters)
 
     if (reply := probes.first_served("text-prompt", _TEXTS)) is None:
         probes.manner = replace(probes.manner, chat_only=True)

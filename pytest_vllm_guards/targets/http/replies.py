@@ -46,14 +46,18 @@ def _chunk(text: str) -> Any:
 
 
 def _span(events: Sequence[tuple[Any, Arrival]]) -> tuple[float, float] | None:
-    """A time when the first token had surely come, and a later one when the last surely had not."""
+    """The middle half of the output: a time when its start had surely come, and its end had not.
+
+    A server that takes requests in turn may still be writing one's end when it begins the next.
+    """
     arrivals = [
         arrival
         for chunk, arrival in events
         if any(_text(each) or _token_ids(each) for each in chunk.get("choices") or ())
     ]
-    if arrivals and arrivals[0].latest < arrivals[-1].earliest:
-        return arrivals[0].latest, arrivals[-1].earliest
+    middle = arrivals[len(arrivals) // 4 : len(arrivals) - len(arrivals) // 4]
+    if middle and middle[0].latest < middle[-1].earliest:
+        return middle[0].latest, middle[-1].earliest
     return None
 
 

@@ -63,7 +63,7 @@ class HttpTarget(Target):
         if config.optimize and not (self._launch and self._launch.is_optimized_python()):
             raise Unsupported(_NOT_OPTIMIZED)
         description, manner = self._survey()
-        self._api = manner.api(self._client, self._dialect)
+        self._api = manner.api(self._client)
         detached = not (self._launch and self._launch.listeners())
         return dataclasses.replace(description, restartable=bool(self._command), detached=detached)
 
