@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .ids import Ids, runs, spelled
+from .ids import Ids, runs
 from .vocabulary import Vocabulary
 
 
@@ -27,5 +27,8 @@ def as_text(vocabulary: Vocabulary) -> str:
     return "\n".join(f"{name:<12}{text}" for name, text in lines.items())
 
 
-def _counted(ids: Ids) -> str:
-    return f"{len(ids)}: {spelled(ids)}" if len(ids) else "0"
+def _counted(ids: Ids, limit: int = 20) -> str:
+    pairs = runs(ids)
+    words = [str(first) if first == last else f"{first}-{last}" for first, last in pairs[:limit]]
+    more = f" and {len(pairs) - limit} more ranges" if len(pairs) > limit else ""
+    return f"{len(ids)}: {', '.join(words)}{more}" if pairs else "0"

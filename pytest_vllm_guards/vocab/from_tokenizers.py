@@ -35,7 +35,10 @@ def is_tokenizer(source: object) -> bool:
 
 
 def probe_tokenizer(tokenizer: Any, rows: int | None) -> Vocabulary:
-    ready = _ready(tokenizer)
+    try:  # From 1.0 on, only a compiled tokenizer looks tokens up.
+        ready = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    except Exception as error:
+        raise GuardsError(f"tokenizers cannot compile it: {summary(error)}") from None
     added = getattr(ready, "added_tokens", None)
     if added is None:
         added = ready.get_added_tokens_decoder()
@@ -49,7 +52,10 @@ def probe_tokenizer(tokenizer: Any, rows: int | None) -> Vocabulary:
 
 
 def probe_json(data: bytes, rows: int | None) -> Vocabulary:
-    file = _parsed(data)
+    try:
+        file = msgspec.convert(parse_json(data, msgspec.json.decode), _File)
+    except msgspec.ValidationError as error:
+        raise GuardsError(f"not a tokenizer.json: {error}") from None
     pieces, added = file.model.vocab, file.added_tokens
     if isinstance(pieces, dict):
         ids = _distinct(pieces)
@@ -61,13 +67,6 @@ def probe_json(data: bytes, rows: int | None) -> Vocabulary:
         return probe_tokenizer(_loaded(data), rows)
     special = [token.id for token in added if token.special]
     return Vocabulary(np.concatenate([ids, added_ids]), special, rows=rows)
-
-
-def _parsed(data: bytes) -> _File:
-    try:
-        return msgspec.convert(parse_json(data, msgspec.json.decode), _File)
-    except msgspec.ValidationError as error:
-        raise GuardsError(f"not a tokenizer.json: {error}") from None
 
 
 def _distinct(pieces: dict[str, int]) -> Ids:
@@ -98,11 +97,3 @@ def _loaded(data: bytes) -> object:
         return tokenizers.Tokenizer.from_str(data.decode())
     except Exception as error:  # The 0.2x releases raise nothing narrower.
         raise GuardsError(f"tokenizers cannot load it: {summary(error)}") from None
-
-
-def _ready(tokenizer: Any) -> Any:
-    """From 1.0 on, only a compiled tokenizer looks tokens up."""
-    try:
-        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    except Exception as error:
-        raise GuardsError(f"tokenizers cannot compile it: {summary(error)}") from None

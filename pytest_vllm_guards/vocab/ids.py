@@ -68,10 +68,3 @@ def runs(ids: Ids) -> list[tuple[int, int]]:
     steps = np.diff(ids) > 1
     firsts, lasts = ids[np.append(True, steps)], ids[np.append(steps, True)]
     return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
-
-
-def spelled(ids: Ids, limit: int = 20) -> str:
-    pairs = runs(ids)
-    words = [str(first) if first == last else f"{first}-{last}" for first, last in pairs[:limit]]
-    more = f" and {len(pairs) - limit} more ranges" if len(pairs) > limit else ""
-    return ", ".join(words) + more
