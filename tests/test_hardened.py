@@ -63,7 +63,7 @@ def test_runaway_memory_ends_the_engine():
 
 
 def test_an_idle_engine_with_no_device_has_hung():
-    result = one("NUM-1.seed.zero", "sleeps", {"cpu_only": True}, timeout=600)
+    result = one("NUM-1.seed.zero", "sleeps", {"cpu_only": True}, timeout=5)
     assert (result.outcome, result.got) == (
         "hung",
         "hung: no answer, and every process of the engine is idle",
@@ -99,10 +99,10 @@ def test_a_finding_is_shrunk_and_its_command_repeats_it(project):
     assert "AssertionError in two_fields_clash" in again.output
 
 
-def test_a_finding_that_does_not_repeat_is_neither_a_failure_nor_a_pass(tmp_path):
-    result = one("LIM-5.search", "fails-once", {"mark": str(tmp_path / "mark")})
-    assert result.status == "error"
-    assert "did not repeat" in result.reason
+def test_harm_in_a_search_that_does_not_repeat_is_an_incident(tmp_path):
+    options = {"how": "fails-once", "mark": str(tmp_path / "mark")}
+    _, incident = results("test_hardened:Odd", "LIM-5.search", options=options)
+    assert (incident.id, incident.guard, incident.confirmed) == ("RUN-3.errored", "limits", False)
 
 
 def test_a_target_adds_cases():
@@ -124,7 +124,7 @@ def test_hooks_add_fields_and_cases(project):
         """,
     )
     run = project.guards("reference", PROFILE, "-n1", "-k", "boost.2e63 or mine")
-    assert run.statuses("NUM-3.boost.2e63") == {"passed"}
+    assert run.statuses("NUM-3.boost.2e63") == {"unsupported"}  # It refuses every value.
     assert run.checks(status="passed")["NUM-2.added.mine"]["reports"] == ["https://example.org/1"]
 
 

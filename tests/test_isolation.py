@@ -31,7 +31,7 @@ def misbehave(how, timeout=30, **options):
         ("hard_exit", "crashed", "exited with code 7", "last words"),
         ("exit_with_the_socket_held", "crashed", "exited with code 7", "last words"),
         ("helper_dies", "crashed", "of the engine died", "last words"),
-        ("go_mute", "crashed", "generated nothing", "last words"),
+        ("go_mute", "errored", "generated nothing", "last words"),
         ("flood", "crashed", "exited with code 1", "the end"),
     ],
 )
@@ -77,7 +77,7 @@ def wait_until(condition):
 def test_no_process_outlives_a_run_with_a_crash(tmp_path, fork):
     pids = tmp_path / "pids"
     misbehave("abort", pids=str(pids), fork=fork)
-    assert len(pids.read_text().splitlines()) == 2
+    assert len(pids.read_text().splitlines()) == 4  # Two of them confirm the crash.
     assert survivors(pids) == []
 
 
@@ -128,7 +128,7 @@ def test_the_engines_interpreter_needs_no_kit_and_gets_the_environment(project):
     env = {"PYTHONPATH": str(project.folder / "lib"), "BARE": "7"}
     run = project.guards("bare:Bare", "--vllm-guards-python=bare/bin/python", env=env)
     assert run.report["target"]["version"] == "7"
-    assert run.report["run"]["command"].endswith(" --vllm-guards-python=bare/bin/python")
+    assert " --vllm-guards-python=bare/bin/python " in run.report["run"]["command"]
     assert run.report["run"]["pythonpath"].startswith(env["PYTHONPATH"])
     assert run.statuses() == {"unsupported"}
     assert set(run.verdicts.values()) == {"unproven"}

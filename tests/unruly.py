@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 
 from pytest_vllm_guards.contract import Reply
@@ -22,11 +23,11 @@ def sleeper(**how):
 
 
 class Unruly(ReferenceTarget):
-    """It misbehaves on an offset of -1, and lists its processes in the file `pids`."""
+    """It misbehaves on an offset of -1, or `always` on a bad one, and lists its processes in the file `pids`."""
 
-    def __init__(self, how, pids=None, fork=True):
+    def __init__(self, how, pids=None, fork=True, always=False, **described):
         self.how, self.pids, self.fork_safe = how, pids, fork
-        self.after = None
+        self.after, self.always, self.described = None, always, described
 
     def start(self, config):
         if self.pids:
@@ -34,12 +35,13 @@ class Unruly(ReferenceTarget):
             self.helpers = [sleeper(), sleeper(start_new_session=True)]
             with Path(self.pids).open("a") as file:
                 print(os.getpid(), os.getppid(), *(each.pid for each in self.helpers), file=file)
-        return super().start(config)
+        return dataclasses.replace(super().start(config), **self.described)
 
     def generate(self, request):
         if self.after:
             return self.after()
-        if request.params.get("routed_experts_prompt_start") == -1:
+        offset = request.params.get("routed_experts_prompt_start", 0)
+        if offset == -1 or (self.always and not 0 <= offset <= 3):
             print("last words", flush=True)
             if (reply := getattr(self, self.how)()) is not None:
                 return reply
@@ -47,6 +49,13 @@ class Unruly(ReferenceTarget):
 
     def exception(self):
         raise KeyError("unruly")
+
+    def dawdle(self):
+        try:
+            raise KeyError("handled")
+        except KeyError:
+            traceback.print_exc()
+        time.sleep(0.6)
 
     def hostile(self):
         print(HOSTILE.encode(errors="replace").decode(), flush=True)

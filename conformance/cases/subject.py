@@ -24,6 +24,12 @@ class Subject:
     def can(self, capability: Capability) -> bool:
         return capability in self.described.capabilities
 
+    @property
+    def prefers_text(self) -> bool:
+        """An engine that a legal probe can harm gets the form of prompt that its canary proves."""
+        harmed = any(each.repeated for each in self.described.harm)
+        return not self.can(Capability.TOKENS) or (harmed and self.can(Capability.TEXT))
+
     def knows(self, *fields: str) -> bool:
         return all(
             each in self.described.fields or each in ("max_tokens", "temperature")
@@ -77,7 +83,7 @@ class Subject:
 
     def prompt(self, length: int, variant: int = 0) -> list[int] | str:
         """Harmless token IDs, or else a text of about that length. Variants share no prefix."""
-        if not self.can(Capability.TOKENS):
+        if self.prefers_text:
             return " ".join("abcdefgh"[(variant + n) % 8] for n in range(length))
         usable = list(self.described.characters)[1:] or list(range(1, 64))
         return [usable[(variant + n) % len(usable)] for n in range(length)]
@@ -90,7 +96,7 @@ class Subject:
         **params: Any,
     ) -> Request:
         if prompt is None:
-            prompt = self.tokens(3) if self.can(Capability.TOKENS) else "a b c"
+            prompt = "a b c" if self.prefers_text else self.tokens(3)
         if logits and not self.can(Capability.LOGITS):
             raise Unsupported("the target does not offer: logits")
         return Request(prompt, {"max_tokens": 2, "temperature": 0, **params}, logits=logits or {})

@@ -11,6 +11,10 @@ from ..contract.requirements import PROFILES
 from .model import STATUSES, CheckResult, Report, RequirementText
 from .verdicts import verdict
 
+_LATE_FIX = (
+    "Look for what the requests of the history leave behind: a slot, a task or shared state."
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Section:
@@ -104,7 +108,7 @@ def details(check: CheckResult, requirement: RequirementText) -> dict[str, str]:
         "history": "; ".join(check.history),
         "blame": "unconfirmed: it was not seen to repeat on a fresh engine"
         * (check.confirmed is False),
-        "fix": requirement.fix,
+        "fix": _LATE_FIX if check.history and check.confirmed else requirement.fix,
         "reported": " ".join(check.reports),
         "waived": check.waiver,
         "repeat": check.repeat,

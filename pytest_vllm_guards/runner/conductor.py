@@ -94,7 +94,8 @@ class Conductor:
             reason = str(error) if isinstance(error, GuardsError) else f"the kit failed: {error!r}"
             spoiled = Judgement("not_run" if busy else "error", reason)
             unsure = [each.check for each in self._held.values() if not each.failed]
-            for each in [playing] if playing else unsure[-1:]:
+            early = [each.check for each in self._held.values() if each.early]
+            for each in early + ([playing] if playing else unsure[-1:]):
                 self._held[each.id] = _Played(each, spoiled, None, 0.0)
         if self._hasty != self.pool.hasty:
             self._hasty = False

@@ -70,10 +70,11 @@ class CheckNode(pytest.Item):
         return self.config.rootpath / self.nodeid.partition("::")[0], 0, self.name
 
 
-def fail_the_run(config: pytest.Config, objections: Sequence[str]) -> None:
+def fail_the_run(session: pytest.Session, objections: Sequence[str]) -> None:
     """Where no check failed and the run does, so that JUnit and pytest's last line are red too."""
     path, text = f"{NODE_PREFIX}run", "\n".join(map(one_line, objections))
-    plugins = config.pluginmanager
+    plugins = session.config.pluginmanager
+    session.testscollected += 1
     last_failed = [each for each in [plugins.get_plugin("lfplugin")] if each]
     log = plugins.subset_hook_caller("pytest_runtest_logreport", last_failed)
     where: Any = f"{path}::verdict", (path, 0, "verdict"), {}

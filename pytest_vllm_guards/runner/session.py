@@ -238,7 +238,7 @@ class GuardsSession:
             if exitstatus in _ORDINARY_ENDS:
                 code = exit_code(report, selected)
                 if code == pytest.ExitCode.TESTS_FAILED and not session.testsfailed:
-                    fail_the_run(self._config, objections(report, selected))
+                    fail_the_run(session, objections(report, selected))
         except GuardsError as error:
             self._say(str(error))
             code = pytest.ExitCode.USAGE_ERROR

@@ -1,0 +1,110 @@
+"""Servers whose harm comes late, after many requests, at random, or behind their supervisor's back.
+
+python unsteady.py PORT FOLDER HABIT [NUMBER]
+"""
+
+import os
+import random
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from servers import OFFSET, Server
+
+from pytest_vllm_guards.targets.http.client import free_port
+
+CULPRIT = 2**31  # Only OFF-2.2e31 and OFF-3.2e31 send it.
+
+
+class Habits:
+    """Each sees a request first, and returns true if it answered it."""
+
+    def __init__(self, folder, number=0):
+        self.folder, self.number, self.count = Path(folder), float(number), 0
+        self.worker = None
+
+    def first_time(self):
+        mark = self.folder / "mark"
+        return not mark.exists() and not mark.touch()
+
+    def dies_later(self, handler, body):
+        if body.get(OFFSET) == CULPRIT:
+            threading.Timer(self.number, os._exit, [1]).start()
+
+    def dies_after_each_refusal(self, handler, body):
+        if body.get(OFFSET, 0) < 0:
+            threading.Timer(self.number, os._exit, [1]).start()
+
+    def hangs_later(self, handler, body):
+        if body.get(OFFSET) == CULPRIT:
+            self.count = self.count or time.monotonic() + self.number
+        if 0 < self.count < time.monotonic():
+            time.sleep(600)
+
+    def leaks(self, handler, body):
+        if self.count >= self.number:
+            time.sleep(600)
+        self.count += not 0 <= body.get(OFFSET, 0) <= 200
+
+    def dies_at_random(self, handler, body):
+        # The seed is the count of starts, so that a whole run repeats and no single start does.
+        if not self.count:
+            starts = self.folder / "starts"
+            starts.write_text((starts.read_text() if starts.exists() else "") + ".")
+            self.count = random.Random(starts.stat().st_size)
+        if self.count.random() < 1 / self.number:
+            os._exit(1)
+
+    def dies_once_in_a_control(self, handler, body):
+        if body.get("max_tokens") == 1 and OFFSET not in body and self.first_time():
+            os._exit(1)
+
+    def errs_once(self, handler, body):
+        return body.get(OFFSET) == CULPRIT and self.first_time() and not handler.errs()
+
+    def sulks(self, handler, body):
+        sulking, self.count = self.count, self.count or body.get(OFFSET) == CULPRIT
+        return sulking and not handler.refuse(400, "no")
+
+    def poisons(self, handler, body):
+        self.count = self.count or body.get(OFFSET) == CULPRIT
+        return self.count and body.get(OFFSET) == 2**63 and not handler.errs()
+
+    def loses_its_worker(self, handler, body):
+        if self.worker is None:
+            threading.Thread(target=self.supervise, daemon=True).start()
+            while self.worker is None:
+                time.sleep(0.01)
+        if body.get(OFFSET) == CULPRIT:
+            threading.Timer(self.number, self.worker.send_signal, [signal.SIGKILL]).start()
+
+    def supervise(self):
+        while True:
+            self.worker = subprocess.Popen(["sleep", "600"])
+            self.worker.wait()
+
+    def is_busy_once_and_dies_on_token_ids(self, handler, body):
+        tokens = isinstance(body.get("prompt"), list)
+        if tokens and body.get(OFFSET, 0) < 0:
+            os._exit(1)
+        return tokens and self.first_time() and not handler.refuse(503, "warming up")
+
+    def says_nothing(self, handler, body):
+        return body.get(OFFSET) == 0 and not handler.answer(200, {"choices": [{"text": ""}]})
+
+
+def launching(folder, habit, number=0):
+    """A URL, and the flag that starts its server."""
+    port = free_port()
+    command = shlex.join(map(str, [sys.executable, __file__, port, folder, habit, number]))
+    return f"http://127.0.0.1:{port}", f"--vllm-guards-launch={command}"
+
+
+if __name__ == "__main__":
+    port, folder, habit, *number = sys.argv[1:]
+    meddle = getattr(Habits(folder, *number), habit)
+    Server(int(port), meddle=lambda handler, body: body and meddle(handler, body)).serve_forever()
