@@ -7,8 +7,6 @@ import http.client
 import json
 import traceback
 
-from pytest_vllm_guards.targets.vllm.served import ServedFrontEnd
-
 from pytest_vllm_guards.contract import (
     Capability,
     Config,
@@ -21,7 +19,8 @@ from pytest_vllm_guards.contract import (
 from pytest_vllm_guards.targets.http.client import BadReply, Client, Late
 from pytest_vllm_guards.targets.http.replies import ServerError, read_reply
 from pytest_vllm_guards.targets.http.target import HttpTarget
-from pytest_vllm_guards.targets.vllm import release
+from pytest_vllm_guards.targets.vllm.compat import release
+from pytest_vllm_guards.targets.vllm.frontends.served import ServedFrontEnd
 from pytest_vllm_guards.targets.vllm.target import VllmTarget
 
 _PATIENCE_SECONDS = 3.0  # As the kit has with its own costly requests.

@@ -129,9 +129,7 @@ def test_the_report_claims_no_stand_in_for_an_own_worker():
 
 
 def test_the_report_claims_no_device_for_a_scripted_worker():
-    facts = dataclasses.replace(
-        VENDOR, worker=f"{KIT}.workers.scripted.ScriptedWorker", runner=None
-    )
+    facts = dataclasses.replace(VENDOR, worker=f"{KIT}.workers.scripted.ScriptedWorker", runner="")
     ran, replaced = parts.ran_and_replaced(facts, PLAIN, "scripted", steered=True)
     assert set(ran) == {"platform", "scheduler"}
     assert set(replaced) == {"worker", "model"}

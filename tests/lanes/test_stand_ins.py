@@ -47,7 +47,7 @@ def served(result):
     ("params", "outcome"),
     [
         ({"top_p": 2}, "rejected"),
-        ({"truncate_prompt_tokens": -2}, "rejected"),
+        ({"truncate_prompt_tokens": 10**6}, "rejected"),
         ({"trace_decode_token_ids": []}, "errored"),  # A bare ValueError, past rendering.
     ],
 )
@@ -87,6 +87,25 @@ def with_evidence_from_the_sampler(guards_engine):
     assert served(guards_engine.generate(wanting_a(), SAMPLER)).logprobs == []
 
 
+def with_evidence_of_a_stop(guards_engine):
+    config = Config(draft_length=2)
+    for stream in {False, "streaming" in guards_engine.describe(config).capabilities}:
+        params = {"max_tokens": 9, "stop": ["aaaa"]}
+        request = Request([1], params, logits={A: 100.0}, drafts=[[A, A]], stream=stream)
+        reply = served(guards_engine.generate(request, config))
+        assert (reply.finish_reason, reply.completions, reply.drafts_accepted) == ("stop", 1, 2)
+        assert reply.span[0] < reply.span[1]
+
+
+def with_the_stand_ins_named(guards_engine):
+    assert guards_engine.describe().stand_ins == ["pytest_vllm_guards.targets.vllm.workers"]
+
+
+def with_a_sampler_that_has_no_token_left(guards_engine):
+    result = guards_engine.generate(wanting_a(regex="b", bad_words=["b"]), SAMPLER)
+    assert result.outcome == "errored", result
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 def with_the_sampler_under_a_grammar(guards_engine, backend):
     config = Config(sampler=True, grammar_backend=backend)
@@ -104,6 +123,9 @@ def with_a_dead_end_that_is_the_clients(guards_engine):
 def with_a_narrow_sampler(guards_engine):
     config = Config(sampler=True, narrow=True)
     assert served(guards_engine.generate(wanting_a(bad_words=["a"]), config)).text == "bbb"
+    batch = [wanting_a(regex="b+"), wanting_a(), wanting_a(allowed_token_ids=[Z])]
+    results = guards_engine.generate_batch(batch, config)
+    assert [served(each).text for each in results] == ["bbb", "aaa", "zzz"]
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])

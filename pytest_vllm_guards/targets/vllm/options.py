@@ -5,69 +5,54 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-_FRONT_ENDS = ("offline", "python", "rust")
-_PLATFORMS = ("auto", "own", "stand-in")
 _WORKERS = ("auto", "scripted", "adapted", "own")
+_WORKERS_IN_WORDS = f"{', '.join(_WORKERS)} or module.Class"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Options:
     package: str
     platform: str
-    preload: tuple[str, ...]
+    preload: Sequence[str]
     worker: str
-    model: str | None
-    engine_args: Mapping[str, Any]
+    model: Any
+    engine_args: Any
     frontend: str
 
-    @property
-    def own_worker(self) -> bool:
-        return self.worker == "own"
+    def __post_init__(self) -> None:
+        for name, legal, wanted in (
+            ("engine_args", isinstance(self.engine_args, Mapping | None), "a JSON object"),
+            ("frontend", self.frontend in ("offline", "python", "rust"), "offline, python or rust"),
+            ("package", _parts(self.package) == 1, "a name to import, such as aphrodite"),
+            ("platform", self.platform in ("auto", "own", "stand-in"), "auto, own or stand-in"),
+            ("worker", self.worker in _WORKERS or _parts(self.worker) > 1, _WORKERS_IN_WORDS),
+        ):
+            if not legal:
+                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+        self.own_worker = self.worker == "own"
+        self.engine_args = dict(self.engine_args or {})
+        if "worker_cls" in self.engine_args and not self.own_worker:
+            raise ValueError("engine_args may hold worker_cls only with worker=own")
+        if "model" in self.engine_args and self.model is not None:
+            raise ValueError("give the model once: as the option model, or in engine_args")
+        self.model = _model(self.engine_args.pop("model", self.model), hub=self.own_worker)
+        self.preload = _modules(self.preload)
 
 
-def checked(
-    *,
-    package: Any,
-    platform: Any,
-    preload: Any,
-    worker: Any,
-    model: Any,
-    engine_args: Any,
-    frontend: Any,
-) -> Options:
-    if not isinstance(engine_args, Mapping | None):
-        raise ValueError(f"engine_args must be a JSON object, not {engine_args!r}")
-    if frontend not in _FRONT_ENDS:
-        raise ValueError(f"frontend must be offline, python or rust, not {frontend!r}")
-    if not _is_dotted(package) or "." in package:
-        raise ValueError(f"package must be a name to import, such as aphrodite, not {package!r}")
-    if platform not in _PLATFORMS:
-        raise ValueError(f"platform must be auto, own or stand-in, not {platform!r}")
-    if worker not in _WORKERS and not (_is_dotted(worker) and "." in worker):
-        raise ValueError(
-            f"worker must be auto, scripted, adapted, own or module.Class, not {worker!r}"
-        )
-    arguments = dict(engine_args or {})
-    if "worker_cls" in arguments and worker != "own":
-        raise ValueError("engine_args may hold worker_cls only with worker=own")
-    if "model" in arguments and model is not None:
-        raise ValueError("give the model once: as the option model, or in engine_args")
-    model = _model(arguments.pop("model", model), hub=worker == "own")
-    return Options(package, platform, _modules(preload), worker, model, arguments, frontend)
-
-
-def _is_dotted(name: Any) -> bool:
-    return isinstance(name, str) and all(part.isidentifier() for part in name.split("."))
+def _parts(name: object) -> int:
+    """How many a dotted name has, or 0 if it is none."""
+    parts = name.split(".") if isinstance(name, str) else []
+    return len(parts) if all(map(str.isidentifier, parts)) else 0
 
 
 def _modules(given: Any) -> tuple[str, ...]:
     names = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
-    if not isinstance(names, list | tuple) or not all(map(_is_dotted, names)):
+    if not isinstance(names, list | tuple) or not all(map(_parts, names)):
         raise ValueError(f"preload must be module names, as a list or with commas, not {given!r}")
     return tuple(names)
 

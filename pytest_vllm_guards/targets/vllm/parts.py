@@ -12,24 +12,21 @@ _KIT = f"{__package__}."
 def ran_and_replaced(
     facts: Facts, options: Options, worker_kind: str, *, steered: bool
 ) -> tuple[dict[str, str], dict[str, str]]:
-    ran, replaced = {"scheduler": facts.scheduler}, {}
+    older = ", with the older model runner" if facts.older_runner else ""
+    ran = {
+        "scheduler": facts.scheduler,
+        "runner": facts.runner,
+        "admission": facts.admission,
+        "speculation": facts.speculation + older if facts.speculation else "",
+        "plugins": ", ".join(plugins.versions()),
+        "preloaded": ", ".join(options.preload),
+        "tokenizer": facts.tokenizer if options.model else "",
+    }
+    replaced = {}
     if facts.platform.startswith(_KIT):
         replaced["platform"] = f"{_short(facts.platform)}, with no device"
     else:
         ran["platform"] = facts.platform
-    if facts.runner:
-        ran["runner"] = facts.runner
-    if facts.admission:
-        ran["admission"] = facts.admission
-    if facts.speculation:
-        older = ", with the older model runner" if facts.older_runner else ""
-        ran["speculation"] = facts.speculation + older
-    if versions := plugins.versions():
-        ran["plugins"] = ", ".join(versions)
-    if options.preload:
-        ran["preloaded"] = ", ".join(options.preload)
-    if options.model:
-        ran["tokenizer"] = facts.tokenizer
 
     if worker_kind == "scripted":
         replaced["worker"] = f"{_short(facts.worker)}: scripted tokens, drafts and routing rows"
@@ -38,18 +35,17 @@ def ran_and_replaced(
         replaced["device"] = "the CPU, with kernels in Triton's interpreter"
     else:
         (replaced if facts.worker.startswith(_KIT) else ran)["worker"] = _short(facts.worker)
-        if facts.device:
-            ran["device"] = facts.device
+        ran["device"] = facts.device
         if steered:
             replaced["logits"] = "where a check sets them, less those that the model masks"
 
-    if worker_kind != "own" or (facts.model or "").startswith(_KIT):
+    if worker_kind != "own" or facts.model.startswith(_KIT):
         replaced["model"] = "a stand-in with no weights"
     else:
         ran["model"] = ", ".join(filter(None, [options.model, facts.model])) or "not seen"
         if facts.random_weights:
             replaced["weights"] = "random ones"
-    return ran, replaced
+    return {part: name for part, name in ran.items() if name}, replaced
 
 
 def _short(name: str) -> str:

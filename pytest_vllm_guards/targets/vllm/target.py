@@ -25,15 +25,15 @@ from ...contract import (
 from ...errors import GuardsError
 from ..tokens import token_facts
 from ..weightless import late_imports, model, preload
-from . import options, parts, plugins, variables
-from .compat import imports, parameters, release, server
+from . import parts, plugins, probes, variables
+from .compat import grammars, imports, parameters, release, server
 from .frontends.offline import OfflineFrontEnd
 from .frontends.served import ServedFrontEnd
-from .probes import generators, spy, steps, witness
+from .options import Options
+from .probes import generators, spy, witness
 
 TRITON = "triton==3.9.0"  # Pinned, because interpreter.py patches private parts of it.
 _GRAMMAR_BACKENDS = ("xgrammar", "guidance", "outlines")
-_INSTALL_TRITON = f"install {TRITON} beside the engine, as `vllm-guards env` does"
 _WORKERS = {
     "scripted": f"{__package__}.workers.scripted.ScriptedWorker",
     "adapted": f"{__package__}.workers.adapted.AdaptedWorker",
@@ -61,25 +61,14 @@ class VllmTarget(Target):
         worker: str = "auto",
         model: str | os.PathLike[str] | None = None,
     ) -> None:
-        self._options = options.checked(
-            engine_args=engine_args,
-            frontend=frontend,
-            package=package,
-            platform=platform,
-            preload=preload,
-            worker=worker,
-            model=model,
-        )
+        self._options = Options(package, platform, preload, worker, model, engine_args, frontend)
         self.fork_safe = self.own_worker_forks or worker != "own"  # type: ignore[misc]
 
     def prepare(self) -> None:
         given = self._options
         os.environ[release.PACKAGE_VARIABLE] = given.package
         scratch = Path(tempfile.mkdtemp())
-        os.environ.update(variables.quiet() | variables.processes(forks=self.fork_safe))
-        os.environ.setdefault(release.variable("LOGGING_LEVEL"), "WARNING")
-        if not given.own_worker:
-            os.environ.update(variables.off_devices(scratch))
+        variables.apply(scratch, forks=self.fork_safe, own_worker=given.own_worker)
         self._kernels_tried = scratch / "kernels-tried"
         preload.install(given.preload, scratch / "preload")
         if importlib.util.find_spec(given.package) is None:
@@ -111,7 +100,7 @@ class VllmTarget(Target):
             late_imports.learn(scratch / "late-imports")
 
     def start(self, config: Config) -> Description:
-        witness.use_folder(Path(tempfile.mkdtemp()))
+        os.environ[probes.FOLDER_VARIABLE] = tempfile.mkdtemp()
         self._choose_worker(config)
         if self._kind == "adapted" and config.sampler:
             self._start_with_sampler(config)
@@ -151,12 +140,12 @@ class VllmTarget(Target):
             )
 
     def _open(self, config: Config) -> None:
-        self._front: OfflineFrontEnd | ServedFrontEnd
-        frontend, tickets = self._options.frontend, steps.Tickets(witness.folder())
-        if frontend == "offline":
-            self._front = OfflineFrontEnd(self._arguments(config), tickets)
-        else:
-            self._front = ServedFrontEnd(self._arguments(config), tickets, rust=frontend == "rust")
+        frontend, arguments = self._options.frontend, self._arguments(config)
+        self._front = (
+            OfflineFrontEnd(arguments)
+            if frontend == "offline"
+            else ServedFrontEnd(arguments, rust=frontend == "rust")
+        )
         reply = self._one(Request([1, 2, 3], {"max_tokens": 2}, logits={_FAVOURED: 100.0}))
         self._steered = self._kind != "own" or list(reply.token_ids or ()) == [_FAVOURED] * 2
         if self._kind == "own" and config.routing and reply.routing is None:
@@ -164,8 +153,6 @@ class VllmTarget(Target):
 
     def _start_with_sampler(self, config: Config) -> None:
         """The engine has served without its runner by now, so a failure here is the runner's."""
-        if importlib.util.find_spec("triton") is None:
-            raise Unsupported(f"vLLM's own sampler needs Triton: {_INSTALL_TRITON}")
         try:
             self._open(config)
             # Once a run, so that a gap in the interpreter is not held against the engine.
@@ -175,7 +162,7 @@ class VllmTarget(Target):
         except Exception as error:
             raise Unsupported(
                 f"vLLM's own model runner does not run on this CPU ({error}). "
-                f"It needs Triton's interpreter: {_INSTALL_TRITON}"
+                f"If you lack Triton, install {TRITON} beside the engine, as `vllm-guards env` does"
             ) from error
 
     def generate(self, request: Request) -> Reply:
@@ -194,14 +181,16 @@ class VllmTarget(Target):
         return self._front.serve(requests)
 
     def grammar_calls(self) -> Sequence[GrammarCall]:
-        return spy.take_calls(witness.grammar_log())
+        return spy.take_calls()
 
     def draw(self, generator: str, per_entry: int) -> Draw:
         return generators.draw(generator, per_entry, self._tokenizer, self._facts.vocab_size)
 
     def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> None:
+        if not isinstance(self._front, OfflineFrontEnd):
+            raise Unsupported("a server's grammars are out of reach: use frontend=offline")
         try:
-            grammar = self._front.grammar(backend, self._facts.vocab_size)
+            grammar = grammars.letters_grammar(backend, self._front.config, self._tokenizer)
         except (ImportError, TypeError, ValueError) as error:
             raise Unsupported(f"the kit cannot make a grammar of {backend}: {error!r}") from None
         grammar.validate_tokens(list(token_ids))
@@ -307,7 +296,7 @@ class VllmTarget(Target):
             replaced=replaced,
             code=[release.package(), *plugins.packages()],
             admission_caveat=facts.admission_caveat,
-            stand_ins=self._stand_ins,
+            stand_ins=[f"{__package__}.workers", *self._stand_ins],
             cpu_only=self._kind != "own",
             **self._front.surface(),
             **token_facts(

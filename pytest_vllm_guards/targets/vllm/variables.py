@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from .compat.release import variable
@@ -19,22 +20,15 @@ def quiet() -> dict[str, str]:
     }
 
 
-def processes(*, forks: bool) -> dict[str, str]:
-    return {
-        # In one process there would be no serialization step, and no core to die.
-        variable("ENABLE_V1_MULTIPROCESSING"): "1",
-        variable("WORKER_MULTIPROC_METHOD"): "fork" if forks else "spawn",
-        # Thread pools do not survive a fork.
-        **({"TOKENIZERS_PARALLELISM": "false", "OMP_NUM_THREADS": "1"} if forks else {}),
-    }
-
-
-def off_devices(scratch: Path) -> dict[str, str]:
-    """For the kit's workers, which need no device, no hub and none of the user's caches."""
-    return {
-        variable("CACHE_ROOT"): str(scratch / "cache"),
-        variable("CONFIG_ROOT"): str(scratch / "config"),
-        "HF_HUB_OFFLINE": "1",
-        "CUDA_VISIBLE_DEVICES": "",
-        "TRITON_INTERPRET": "1",
-    }
+def apply(scratch: Path, *, forks: bool, own_worker: bool) -> None:
+    os.environ.update(quiet())
+    os.environ.setdefault(variable("LOGGING_LEVEL"), "WARNING")
+    # In one process there would be no serialization step, and no core to die.
+    os.environ[variable("ENABLE_V1_MULTIPROCESSING")] = "1"
+    os.environ[variable("WORKER_MULTIPROC_METHOD")] = "fork" if forks else "spawn"
+    if forks:  # Thread pools do not survive a fork.
+        os.environ.update(TOKENIZERS_PARALLELISM="false", OMP_NUM_THREADS="1")
+    if not own_worker:  # The kit's workers need no device, no hub and none of the user's caches.
+        os.environ.update(HF_HUB_OFFLINE="1", CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
+        os.environ[variable("CACHE_ROOT")] = str(scratch / "cache")
+        os.environ[variable("CONFIG_ROOT")] = str(scratch / "config")

@@ -9,14 +9,12 @@ from typing import Any
 from . import release
 
 
-def letters_grammar(backend: str, config: Any, tokenizer: Any, vocab_size: int) -> Any:
+def letters_grammar(backend: str, config: Any, tokenizer: Any) -> Any:
     types = release.module("v1.structured_output.backend_types")
-    base, source = (
-        types.StructuredOutputBackend,
-        release.module(f"v1.structured_output.backend_{backend}"),
-    )
+    base = types.StructuredOutputBackend
+    source = release.module(f"v1.structured_output.backend_{backend}")
     (kind,) = (each for each in [*vars(source).values()] if base in getattr(each, "__bases__", ()))
-    compiler = kind(config, tokenizer=tokenizer, vocab_size=vocab_size)
+    compiler = kind(config, tokenizer=tokenizer, vocab_size=config.model_config.get_vocab_size())
     return compiler.compile_grammar(types.StructuredOutputOptions.REGEX, "[a-z]+")
 
 

@@ -36,7 +36,7 @@ def optional_module(name: str) -> Any:
 
 def qualified(thing: object) -> str:
     kind = thing if isinstance(thing, type) else type(thing)
-    return f"{kind.__module__}.{kind.__qualname__}"
+    return "" if thing is None else f"{kind.__module__}.{kind.__qualname__}"
 
 
 def config_of(holder: Any) -> Any:

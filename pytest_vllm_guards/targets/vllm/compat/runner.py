@@ -17,8 +17,6 @@ def load(config: Any, device: Any) -> Any:
     """The runner that this configuration gets on a GPU, with its model and with no drafter."""
     _use_host_buffers()
     distributed = release.module("distributed")
-    distributed.init_distributed_environment(1, 0, f"file://{tempfile.mkdtemp()}/store", 0, "gloo")
-    distributed.ensure_model_parallel_initialized(1, 1)
     if release.picks_older_runner(config):
         source, drafter = release.module("v1.worker.gpu_model_runner"), "NgramProposerGPU"
     else:
@@ -31,6 +29,9 @@ def load(config: Any, device: Any) -> Any:
         # The runner collects garbage to measure a device's memory, for most of a restart's time.
         mock.patch("gc.collect"),
     ):
+        store = f"file://{tempfile.mkdtemp()}/store"
+        distributed.init_distributed_environment(1, 0, store, 0, "gloo")
+        distributed.ensure_model_parallel_initialized(1, 1)
         runner = source.GPUModelRunner(config, device)
         runner.load_model()
     return runner

@@ -49,6 +49,6 @@ def http_status(error: Exception, *, in_engine: bool) -> int | None:
 
 
 def error_of(output: Any) -> Exception | None:
-    """What the server raises for a request that the core ended with an error of its own."""
+    """What the server raises for an output of the core that carries an error."""
     error = getattr(output, "error", None)
     return error.to_exception() if error else None

@@ -32,10 +32,8 @@ class DevicelessWorker(release.module("v1.worker.worker_base").WorkerBase):  # t
         return {"layer": manager.layer_config(self._layer("AttentionSpec"))}
 
     def _layer(self, kind: str) -> Any:
-        spec, size = (
-            getattr(release.module("v1.kv_cache_interface"), kind),
-            self.cache_config.block_size,
-        )
+        spec = getattr(release.module("v1.kv_cache_interface"), kind)
+        size = self.cache_config.block_size
         return spec(block_size=size, num_kv_heads=1, head_size=8, dtype=torch.float32)
 
     def get_supported_kv_cache_layouts(self) -> list[str]:

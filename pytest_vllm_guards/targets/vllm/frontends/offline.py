@@ -8,22 +8,26 @@ from typing import Any
 
 from ....contract import EngineDied, InternalError, Rejected, Reply, Request, Unsupported
 from ...weightless.errors import is_client_error
-from ..compat import grammars, parameters, release, server
+from ..compat import parameters, release, server
+from ..probes import steps
 from ..probes.steering import extra_arguments
-from ..probes.steps import Tickets
 
 
 class OfflineFrontEnd:
-    def __init__(self, engine_args: Mapping[str, Any], tickets: Tickets) -> None:
-        self._llm, self._tickets = release.module().LLM(**engine_args), tickets
+    def __init__(self, engine_args: Mapping[str, Any]) -> None:
+        self._llm = release.module().LLM(**engine_args)
         self.name = release.qualified(self._llm)
         self.config = release.config_of(self._llm.llm_engine)
-        self._finished: dict[str, Any] = {}
-        # How far the newest request has come. It has an ID once it is rendered.
-        self._id: str | None = None
-        self._reached_core = False
-        engine = self._llm.llm_engine
-        add, send, step = engine.add_request, engine.engine_core.add_request, engine.step
+        self._id: str | None = None  # The newest request's, once it is rendered.
+        self._in_core: dict[str, str | None] = {}  # The requests' IDs, by the core's.
+        self._finished: dict[str | None, Any] = {}
+        engine, core = self._llm.llm_engine, self._llm.llm_engine.engine_core
+        add, step, send, receive = (
+            engine.add_request,
+            engine.step,
+            core.add_request,
+            core.get_output,
+        )
 
         def note_and_add(request_id: str, *args: Any, **kwargs: Any) -> Any:
             self._id = request_id
@@ -31,22 +35,32 @@ class OfflineFrontEnd:
 
         def send_and_note(request: Any) -> None:
             send(request)
-            self._reached_core = True
+            self._in_core[request.request_id] = self._id
+
+        def receive_and_keep() -> Any:
+            """`LLM` drops the error with which the core ends a request. The server raises it."""
+            received = receive()
+            for each in received.outputs:
+                if error := server.error_of(each):
+                    self._finished[self._in_core.get(each.request_id)] = error
+            return received
 
         def step_and_keep() -> Any:
             """`LLM` drops what has finished when a later step raises."""
             outputs = step()
-            self._finished |= {each.request_id: each for each in outputs if each.finished}
+            for each in outputs:
+                if each.finished:
+                    self._finished.setdefault(each.request_id, each)
             return outputs
 
         engine.add_request, engine.step = note_and_add, step_and_keep
-        engine.engine_core.add_request = send_and_note
+        core.add_request, core.get_output = send_and_note, receive_and_keep
 
     def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         alone = len(requests) == 1
         if not alone and not release.can_enqueue():
             raise Unsupported("this release's LLM cannot queue requests one by one")
-        tickets = self._tickets.issue(requests)
+        tickets = steps.issue_tickets(requests)
         sent = {
             ticket: self._submit(each, ticket, alone)
             for each, ticket in zip(requests, tickets, strict=True)
@@ -57,7 +71,7 @@ class OfflineFrontEnd:
                 self._llm.wait_for_completion(use_tqdm=False)
             except Exception as error:
                 unanswered = _translated(error, in_engine=True, reached_core=True)
-        finished, self._finished = self._finished, {}
+        finished, self._finished, self._in_core = self._finished, {}, {}
         return [
             each
             if isinstance(each, Exception)
@@ -68,9 +82,6 @@ class OfflineFrontEnd:
     def surface(self) -> dict[str, Any]:
         return {"fields": parameters.fields()}
 
-    def grammar(self, backend: str, vocab_size: int) -> Any:
-        return grammars.letters_grammar(backend, self.config, self._llm.get_tokenizer(), vocab_size)
-
     def tokenizer(self, name: str) -> Any:
         return self._llm.get_tokenizer()
 
@@ -79,7 +90,7 @@ class OfflineFrontEnd:
 
     def _submit(self, request: Request, ticket: int, alone: bool) -> str | Exception:
         """Serve a lone request; only queue one of a batch. Returns its ID, or why it failed."""
-        self._id, self._reached_core = None, False
+        self._id = None
         params = dict(request.params)
         call: dict[str, Any] = {"use_tqdm": False}
         if "truncate_prompt_tokens" in params:
@@ -98,8 +109,9 @@ class OfflineFrontEnd:
         try:
             send([prompt], parameters.sampling_params(params, extra), **call)
         except Exception as error:
-            self._tickets.withdraw(ticket)
-            return _translated(error, in_engine=bool(self._id), reached_core=self._reached_core)
+            steps.withdraw(ticket)
+            reached_core = self._id in self._in_core.values()
+            return _translated(error, in_engine=bool(self._id), reached_core=reached_core)
         return str(self._id)
 
     def _prompt(self, request: Request) -> dict[str, Any]:
@@ -116,9 +128,9 @@ class OfflineFrontEnd:
     def _answer(self, output: Any, ticket: int, unanswered: Exception) -> Reply | Exception:
         if output is None:
             return unanswered
-        if error := server.error_of(output):
-            told = _translated(error, in_engine=True, reached_core=True)
-            return told if isinstance(told, Rejected) else InternalError(repr(error))
+        if isinstance(output, Exception):
+            told = _translated(output, in_engine=True, reached_core=True)
+            return told if isinstance(told, Rejected) else InternalError(repr(output))
         ends = {each.finish_reason for each in output.outputs}
         if not ends or ends & {"error", "abort"}:
             return InternalError(f"the engine ended the request with {sorted(map(str, ends))}")
@@ -134,7 +146,7 @@ class OfflineFrontEnd:
             logprobs=[len(each or ()) for each in first.logprobs or ()],
             prompt_logprobs=[len(each or ()) for each in output.prompt_logprobs or ()],
         )
-        return self._tickets.with_evidence(reply, ticket)
+        return steps.with_evidence(reply, ticket)
 
 
 def _translated(error: Exception, *, in_engine: bool, reached_core: bool) -> Exception:

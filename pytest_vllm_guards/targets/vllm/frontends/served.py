@@ -17,34 +17,31 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ....contract import Reply, Request, Unsupported
+from ....contract import Reply, Request
 from ....isolation.keeper import children
 from ...http import openapi
 from ...http.api import Api
 from ...http.client import Client, free_port
 from ...http.dialects import DIALECTS, OFFSET
 from ..compat import parameters, release, server
-from ..probes import witness
+from ..probes import steps, witness
 from ..probes.steering import extra_arguments
-from ..probes.steps import Tickets
 
 _MODEL = "guards"
 
 
 class ServedFrontEnd:
-    def __init__(self, engine_args: Mapping[str, Any], tickets: Tickets, *, rust: bool) -> None:
+    def __init__(self, engine_args: Mapping[str, Any], *, rust: bool) -> None:
         self.name = f"{release.package()} serve, with the {'Rust' if rust else 'Python'} front end"
         os.environ[release.variable("USE_RUST_FRONTEND")] = str(int(rust))
         port = free_port()
         own = {"host": "127.0.0.1", "port": port, "served_model_name": _MODEL}
-        words = list(command_line({**server.token_route_switch(), **engine_args, **own}))
+        words = list(_command_line({**server.token_route_switch(), **engine_args, **own}))
         # Forked, because this process has done the server's imports already.
         self._server = multiprocessing.get_context("fork").Process(target=_serve, args=(words,))
         self._server.start()
         self.client = Client(f"http://127.0.0.1:{port}")
-        self._document = Path(tempfile.gettempdir(), "openapi.json")
         self._wait_until_ready()
-        self._tickets = tickets
         assert self._server.pid is not None
         # The engine core is Python too. The Rust front end is the child that is not.
         self._processes = [self._server.pid, *filter(_is_native, children(self._server.pid))]
@@ -53,32 +50,29 @@ class ServedFrontEnd:
         """In order: each has reached the core, or has its answer, before the next is sent."""
         with ThreadPoolExecutor(len(requests)) as threads:
             answers = []
-            for request, ticket in zip(requests, self._tickets.issue(requests), strict=True):
+            for request, ticket in zip(requests, steps.issue_tickets(requests), strict=True):
                 answers.append(threads.submit(self._answer, request, ticket))
-                self._tickets.wait_for_arrival(ticket)
+                steps.wait_for_arrival(ticket)
         return [each.result() for each in answers]
 
     def _answer(self, request: Request, ticket: int) -> Reply | Exception:
         api = Api(self.client, DIALECTS["vllm"], _MODEL, lambda sent, *_: _steer(sent, ticket))
         try:
-            return self._tickets.with_evidence(api.generate(request), ticket)
+            return steps.with_evidence(api.generate(request), ticket)
         except Exception as error:
             return error
         finally:
-            self._tickets.withdraw(ticket)
+            steps.withdraw(ticket)
 
     def surface(self) -> dict[str, Any]:
-        dialect = DIALECTS["vllm"]
+        dialect, document = DIALECTS["vllm"], Path(tempfile.gettempdir(), "openapi.json")
         # The document takes seconds to make, and every start of a run has the same.
-        if not self._document.exists():
-            self._document.write_text(json.dumps(self.client.ask("/openapi.json")))
-        fields = openapi.surface(json.loads(self._document.read_text()), dialect)
+        if not document.exists():
+            document.write_text(json.dumps(self.client.ask("/openapi.json")))
+        fields = openapi.surface(json.loads(document.read_text()), dialect)
         if not parameters.knows_offsets():
             del fields[OFFSET]
         return {"fields": fields, "routes": ["chat", *dialect.token_routes]}
-
-    def grammar(self, backend: str, vocab_size: int) -> Any:
-        raise Unsupported("a server's grammars are out of reach: run this with frontend=offline")
 
     def tokenizer(self, name: str) -> Any:
         return release.module("tokenizers").get_tokenizer(name)
@@ -100,7 +94,7 @@ class ServedFrontEnd:
         raise RuntimeError(f"`{release.package()} serve` exited with code {self._server.exitcode}")
 
 
-def command_line(arguments: Mapping[str, Any]) -> Iterator[str]:
+def _command_line(arguments: Mapping[str, Any]) -> Iterator[str]:
     """The arguments of `LLM`, as `vllm serve` takes them."""
     yield arguments["model"]
     for name, value in arguments.items():

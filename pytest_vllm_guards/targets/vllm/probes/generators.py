@@ -8,6 +8,7 @@ import math
 import subprocess
 import threading
 from typing import Any
+from unittest import mock
 
 from ....contract import Draw, InternalError, Unsupported
 from ..compat import release
@@ -34,36 +35,24 @@ def draw(generator: str, per_entry: int, tokenizer: Any, entries: int) -> Draw:
     return Draw(_from_benchmark("o200k_base", per_entry * _O200K_ENTRIES), "o200k_base")
 
 
-class _DecodeSpy:
-    """The dataset hands out text, from which decoding has silently dropped unassigned IDs."""
-
-    def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer = tokenizer
-        self.drawn: list[int] = []
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._tokenizer, name)
-
-    def __len__(self) -> int:
-        return len(self._tokenizer)
-
-    def decode(self, ids: Any, *args: Any, **kwargs: Any) -> Any:
-        if len(ids) > 1:  # Decoding one ID at a time is how a generator might sift them.
-            self.drawn.extend(ids)
-        return self._tokenizer.decode(ids, *args, **kwargs)
-
-
 def _from_dataset(tokenizer: Any, count: int) -> list[int]:
     dataset = getattr(release.optional_module("benchmarks.datasets"), PYTHON, None)
     if dataset is None:
         raise Unsupported(f"{release.package()}.benchmarks.datasets.{PYTHON} cannot be imported")
-    spy = _DecodeSpy(tokenizer)
     length = _SHORT_PROMPT + tokenizer.num_special_tokens_to_add()
     prompts = math.ceil(count / _SHORT_PROMPT)
-    dataset(random_seed=0).sample(
-        tokenizer=spy, num_requests=prompts, input_len=length, output_len=1
-    )
-    return spy.drawn
+    drawn: list[int] = []
+    decode = tokenizer.decode
+
+    def note_and_decode(ids: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(ids) > 1:  # Decoding one ID at a time is how a generator might sift them.
+            drawn.extend(ids)
+        return decode(ids, *args, **kwargs)
+
+    # The dataset hands out text, from which decoding has silently dropped unassigned IDs.
+    with mock.patch.object(tokenizer, "decode", note_and_decode):
+        dataset(random_seed=0).sample(tokenizer, prompts, input_len=length, output_len=1)
+    return drawn
 
 
 def _from_benchmark(tokenizer: str, count: int) -> list[int]:

@@ -9,19 +9,20 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from ....contract import GrammarCall
 from ..compat import release
+from . import shared
 
+_LOG = "grammar-calls"
 _inside = threading.local()
 
 
-def install(file: Path) -> None:
+def install() -> None:
     """Watch every public method of every grammar class, a fork's own among them."""
     base = release.module("v1.structured_output.backend_types").StructuredOutputGrammar
-    log = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    log = os.open(shared(_LOG), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     watched = set()
 
     # When a grammar is made, not now: backends are imported late, and plugins patch them.
@@ -37,8 +38,8 @@ def install(file: Path) -> None:
     base.__new__ = staticmethod(create)
 
 
-def take_calls(file: Path) -> list[GrammarCall]:
-    with file.open("r+") as log:
+def take_calls() -> list[GrammarCall]:
+    with shared(_LOG).open("r+") as log:
         lines = log.readlines()
         log.truncate(0)
     return [GrammarCall(*json.loads(line)) for line in lines if line.endswith("\n")]

@@ -11,58 +11,54 @@ import itertools
 import json
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ....contract import Reply, Request
 from ..compat import grammars
+from . import shared
 from .steering import steering_of
 
 _PAUSE_SECONDS = 0.001
+_numbers = itertools.count(1)
 
 
-class Tickets:
-    """The front end's side."""
+def issue_tickets(requests: Sequence[Request]) -> list[int]:
+    if len(requests) == 1:
+        return [next(_numbers) if requests[0].drafts else 0]
+    tickets = [next(_numbers) for _ in requests]
+    for ticket in tickets:
+        shared(f"awaited/{ticket}").touch()
+    return tickets
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._numbers = folder, itertools.count(1)
-        self._awaited = folder / "awaited"
-        self._awaited.mkdir()
 
-    def issue(self, requests: Sequence[Request]) -> list[int]:
-        if len(requests) == 1:
-            return [next(self._numbers) if requests[0].drafts else 0]
-        tickets = [next(self._numbers) for _ in requests]
-        for ticket in tickets:
-            (self._awaited / str(ticket)).touch()
-        return tickets
+def withdraw(ticket: int) -> None:
+    """For a request that has its answer, and may never have reached the core."""
+    shared(f"awaited/{ticket}").unlink(missing_ok=True)
 
-    def withdraw(self, ticket: int) -> None:
-        """For a request that has its answer, and may never have reached the core."""
-        (self._awaited / str(ticket)).unlink(missing_ok=True)
 
-    def wait_for_arrival(self, ticket: int) -> None:
-        while (self._awaited / str(ticket)).exists():
-            time.sleep(_PAUSE_SECONDS)
+def wait_for_arrival(ticket: int) -> None:
+    while shared(f"awaited/{ticket}").exists():
+        time.sleep(_PAUSE_SECONDS)
 
-    def with_evidence(self, reply: Reply, ticket: int) -> Reply:
-        log = self._folder / f"steps-{ticket}"
-        lines = log.read_text().split("\n")[:-1] if log.exists() else []
-        if not lines:
-            return dataclasses.replace(reply, span=None)
-        steps, drafted = zip(*map(json.loads, lines), strict=True)
-        # The core runs on past a stop string, until the front end has seen it.
-        length = reply.output_length if reply.token_ids is None else len(reply.token_ids)
-        accepted = sum([*itertools.chain(*drafted)][:length])
-        return dataclasses.replace(reply, span=(steps[0], steps[-1]), drafts_accepted=accepted)
+
+def with_evidence(reply: Reply, ticket: int) -> Reply:
+    log = shared(f"steps-{ticket}")
+    lines = log.read_text().split("\n")[:-1] if log.exists() else []
+    if not lines:
+        return dataclasses.replace(reply, span=None)
+    steps, drafted = zip(*map(json.loads, lines), strict=True)
+    # The core runs on past a stop string, until the front end has seen it.
+    length = reply.output_length if reply.token_ids is None else len(reply.token_ids)
+    accepted = sum([*itertools.chain(*drafted)][:length])
+    return dataclasses.replace(reply, span=(steps[0], steps[-1]), drafts_accepted=accepted)
 
 
 class Recorder:
     """The core's side. Of a request with several completions, it follows the first."""
 
-    def __init__(self, core: Any, folder: Path) -> None:
-        self._folder, self._scheduler, self._count = folder, core.scheduler, 0
-        self._awaited = folder / "awaited"
+    def __init__(self, core: Any) -> None:
+        self._scheduler, self._count, self._awaited = core.scheduler, 0, shared("awaited")
+        self._awaited.mkdir(exist_ok=True)
         self._tickets: dict[str, int] = {}
         self._add, core.add_request = core.add_request, self._add_request
         self._step, core._process_engine_step = core._process_engine_step, self._step_or_hold
@@ -99,6 +95,6 @@ class Recorder:
             sent = (each for client in outputs.values() for each in client.outputs)
             new = sum(len(each.new_token_ids) for each in sent if each.request_id == name)
             drafted = [index < accepted.get(name, 0) for index in range(new)]
-            with open(self._folder / f"steps-{self._tickets[name]}", "a") as log:
+            with open(shared(f"steps-{self._tickets[name]}"), "a") as log:
                 log.write(json.dumps([self._count, drafted]) + "\n")
         return outputs

@@ -6,15 +6,12 @@ import contextlib
 import dataclasses
 import functools
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from ...weightless import late_imports
 from ..compat import release
-from . import spy, steps
-
-_FOLDER_VARIABLE = "GUARDS_WITNESS"
+from . import shared, spy, steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +19,7 @@ class Facts:
     platform: str
     scheduler: str
     worker: str
-    runner: str | None
+    runner: str
     tokenizer: str
     vocab_size: int
     hidden_size: int
@@ -33,10 +30,10 @@ class Facts:
     schedules_any_prompt: bool
     has_experts: bool
     random_weights: bool
-    model: str | None = None
-    device: str | None = None
+    model: str = ""
+    device: str = ""
     """Where the weights lie. This and `model` are seen only in an engine's own worker."""
-    admission: str | None = None
+    admission: str = ""
     """The runner whose admission code a scripted worker calls."""
     admission_caveat: str = ""
     refusal: str = ""
@@ -44,43 +41,25 @@ class Facts:
     older_runner: bool = False
 
 
-def use_folder(new: Path) -> None:
-    os.environ[_FOLDER_VARIABLE] = str(new)
-    grammar_log().touch()
-
-
-def folder() -> Path:
-    return Path(os.environ[_FOLDER_VARIABLE])
-
-
-def grammar_log() -> Path:
-    return folder() / "grammar-calls"
-
-
 def facts() -> Facts:
     """Known once the core has been sent a request."""
     seen: dict[str, Any] = {}
-    for file in filter(Path.exists, [folder() / "core", folder() / "worker"]):
+    for file in filter(Path.exists, [shared("core"), shared("worker")]):
         seen |= json.loads(file.read_text())
     return Facts(**seen)
 
 
 def note(**seen: Any) -> None:
     """Some of the `Facts`, as a worker sees them."""
-    (folder() / "worker").write_text(json.dumps(seen))
+    shared("worker").write_text(json.dumps(seen))
 
 
 def note_worker(worker: Any, model: Any) -> None:
     """Called in each worker, which may be a process of its own. The first one speaks for all."""
     if getattr(worker, "rank", 0):
         return
-    runner = getattr(worker, "model_runner", None)
-    note(
-        worker=release.qualified(worker),
-        runner=None if runner is None else release.qualified(runner),
-        model=None if model is None else release.qualified(model),
-        device=_device_of(model),
-    )
+    parts = {"worker": worker, "runner": getattr(worker, "model_runner", None), "model": model}
+    note(**{name: release.qualified(each) for name, each in parts.items()}, device=_device(model))
 
 
 def install() -> None:
@@ -90,9 +69,9 @@ def install() -> None:
     @functools.wraps(admit)
     def observe_first(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         if "_guards_steps" not in vars(self):
-            self._guards_steps = steps.Recorder(self, folder())
-            (folder() / "core").write_text(json.dumps(dataclasses.asdict(_observed(self))))
-            spy.install(grammar_log())
+            self._guards_steps = steps.Recorder(self)
+            shared("core").write_text(json.dumps(dataclasses.asdict(_observed(self))))
+            spy.install()
             late_imports.note()
         try:
             return admit(self, request, *args, **kwargs)
@@ -103,7 +82,7 @@ def install() -> None:
     core.preprocess_add_request = observe_first
 
 
-def _device_of(model: Any) -> str | None:
+def _device(model: Any) -> str:
     """By the weights: a platform names its hardware even while it runs on the CPU."""
     weights = model.parameters() if hasattr(model, "parameters") else ()
     devices = sorted({str(each.device) for each in weights})
@@ -111,19 +90,18 @@ def _device_of(model: Any) -> str | None:
     if set(devices) - {"cpu"}:
         with contextlib.suppress(NotImplementedError):
             name = release.module("platforms").current_platform.get_device_name()
-    return ", ".join(filter(None, [*devices, name])) or None
+    return ", ".join(filter(None, [*devices, name]))
 
 
 def _observed(core: Any) -> Facts:
     config = release.config_of(core)
     # Out of reach when the workers are processes of their own.
     worker = getattr(getattr(core.model_executor, "driver_worker", None), "worker", None)
-    runner = getattr(worker, "model_runner", None)
     return Facts(
         platform=release.qualified(release.module("platforms").current_platform),
         scheduler=release.qualified(core.scheduler),
-        worker=release.qualified(worker) if worker else str(config.parallel_config.worker_cls),
-        runner=None if runner is None else release.qualified(runner),
+        worker=release.qualified(worker) or str(config.parallel_config.worker_cls),
+        runner=release.qualified(getattr(worker, "model_runner", None)),
         tokenizer=config.model_config.tokenizer,
         vocab_size=config.model_config.get_vocab_size(),
         hidden_size=config.model_config.get_hidden_size(),

@@ -13,7 +13,7 @@ from ..probes.steering import steering_of
 
 class AdaptedWorker(DevicelessWorker):
     def load_model(self, **_: Any) -> None:
-        from . import interpreter  # It needs Triton, whose absence the target explains.
+        from . import interpreter  # Only a start needs Triton, not the import of this class.
 
         interpreter.close_gaps()
         self.model_runner = runner.load(self.config, self.device)
