@@ -28,7 +28,6 @@ from ..weightless import late_imports, model, preload
 from . import parts, plugins, probes, variables
 from .compat import grammars, imports, parameters, release, server
 from .frontends.offline import OfflineFrontEnd
-from .frontends.served import ServedFrontEnd
 from .options import Options
 from .probes import generators, spy, witness
 
@@ -140,6 +139,9 @@ class VllmTarget(Target):
             )
 
     def _open(self, config: Config) -> None:
+        # Not at the top: importing a worker must need no library but the engine's.
+        from .frontends.served import ServedFrontEnd
+
         frontend, arguments = self._options.frontend, self._arguments(config)
         self._front = (
             OfflineFrontEnd(arguments)
