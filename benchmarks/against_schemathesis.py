@@ -26,15 +26,16 @@ from unittest import mock
 
 import fault_names
 import schemathesis_relay
-from pytest_vllm_guards.runner.execution import Executor, describe
 from relay_targets import is_raw
 
 from pytest_vllm_guards.contract import Config, Request
 from pytest_vllm_guards.contract.requirements import HARDENED
-from pytest_vllm_guards.isolation.engine import Engine, Result
+from pytest_vllm_guards.contract.scenario import Answer, Call
+from pytest_vllm_guards.isolation.engine import Engine
 from pytest_vllm_guards.isolation.launcher import Location
-from pytest_vllm_guards.isolation.process import Process
 from pytest_vllm_guards.runner.catalogue import catalogue
+from pytest_vllm_guards.runner.conductor import Conductor
+from pytest_vllm_guards.runner.records import describe
 from pytest_vllm_guards.runner.settings import Settings
 from pytest_vllm_guards.targets.http.client import free_port
 
@@ -58,7 +59,7 @@ class Turn:
     def going(self) -> bool:
         return self.elapsed() < self.seconds
 
-    def note(self, results: Sequence[Result], output: str) -> None:
+    def note(self, results: Sequence[Answer], output: str) -> None:
         if not self.going():
             return
         self.outcomes.update(each.outcome for each in results)
@@ -72,16 +73,19 @@ class Turn:
         return {"seconds": used, "outcomes": self.outcomes, "faults": self.faults, **more}
 
 
-def _shown(request: Request) -> str:
-    return f"{request.route} {request.prompt}" if is_raw(request) else describe(request)
+def _shown(call: Call) -> str:
+    if isinstance(call, Request) and is_raw(call):
+        return f"{call.route} {call.prompt}"
+    return describe(call)
 
 
 @contextlib.contextmanager
 def timed(seconds: int) -> Iterator[Turn]:
     """Listens where both tools' requests pass, and keeps all that the server prints."""
-    turn, exchange = Turn(seconds), Engine._with_canary
+    turn, exchange = Turn(seconds), Engine.send
 
-    def noted(engine: Engine, process: Process, requests: Sequence[Request]) -> list[Result]:
+    def noted(engine: Engine, calls: Sequence[Call]) -> list[Answer]:
+        process = engine._process
         printed, take = [], process.take_output
 
         def kept() -> str:
@@ -89,25 +93,25 @@ def timed(seconds: int) -> Iterator[Turn]:
             return printed[-1]
 
         with mock.patch.object(process, "take_output", kept):
-            results = exchange(engine, process, requests)
+            results = exchange(engine, calls)
         turn.note(results, "".join(printed))
         return results
 
     # The kit cuts the middle from a flood, and with it the traceback of a long request.
     whole = mock.patch("pytest_vllm_guards.isolation.process.MAX_OUTPUT_BYTES", 2**22)
-    with whole, mock.patch.object(Engine, "_with_canary", noted):
+    with whole, mock.patch.object(Engine, "send", noted):
         yield turn
 
 
-def kit_turn(executor: Executor, seconds: int) -> dict[str, Any]:
-    engine = executor.describe()
+def kit_turn(conductor: Conductor, seconds: int) -> dict[str, Any]:
+    engine = conductor.describe()
     fields = {k: v for k, v in engine.fields.items() if not schemathesis_relay.FETCHES.search(k)}
     engine = dataclasses.replace(engine, fields=fields)
     results = []
     with timed(seconds) as turn:
         checks = [each for each in catalogue(HARDENED, engine) if each.config == Config()]
         for check in checks:
-            result, _ = executor.run(check, engine)
+            result = conductor.result(check, checks, engine)
             if not turn.going():
                 break
             results.append(result)
@@ -119,10 +123,16 @@ def kit_turn(executor: Executor, seconds: int) -> dict[str, Any]:
     return turn.record(checks=[len(results), len(checks)], failed=failed)
 
 
-def schemathesis_turn(executor: Executor, program: str, seconds: int, seed: int) -> dict[str, Any]:
-    engine = executor.pool.only(Config())
-    model = schemathesis_relay.fetch(engine, "/v1/models")["data"][0]["id"]
-    document = schemathesis_relay.prepared(schemathesis_relay.fetch(engine, "/openapi.json"), model)
+def schemathesis_turn(
+    conductor: Conductor, program: str, seconds: int, seed: int
+) -> dict[str, Any]:
+    def engine() -> Engine:
+        return conductor.pool.get(Config())
+
+    model = schemathesis_relay.fetch(engine(), "/v1/models")["data"][0]["id"]
+    document = schemathesis_relay.prepared(
+        schemathesis_relay.fetch(engine(), "/openapi.json"), model
+    )
     with timed(seconds) as turn:
         printed = schemathesis_relay.run(
             program, engine, document, seconds=seconds, seed=seed, going=turn.going
@@ -130,7 +140,7 @@ def schemathesis_turn(executor: Executor, program: str, seconds: int, seed: int)
     return turn.record(printed=printed, document=document)
 
 
-def executor_for(given: argparse.Namespace, scratch: Path) -> Executor:
+def conductor_for(given: argparse.Namespace, scratch: Path) -> Conductor:
     python = given.python
     if given.server == "vllm":
         options = {"frontend": "python", "engine_args": given.engine_args}
@@ -144,23 +154,23 @@ def executor_for(given: argparse.Namespace, scratch: Path) -> Executor:
         target = "Launched"
         settings = Settings(f"http://127.0.0.1:{port}", options=options, launch=launch)
     settings = dataclasses.replace(settings, timeout=_HANG_SECONDS, seed=given.seed)
-    return Executor(settings, Location("relay_targets", target, (str(HERE),)), lambda line: None)
+    return Conductor(settings, Location("relay_targets", target, (str(HERE),)), lambda line: None)
 
 
 def run(given: argparse.Namespace) -> None:
     record: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        executor = executor_for(given, Path(scratch))
-        with contextlib.closing(executor.pool):
+        conductor = conductor_for(given, Path(scratch))
+        with contextlib.closing(conductor.pool):
             for tool in given.tools:
                 if tool == "kit":
-                    record[tool] = kit_turn(executor, given.seconds)
+                    record[tool] = kit_turn(conductor, given.seconds)
                 else:
                     record[tool] = schemathesis_turn(
-                        executor, given.schemathesis, given.seconds, given.seed
+                        conductor, given.schemathesis, given.seconds, given.seed
                     )
                 given.record.write_text(json.dumps(record, indent=1))
-                executor.pool.only(Config()).forget()
+                conductor.pool.end_all()
     table(given.record)
 
 

@@ -6,16 +6,16 @@ python benchmarks/cost_under_load.py RUNS ENGINE_PYTHON ...
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from pytest_vllm_guards.runner.execution import Executor
-
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
+from pytest_vllm_guards.runner.conductor import Conductor
 from pytest_vllm_guards.runner.settings import Settings
 
 
@@ -35,14 +35,14 @@ def statuses(python: str, runs: int) -> Iterator[str]:
     """The engine is imported once, and each run has two new servers."""
     settings = Settings("vllm", python=python, options={"frontend": "rust"})
     location = Location("pytest_vllm_guards.targets.vllm", "VllmTarget")
-    executor = Executor(settings, location, lambda line: None)
-    with contextlib.closing(executor.pool):
-        engine = executor.describe()
+    conductor = Conductor(settings, location, lambda line: None)
+    with contextlib.closing(conductor.pool):
+        engine = conductor.describe()
         (check,) = (each for each in catalogue(["vocab_cost"], engine) if each.id == "VOC-1")
-        for _ in range(runs):
-            executor.describe()  # This stops the last run's servers.
+        for run in range(runs):
+            conductor.pool.end_all()
             with busy_cores():
-                result, _ = executor.run(check, engine)
+                result = conductor.result(dataclasses.replace(check, id=f"VOC-1.{run}"), [], engine)
             print(f"  {result.status} {result.got or result.reason}", flush=True)
             yield result.status
 

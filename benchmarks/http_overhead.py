@@ -13,9 +13,9 @@ import statistics
 import time
 
 import urllib3
-from pytest_vllm_guards.runner.execution import Executor
 
 from pytest_vllm_guards.contract import Config, Request
+from pytest_vllm_guards.runner.conductor import Conductor
 from pytest_vllm_guards.runner.lookup import URL_TARGET
 from pytest_vllm_guards.runner.settings import Settings
 
@@ -38,14 +38,14 @@ def main() -> None:
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Instant)
     multiprocessing.get_context("fork").Process(target=server.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}"
-    executor = Executor(Settings(url), URL_TARGET, lambda line: None)
+    conductor = Conductor(Settings(url), URL_TARGET, lambda line: None)
     pool, kit, bare = urllib3.PoolManager(retries=False), [], []
-    with contextlib.closing(executor.pool):
-        engine = executor.pool.only(Config())
+    with contextlib.closing(conductor.pool):
+        engine = conductor.pool.get(Config())
         for _ in range(ROUNDS):
             began = time.perf_counter()
             for _ in range(CASES):
-                engine.generate_batch([Request("a case", PARAMS)])
+                engine.send([Request("a case", PARAMS)])
             middle = time.perf_counter()
             for prompt in ("a case", "hello") * CASES:  # Each case has its canary.
                 body = {"model": "m", "return_token_ids": True, "prompt": prompt, **PARAMS}

@@ -12,12 +12,14 @@ from pytest_vllm_guards.contract import (
     Config,
     Description,
     EngineDied,
+    InternalError,
     Rejected,
     Reply,
     Request,
 )
-from pytest_vllm_guards.targets.http.client import BadReply, Client, Late
-from pytest_vllm_guards.targets.http.replies import ServerError, read_reply
+from pytest_vllm_guards.targets.http.client import Client, Late
+from pytest_vllm_guards.targets.http.failures import BadReply
+from pytest_vllm_guards.targets.http.replies import read_reply
 from pytest_vllm_guards.targets.http.target import HttpTarget
 from pytest_vllm_guards.targets.vllm.compat import release
 from pytest_vllm_guards.targets.vllm.frontends.served import ServedFrontEnd
@@ -74,7 +76,7 @@ def _relay(client: Client, request: Request) -> Reply:
     except Late:
         return Reply(cancelled=True, text=json.dumps([200, "{}"]))
     except (OSError, http.client.HTTPException) as error:
-        raise ServerError(f"the connection broke: {error!r}") from None
+        raise InternalError(f"the connection broke: {error!r}") from None
     answer = json.dumps([response.status, response.text])
     try:
         read_reply(response, stream=True)  # It raises for a 5xx, also for one inside a stream.

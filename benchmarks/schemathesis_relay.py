@@ -15,6 +15,7 @@ from typing import Any
 
 from relay_targets import raw
 
+from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.isolation.engine import Engine
 
 ROUTES = ("/v1/completions", "/v1/chat/completions", "/inference/v1/generate")
@@ -26,7 +27,7 @@ _SETTINGS = "[phases.coverage]\nunexpected-methods = []\n"
 
 
 def fetch(engine: Engine, path: str) -> Any:
-    return json.loads(json.loads(engine.generate_batch([raw(path)])[0].reply.text or "")[1])
+    return json.loads(json.loads(engine.send([raw(path)])[0].reply.text or "")[1])
 
 
 def prepared(document: dict[str, Any], model: str) -> dict[str, Any]:
@@ -93,7 +94,10 @@ def _answer(engine: Engine, path: str, body: bytes) -> tuple[int, str]:
         return 400, "{}"
     # The kit's rule for its own search: a large `n`, or a real model, may be merely slow.
     slow = not engine.description.cpu_only or (isinstance(fields, dict) and "n" in fields)
-    (result,) = engine.generate_batch([raw(path, body, costly=slow)])
+    try:
+        (result,) = engine.send([raw(path, body, costly=slow)])
+    except Unsupported:  # It was merely slow.
+        return 200, "{}"
     if result.outcome not in ("accepted", "rejected"):
         return 500, json.dumps({"error": {"message": result.message}})
     status, text = json.loads(result.reply.text or result.message)
@@ -102,7 +106,7 @@ def _answer(engine: Engine, path: str, body: bytes) -> tuple[int, str]:
 
 def run(
     program: str,
-    engine: Engine,
+    engine: Callable[[], Engine],
     document: dict[str, Any],
     *,
     seconds: int,
@@ -114,7 +118,7 @@ def run(
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, text = _answer(engine, self.path, body)
+            status, text = _answer(engine(), self.path, body)
             with contextlib.suppress(OSError):
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")

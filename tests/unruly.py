@@ -23,7 +23,7 @@ def sleeper(**how):
 
 
 class Unruly(ReferenceTarget):
-    """It misbehaves on an offset of -1, or `always` on a bad one, and lists its processes in the file `pids`."""
+    """It misbehaves on an offset of -1, or `always` on a bad one. `pids` lists its processes."""
 
     def __init__(self, how, pids=None, fork=True, always=False, **described):
         self.how, self.pids, self.fork_safe = how, pids, fork

@@ -63,12 +63,13 @@ def _check(
         # One token, so that how a backend ends a grammar is one case's matter alone.
         ordinary = request(**{language: CONSTRAINTS[language]["ordinary"].value}, max_tokens=1)
         sent = request(**{language: constraint.value}, max_tokens=MOST_TOKENS, **params)
-        rules, controls = [], []
+        rules = []
+        controls = [Send(request(max_tokens=MOST_TOKENS, **params), "control")] if params else []
         if constraint.fits:
             ends = constraint.expectation == "valid"
             rules = [fits(constraint.fits, MOST_TOKENS if ends else 0)]
             free = request(max_tokens=MOST_TOKENS)
-            controls = [Send(free, "control", evidence=[does_not_fit(constraint.fits)])]
+            controls += [Send(free, "control", evidence=[does_not_fit(constraint.fits)])]
         return single(engine, sent, constraint.expectation, [ordinary], rules, controls=controls)
 
     return case(

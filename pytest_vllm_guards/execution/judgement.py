@@ -129,8 +129,8 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[str]:
     for batch in map(members, scenario.steps):
         if batch[1:] and not batch[0].is_control and batch[0] in trace.answers:
             served = [trace.answers[each] for each in batch]
-            *earlier, last = (each.reply.span for each in served if each.outcome == "accepted")
-            if not (last and any(each and _overlap(each, last) for each in earlier)):
+            spans = [each.reply.span for each in served if each.outcome == "accepted"]
+            if not any(each and spans[-1] and _overlap(each, spans[-1]) for each in spans[:-1]):
                 yield "the requests of the batch were not seen to run side by side"
     if scenario.caveat:
         yield f"no fault was seen, which proves nothing: {scenario.caveat}"

@@ -77,6 +77,6 @@ def fail_the_run(session: pytest.Session, objections: Sequence[str]) -> None:
     session.testscollected += 1
     last_failed = [each for each in [plugins.get_plugin("lfplugin")] if each]
     log = plugins.subset_hook_caller("pytest_runtest_logreport", last_failed)
-    where: Any = f"{path}::verdict", (path, 0, "verdict"), {}
-    log(report=pytest.TestReport(*where, "failed", text, "call"))
-    log(report=pytest.TestReport(*where, "passed", None, "teardown"))
+    name, location = f"{path}::verdict", (path, 0, "verdict")
+    log(report=pytest.TestReport(name, location, {}, "failed", text, "call"))
+    log(report=pytest.TestReport(name, location, {}, "passed", None, "teardown"))

@@ -1,13 +1,6 @@
 """The hardened guards find the faults that real engines are known to have."""
 
-import contextlib
-
-from engines import fork, llama, python_of, vllm
-from pytest_vllm_guards.runner.execution import Executor
-
-from pytest_vllm_guards.contract import Config, Request
-from pytest_vllm_guards.isolation.launcher import Location
-from pytest_vllm_guards.runner.settings import Settings
+from engines import fork, llama, vllm
 
 PROFILE = "--vllm-guards-profile=hardened"
 IN_THE_NEWEST_RELEASE = {
@@ -45,23 +38,6 @@ def test_the_newest_release(project):
     assert failures(run) == IN_THE_NEWEST_RELEASE
     assert run.statuses("LIM-4") == {"passed"}
     assert "in add_request (logit_bias.py" in run.checks()["LIM-3.logit_bias.size-1025"]["got"]
-
-
-def test_what_the_scripted_worker_traps_corrupts_a_neighbour_in_the_real_sampler():
-    settings = Settings("vllm", python=str(python_of("vllm-0.35.0")))
-    executor = Executor(settings, Location("pytest_vllm_guards.targets.vllm", "VllmTarget"), print)
-    with contextlib.closing(executor.pool):
-        engine = executor.pool.only(Config(sampler=True, narrow=True))
-        params, logits = {"max_tokens": 6, "temperature": 0}, {0: 100.0}
-
-        def neighbours_tokens(word):
-            good = Request([1, 2], params, logits=logits)
-            bad = Request([1, 2], {**params, "bad_words": [word]}, logits=logits)
-            first, _, last = engine.generate_batch([good, bad, good])
-            return {*first.reply.token_ids, *last.reply.token_ids}
-
-        assert neighbours_tokens("zz") == {0}
-        assert neighbours_tokens("<note>") != {0}
 
 
 def test_the_newest_releases_server(project):

@@ -1,0 +1,66 @@
+"""Engines that do as little as they can. Each claims all that the reference engine offers."""
+
+import dataclasses
+
+from pytest_vllm_guards.contract import Rejected, Reply, Request
+from pytest_vllm_guards.isolation.engine import canary
+from pytest_vllm_guards.targets.reference import ReferenceTarget
+
+
+class Stub(ReferenceTarget):
+    def __init__(self, how, field=""):
+        self.how, self.field = how, field
+
+    def start(self, config):
+        description = super().start(config)
+        self.canary = canary(description)
+        return description
+
+    def generate_batch(self, requests):
+        if requests == [self.canary]:
+            return super().generate_batch(requests)
+        return getattr(self, self.how)(requests)
+
+    def sound(self, requests):
+        return super().generate_batch(requests)
+
+    def refuses_everything(self, requests):
+        return [Rejected(f"no {list(each.params)}") for each in requests]
+
+    def answers_with_nothing(self, requests):
+        return [Reply() for _ in requests]
+
+    def stops_at_once(self, requests):
+        return [Reply(token_ids=[], text="", finish_reason="stop") for _ in requests]
+
+    def accepts_everything(self, requests):
+        return self.sound([Request("hello", {"max_tokens": 2, "temperature": 0})] * len(requests))
+
+    def serves_one_at_a_time(self, requests):
+        return [self.sound([each])[0] for each in requests]
+
+    def hides_its_output(self, requests):
+        hidden = {"token_ids": None, "text": None, "output_length": 2}
+        return [
+            dataclasses.replace(each, **hidden) if isinstance(each, Reply) else each
+            for each in self.sound(requests)
+        ]
+
+    def ignores_constraints_and_shows_no_text(self, requests):
+        return [
+            dataclasses.replace(each, text=None) if isinstance(each, Reply) else each
+            for each in self.sound([without(each, "regex", "choice") for each in requests])
+        ]
+
+    def ignores(self, requests):
+        return self.sound([without(each, self.field) for each in requests])
+
+    def refuses(self, requests):
+        refusal = Rejected(self.field, parameter=self.field)
+        answers = zip(requests, self.sound(requests), strict=True)
+        return [refusal if self.field in each.params else answer for each, answer in answers]
+
+
+def without(request, *names):
+    params = {name: value for name, value in request.params.items() if name not in names}
+    return dataclasses.replace(request, params=params)
