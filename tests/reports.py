@@ -5,12 +5,12 @@ import dataclasses
 import io
 
 from harness import TESTS
-from pytest_vllm_guards.runner.verdicts import judge
 
 from pytest_vllm_guards.cli import main
 from pytest_vllm_guards.contract.requirements import PROFILES, REQUIREMENTS
 from pytest_vllm_guards.report import model
 from pytest_vllm_guards.report.storage import write_report
+from pytest_vllm_guards.report.verdicts import verdict
 
 STORED = TESTS / "stored"
 
@@ -33,7 +33,7 @@ def report(*checks, guards=PROFILES["core"], **fields):
         "complete": True,
         "kit": model.Kit(version="1"),
         "target": model.TargetInfo(name="toy", version="2"),
-        "guards": {guard: judge(guard, every) for guard in guards},
+        "guards": {guard: verdict([c for c in every if c.guard == guard]) for guard in guards},
         "requirements": {r.id: model.RequirementText(text=r.text, fix=r.fix) for r in known},
         "checks": every,
     }

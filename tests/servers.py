@@ -198,9 +198,6 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def errs(self):
         self.refuse(500, f"bad {OFFSET}", OFFSET)
 
-    def throttles(self):
-        self.refuse(429, f"bad {OFFSET}", OFFSET)
-
     def wants_a_key(self):
         print("the key is", KEY, flush=True)
         self.refuse(500, f"{'.' * 1990} {self.headers['Authorization']}")

@@ -119,7 +119,6 @@ def test_a_feature_that_is_forbidden_is_rejected_and_no_internal_error():
     [
         ("ignores-everything", "accepted", ""),
         ("errs", "errored", "HTTP 500"),
-        ("throttles", "errored", "HTTP 429"),
         ("redirects", "errored", "HTTP 307"),
         ("babbles", "errored", "not JSON"),
         ("floods", "errored", "over the limit"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pytest_vllm_guards.contract import Capability
 from pytest_vllm_guards.contract.scenario import HandToGrammar, Scenario, Send
 
 from ..cases.constrained import constraint_checks
@@ -12,7 +13,11 @@ from ..cases.suite import Suite
 suite = Suite("grammars", constraint_checks)
 
 
-@suite.check("GRA-1.drafts", configs=schedulers, expectation="valid")
+@suite.check(
+    "GRA-1.drafts",
+    configs=lambda engine: schedulers(engine) if engine.can(Capability.DRAFTS) else {},
+    expectation="valid",
+)
 def a_drafted_constraint_is_served_to_its_end(engine: Subject) -> Scenario:
     requests = (drafting(engine, each, regex="[xy]{3}", max_tokens=6) for each in ("xx--", "y---"))
     cases = (Send(each, "valid", [grammar_gets_no_padding()]) for each in requests)

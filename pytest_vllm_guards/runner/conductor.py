@@ -52,12 +52,11 @@ class Conductor:
     def result(self, check: Check, upcoming: Sequence[Check], engine: Description) -> CheckResult:
         """To ask again gives the same result."""
         while check.id not in self._given:
-            waiting = (each for each in (check, *upcoming) if each.id not in self._held)
             if check.id in self._held and self.pool.has_settled(self._held[check.id].ended):
                 self._given[check.id] = self._held.pop(check.id)
                 self._news.append(self._record(self._given[check.id]))
             else:
-                self._advance(next((c for c in waiting if c.id not in self._given), None), engine)
+                self._advance(self._next([check, *upcoming]), engine)
         return self._record(self._given[check.id])[0]
 
     def news(self, *, interrupted: bool = False) -> list[Record]:
@@ -72,6 +71,13 @@ class Conductor:
         self._news.clear()
         blame.incidents.clear()
         return news
+
+    def _next(self, checks: Sequence[Check]) -> Check | None:
+        """The first that is still to play. One whose import is not done lets others go first."""
+        waiting = [c for c in checks if c.id not in self._held and c.id not in self._given]
+        importing = self.pool.launcher.is_importing
+        ready = (each for each in waiting if not importing(each.config.optimize))
+        return next(ready, waiting[0] if waiting else None)
 
     def _advance(self, check: Check | None, engine: Description) -> None:
         """Play a check, or with none left wait for late harm."""

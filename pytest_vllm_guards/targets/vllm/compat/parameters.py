@@ -32,7 +32,7 @@ def fields() -> dict[str, str]:
         for name, annotation in vars(base).get("__annotations__", {}).items():
             if not name.startswith("_") and name not in STRUCTURAL and name not in found:
                 spelled = annotation.__name__ if type(annotation) is type else str(annotation)
-                words = re.findall(r"\w+(?:\[[\w, ]+\])?", spelled.replace("Optional[", ""))
+                words = re.findall(r"\w+(?:\[[^]]+\])?", spelled.replace("Optional[", ""))
                 types = [_JSON_TYPES.get(each.lower(), "") for each in words]
                 if "ndarray" not in spelled and (kind := kind_of(name, types)):
                     found[name] = kind
