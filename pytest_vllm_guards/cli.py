@@ -70,6 +70,11 @@ def _parser() -> argparse.ArgumentParser:
     diff.add_argument("new", metavar="NEW", type=Path)
     diff.set_defaults(run=_diff)
 
+    rerun = commands.add_parser("rerun", help="run the simplest check of one finding again")
+    rerun.add_argument("finding", metavar="ID", help="as a run in this folder printed it")
+    rerun.add_argument("more", metavar="...", nargs=argparse.REMAINDER, help="more for pytest")
+    rerun.set_defaults(run=_rerun)
+
     attest = commands.add_parser("attest", help="sign a complete report")
     attest.add_argument("report", metavar="REPORT", type=Path)
     _add_file(attest, "--key", metavar="PEM", help="the private key")
@@ -93,6 +98,12 @@ def _env(arguments: argparse.Namespace) -> int:
     python = make_environment(arguments.folder, arguments.requirement, arguments.torch)
     print(f"ready: pytest --vllm-guards-target=vllm --vllm-guards-python={python}")
     return 0
+
+
+def _rerun(arguments: argparse.Namespace) -> int:
+    from .runner.reruns import rerun
+
+    return rerun(arguments.finding, arguments.more)
 
 
 def _vocab(arguments: argparse.Namespace) -> int:

@@ -30,11 +30,12 @@ _OPTIONS = {
     "launch": ("CMD", "for a URL: the shell command that starts the server"),
     "allow-remote": ("", "allow a URL that is not loopback; the checks can take a server down"),
     "report": ("FILE", "write the JSON report"),
+    "repro": ("DIR", "write a script and a bug report for each finding"),
     "baseline": ("FILE", "fail only on a change from the shortfalls that this file accepts"),
     "write-baseline": ("FILE", "record this run's shortfalls, keeping the reasons in the file"),
 }
 # With no target these are a mistake, and not to be ignored. The others also serve the fixtures.
-_ASK_FOR_A_RUN = ("target", "profile", "only", "report", "baseline", "write_baseline")
+_ASK_FOR_A_RUN = ("target", "profile", "only", "report", "repro", "baseline", "write_baseline")
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -93,6 +93,6 @@ def results(target, prefix="", *, options=None, timeout=30, settle=0, **more):
         checks = [each for each in checks if each.id.startswith(prefix)]
         for check in checks:
             yield conductor.result(check, checks, engine)
-        yield from (each for each, _ in conductor.news() if each.id.startswith("RUN-"))
+        yield from (each for each, *_ in conductor.news() if each.id.startswith("RUN-"))
     finally:
         conductor.pool.close()

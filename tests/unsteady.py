@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from servers import OFFSET, Server
+from unruly import HOSTILE
 
 from pytest_vllm_guards.targets.http.client import free_port
 
@@ -92,6 +93,28 @@ class Habits:
         if tokens and body.get(OFFSET, 0) < 0:
             os._exit(1)
         return tokens and self.first_time() and not handler.refuse(503, "warming up")
+
+    def has_three_faults(self, handler, body):
+        """Unless a file named for the fault says that it is mended."""
+
+        def broken(name):
+            return not (self.folder / name).exists()
+
+        stop, top_k = body.get("stop"), body.get("top_k")
+        if broken("offset") and type(body.get(OFFSET)) is int and body[OFFSET] >= 2**31:
+            os._exit(1)
+        if broken("stop") and isinstance(stop, list) and len(stop) > 100:
+            return not handler.refuse(500, HOSTILE)
+        if broken("top_k") and type(top_k) is int and not 0 <= top_k < 2**31:
+            time.sleep(600)
+
+    def clamps(self, handler, body):
+        if not (self.folder / "mended").exists() and body.get(OFFSET, 0) < 0:
+            body[OFFSET] = 0
+
+    def ignores_n(self, handler, body):
+        if not (self.folder / "mended").exists():
+            body.pop("n", None)
 
     def says_nothing(self, handler, body):
         return body.get(OFFSET) == 0 and not handler.answer(200, {"choices": [{"text": ""}]})

@@ -11,7 +11,7 @@ from typing import Any
 from hypothesis import strategies as st
 
 from pytest_vllm_guards.contract import Unsupported
-from pytest_vllm_guards.contract.scenario import Scenario, Search
+from pytest_vllm_guards.contract.scenario import Scenario, Search, Send
 
 from .fields import Field, fields_of, may_be_slow
 from .kinds import KINDS
@@ -37,7 +37,9 @@ def search(engine: Subject) -> Search:
         request = engine.request(**{"temperature": 1.0, **seeded, **params})
         slow = any(may_be_slow(engine, k, fields[k], v) for k, v in params.items() if k in fields)
         # With no ordinary request, only an example that is served counts for the search.
-        return single(engine, dataclasses.replace(request, costly=slow), "either", [])
+        request = dataclasses.replace(request, costly=slow)
+        sampled = Send(engine.request(temperature=1.0, **seeded), "control")
+        return single(engine, request, "either", [], controls=[sampled])
 
     names = st.lists(st.sampled_from(list(values)), min_size=1, max_size=6, unique=True)
     chosen = names.flatmap(lambda some: st.fixed_dictionaries({n: values[n] for n in some}))

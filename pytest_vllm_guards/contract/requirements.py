@@ -26,6 +26,16 @@ class Requirement:
     main: bool = False
     """The guard cannot pass unless a fixed case of this requirement did."""
 
+    @property
+    def defence_in_depth(self) -> bool:
+        """Only the kit's own calls are known to reach what it is about."""
+        return self.id in ("GRA-5", "GRA-6")
+
+    @property
+    def unseen_by_clients(self) -> bool:
+        """To break its rule changes no reply by itself."""
+        return self.id in ("PAD-1", "PAD-2", "UNA-2")
+
 
 def requirement_for(guard: str, expectation: str) -> str:
     """A hardened guard's first three requirements are those of its three classes of case."""

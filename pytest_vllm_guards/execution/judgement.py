@@ -39,6 +39,9 @@ class Judgement:
     send: Send | None = None
     sent: Sequence[Call] = ()
     """The calls of the step, with the suspect one first."""
+    steps: Sequence[Sequence[Call]] = ()
+    """All that the scenario sent, up to that step."""
+    controls: Sequence[Call] = ()
     rule: str = ""
     expected: str = ""
     got: str = ""
@@ -142,7 +145,8 @@ def _overlap(one: tuple[float, float], other: tuple[float, float]) -> bool:
 
 def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judgement:
     answer = trace.answers[send]
-    step = next(each for each in map(members, scenario.steps) if send in each)
+    played = [each for each in map(members, scenario.steps) if each[0] in trace.answers]
+    *before, step = played[: 1 + next(n for n, each in enumerate(played) if send in each)]
     suspects = sorted(step, key=lambda each: (each.role == "bystander", each is not send))
     beside = "a request beside it: " * (send.role == "bystander")
     return Judgement(
@@ -150,6 +154,8 @@ def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judge
         answer=answer,
         send=send,
         sent=[trace.answers[each].request for each in suspects],
+        steps=[[trace.answers[each].request for each in one] for one in (*before, step)],
+        controls=[a.request for s, a in trace.answers.items() if s.is_control and s is not send],
         rule=unmet.rule,
         expected=unmet.expected,
         got=beside + ": ".join(filter(None, [answer.outcome, unmet.got or answer.message])),

@@ -48,10 +48,10 @@ class Blame:
                 found = Replayer(self._pool, engine, victim).find(steps[: -1 if victim else None])
         if found is None:
             self._fruitless += 1
-            return self.record(engine, failure or _failure(harm, ()))
+            return self.record(engine, failure or _failure(harm, (), ()))
         # A victim's own failure says more than its answer does.
         blamed = dataclasses.replace(
-            failure if failure and victim else _failure(found.harm, found.steps),
+            failure if failure and victim else _failure(found.harm, found.steps, steps),
             confirmed=True,
             history=[*found.steps, *steps[-1:] * bool(victim)],
         )
@@ -82,11 +82,12 @@ def unconfirmed(failure: Judgement, engine: Engine) -> Judgement:
     return dataclasses.replace(failure, confirmed=False, history=last)
 
 
-def _failure(harm: Answer, steps: Sequence[Exchange]) -> Judgement:
+def _failure(harm: Answer, steps: Sequence[Exchange], history: Sequence[Exchange]) -> Judgement:
     return Judgement(
         "failed",
         answer=harm,
         sent=steps[-1].calls if steps else (),
+        controls=[each.calls[0] for each in history if each.is_control],
         expected="the engine goes on serving",
         got=f"{harm.outcome}: {harm.message}",
     )

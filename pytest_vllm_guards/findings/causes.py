@@ -6,9 +6,9 @@ import dataclasses
 import re
 from pathlib import Path
 
-from ..contract import Request
 from ..contract.scenario import Answer, Frame
 from ..execution.judgement import Judgement
+from .suspects import kind_of, suspects
 
 _KIT = f"/{Path(__file__).parents[1].name}/"
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[^/]*/|^<")
@@ -23,19 +23,16 @@ class Cause:
     exception: str = ""
     frame: Frame | None = None
     symptom: tuple[str, ...] = ()
-    """Where there is no traceback: the request's role, the rule that it broke, and its fields."""
+    """Where there is no traceback: the rule that was broken, and the suspect fields."""
 
 
 def cause_of(failure: Judgement) -> Cause:
     answer, first = failure.answer, failure.sent[0]
     assert answer is not None
-    assert failure.send is not None
     if answer.harmful and answer.raised and (frame := origin(answer)[1]):
         return Cause(answer.outcome, answer.afterwards, answer.raised.name, frame)
-    fields = sorted(first.params) if isinstance(first, Request) else [repr(first)]
-    return Cause(
-        answer.outcome, answer.afterwards, symptom=(failure.send.role, failure.rule, *fields)
-    )
+    fields = [kind_of(*each) for each in suspects(first, failure.controls).items()]
+    return Cause(answer.outcome, answer.afterwards, symptom=(failure.rule, *fields))
 
 
 def origin(answer: Answer) -> tuple[str, Frame | None]:

@@ -323,7 +323,9 @@ class Engine:
                 return f"{message}; it printed {cause}"
             return message
 
-        printed: Any = {"output": tracebacks.excerpt(output), "raised": tracebacks.raised(output)}
+        # After a death, the log holds only the words of whoever noticed it.
+        raised = tracebacks.raised(output) or (tracebacks.logged(output) if self.alive else None)
+        printed: Any = {"output": tracebacks.excerpt(output), "raised": raised}
         return [dataclasses.replace(each, message=told(each), **printed) for each in answers]
 
 

@@ -102,10 +102,7 @@ class Host:
         return description
 
     def generate(self, requests: list[dict[str, Any]]) -> dict[str, Any]:
-        batch = [
-            Request(**{**each, "logits": {int(k): v for k, v in each["logits"].items()}})
-            for each in requests
-        ]
+        batch = list(map(_request, requests))
         answers: list[Reply | Exception]
         began = self._front_end_seconds()
         try:
@@ -143,6 +140,14 @@ class Host:
             self.target.grammar_calls()  # They are no request's.
         return {"answers": [_answer(Reply())]}
 
+    def spell(self, steps: list[list[dict[str, Any]]]) -> Any:
+        """This and `run_script` are no part of the contract: only built-in targets have them."""
+        spell: Any = getattr(self.target, "_spell", lambda steps: {})
+        return spell([list(map(_request, each)) for each in steps])
+
+    def run_script(self, config: dict[str, Any], form: str, file: str) -> Any:
+        return self.target._run_script(Config(**config), form, file)  # type: ignore[attr-defined]
+
     def code(self, packages: list[str]) -> dict[str, Any]:
         return identity(packages, type(self.target))
 
@@ -154,6 +159,10 @@ class Host:
 
     def stop(self) -> None:
         self.target.stop()
+
+
+def _request(sent: dict[str, Any]) -> Request:
+    return Request(**{**sent, "logits": {int(k): v for k, v in sent["logits"].items()}})
 
 
 def _import(module: str, attribute: str, folders: list[str], fallback: str | None) -> Any:

@@ -133,8 +133,9 @@ class Process:
         if size <= MAX_OUTPUT_BYTES:
             data = os.pread(descriptor, size, 0)
         else:
-            data = os.pread(descriptor, half, 0) + b"\n...\n"
-            data += os.pread(descriptor, half, size - half)
+            # Indented, and between whole lines, so that it does not end a traceback.
+            head, tail = os.pread(descriptor, half, 0), os.pread(descriptor, half, size - half)
+            data = head.rsplit(b"\n", 1)[0] + b"\n  ...\n" + tail.split(b"\n", 1)[-1]
         os.ftruncate(descriptor, 0)
         return redacted(data.decode(errors="replace").replace("\r\n", "\n"), self._secrets)
 

@@ -8,6 +8,7 @@ from pathlib import PurePath
 from ..contract.scenario import Frame, Raised
 
 _FRAME = re.compile(r'File "([^"\n]{1,500})", line (\d+),? in (\S+)')
+_LOGGED = re.compile(r"\bERROR\b[^\n\[]{0,40}\[(\w{1,80}\.py):(\d{1,9})\] ([^\n]{0,300})")
 _HEADING = "Traceback (most recent call last):\n"
 _KEPT_LINES = 40
 _KEPT_COLUMNS = 300
@@ -20,6 +21,12 @@ def raised(output: str) -> Raised | None:
         return None
     name, _, text = lines[-1].partition(": ")
     return Raised(name, text[:_KEPT_COLUMNS], frames)
+
+
+def logged(output: str) -> Raised | None:
+    """The first error in the log, if that names its file and line."""
+    found = _LOGGED.search(output)
+    return found and Raised("", found[3], (Frame(found[1], int(found[2]), ""),))
 
 
 def cause(output: str) -> str | None:

@@ -15,6 +15,8 @@ FORMAT = 1
 
 Status = Literal["passed", "failed", "unsupported", "error", "not_run"]
 Verdict = Literal["pass", "fail", "unproven"]
+Severity = Literal["crash", "corruption", "hang", "wrong_reply", "internal_error", "lax"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 STATUSES: tuple[Status, ...] = get_args(Status)
 
 
@@ -44,6 +46,22 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     waiver: str = ""
     confirmed: bool | None = None
     history: tuple[str, ...] = ()
+
+
+class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """One fault of the engine. The first of its checks is the simplest that shows it."""
+
+    id: str
+    severity: Severity
+    confirmed: bool
+    summary: str
+    checks: list[str]
+    sent: str = ""
+    where: str = ""
+    fix: str = ""
+    repeat: str = ""
+    script: str = ""
+    defence_in_depth: bool = False
 
 
 class Guard(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -112,6 +130,7 @@ class Report(msgspec.Struct, kw_only=True):
     target: TargetInfo
     run: Run = msgspec.field(default_factory=Run)
     guards: dict[str, Guard]
+    findings: list[Finding] = []
     gate: Gate | None = None
     requirements: dict[str, RequirementText] = {}
     checks: list[CheckResult]

@@ -28,9 +28,15 @@ _ACTIVE = re.compile(
 def render(reports: Sequence[Report], ending: str) -> str:
     if (name := _TEMPLATES.get(ending.lower())) is None:
         raise GuardsError("the output's name must end in .html or .md")
-    html = name.endswith(".html")
+    views = list(map(View, reports))
+    page = template(Path(__file__).with_name(name))
+    return page.render(views=views, guards=guards_of(views), statuses=STATUSES, details=details)
+
+
+def template(file: Path) -> jinja2.Template:
+    html = file.suffix == ".html"
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(file.parent),
         autoescape=html,
         finalize=_visible if html else _inert,
         undefined=jinja2.StrictUndefined,
@@ -38,10 +44,7 @@ def render(reports: Sequence[Report], ending: str) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    views = list(map(View, reports))
-    return environment.get_template(name).render(
-        views=views, guards=guards_of(views), statuses=STATUSES, details=details
-    )
+    return environment.get_template(file.name)
 
 
 def _visible(value: Any) -> Any:

@@ -3,63 +3,79 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 
-from ..support.text import one_line, quoted, shortened
-from .model import STATUSES, CheckResult, Report, RequirementText
-from .view import details
+from ..support.text import one_line, quoted
+from .model import STATUSES, CheckResult, Finding, Report, RequirementText
+from .view import View, details
 
-_IN_FULL, _IN_BRIEF = 2, 8  # Failures of one requirement.
+_MOST_NAMES = 8
 
 
 def failure(check: CheckResult, requirement: RequirementText) -> str:
-    return "\n".join([f"{check.requirement}  {requirement.text}", *_details(check, requirement)])
+    rows = _rows({"check": check.id, **details(check, requirement)}, check)
+    head = f"{check.requirement}  {requirement.text}"
+    return "\n".join([head, *rows, *quoted(check.output).splitlines()])
 
 
-def failures(report: Report, checks: Iterable[CheckResult], *, everything: bool) -> Iterator[str]:
-    groups: dict[str, list[CheckResult]] = defaultdict(list)
-    for check in checks:
-        groups[check.requirement].append(check)
-    for name, requirement in report.requirements.items():
-        if not (group := groups.get(name)):
-            continue
-        # One of each outcome says more than two alike.
-        firsts = {check.outcome: check for check in reversed(group)}.values()
-        shown = group if everything else [each for each in group if each in firsts][:_IN_FULL]
-        yield f"{name}  {requirement.text}"
-        for check in shown:
-            yield from _details(check, requirement)
-            yield ""
-        if others := [check for check in group if check not in shown]:
-            yield f"{len(others)} more of {name} failed (-v shows them in full):"
-            for check in others[:_IN_BRIEF]:
-                yield f"  {check.id}  {shortened(one_line(check.got), 110)}"
-            yield from ["  ..."] if others[_IN_BRIEF:] else []
-            yield ""
+def findings(
+    report: Report, show: Callable[[Finding], dict[str, str]], room: int | None
+) -> Iterator[str]:
+    """A line for each, and the details of the worst that fit in `room` lines. With None, of all.
+
+    `show` gives a finding's further rows.
+    """
+    unwaived = [each[:3] for each in View(report).findings if not each[3]]
+    left = None if room is None else room - len(unwaived)
+    for number, (finding, check, rows) in enumerate(unwaived):
+        count = len(finding.checks)
+        head = f"{finding.severity}  {finding.summary}" + f"  ({count} checks)" * (count > 1)
+        rows = {"check": check.id, **rows, "repeat": "", **show(finding)}
+        if room is not None:
+            rows.pop("reported", None)
+        lines = [f"  {each}" for each in _rows({k: v for k, v in rows.items() if v}, check)]
+        if left is None:
+            lines += [f"  {'checks':<10}{one_line(' '.join(finding.checks))}"]
+            lines += quoted(check.output).splitlines()
+        elif (left := left - len(lines)) < 0 and number:
+            head, lines = f"{head}  {finding.where.rpartition(', ')[2]}  [{finding.id}]", []
+        yield from (one_line(head), *lines)
+    if left is not None and left < 0 and unwaived[1:]:
+        yield "With -v, and on the report's page, each finding is shown in full."
 
 
-def shortfalls(report: Report) -> Iterator[str]:
-    """Why checks proved nothing, with each reason once."""
+def shortfalls(report: Report, most: int | None = None) -> Iterator[str]:
+    """Why checks proved nothing, each reason once. `most` bounds those that harm no verdict."""
     groups: dict[tuple[str, str], list[CheckResult]] = defaultdict(list)
     for check in report.checks:
         if check.status not in ("passed", "failed") and check.reason:
             groups[check.status, check.reason].append(check)
+    passing = {name for name, guard in report.guards.items() if guard.verdict != "unproven"}
+    minor = [
+        k for k, v in groups.items() if k[0] == "unsupported" and {c.guard for c in v} <= passing
+    ]
+    hidden = [] if most is None else sorted(minor, key=lambda key: -len(groups[key]))[most:]
+    count = sum(len(groups.pop(key)) for key in hidden)
     for (status, reason), group in groups.items():
         names = ", ".join(dict.fromkeys(check.requirement for check in group))
         subject = group[0].id if len(group) == 1 else f"{len(group)} checks of {names}"
         first, _, rest = reason.partition("\n")
         yield f"{status}: {subject}: {one_line(first)}"
         yield from (quoted(line.removeprefix("| ")) for line in rest.splitlines())
+    if count:
+        yield f"unsupported: {count} more checks, for {len(hidden)} other reasons that -v shows"
 
 
-def problems(report: Report) -> Iterator[str]:
+def problems(report: Report, *, everything: bool = False) -> Iterator[str]:
     """What stands between the run and its baseline, with each piece of advice once."""
     groups: dict[str, list[str]] = defaultdict(list)
     for name, problem in report.gate.problems.items() if report.gate else ():
         groups[problem].append(name)
     for problem, names in groups.items():
         yield one_line(problem)
-        yield from (f"  {one_line(name)}" for name in names)
+        shown = names if everything else names[:_MOST_NAMES]
+        yield from (f"  {one_line(name)}" for name in shown)
+        yield from [f"  and {len(names) - len(shown)} more, which -v shows"] * (shown != names)
 
 
 def verdicts(report: Report) -> Iterator[str]:
@@ -70,9 +86,7 @@ def verdicts(report: Report) -> Iterator[str]:
         yield one_line(f"{name:<12}{guard.verdict:<10}{cells}{guard.reason}").rstrip()
 
 
-def _details(check: CheckResult, requirement: RequirementText) -> Iterator[str]:
-    rows = {"check": check.id, **details(check, requirement)}
+def _rows(rows: dict[str, str], check: CheckResult) -> Iterator[str]:
     for label, value in rows.items():
         for number, line in enumerate(check.history if label == "history" else [value]):
             yield f"{label * (not number):<10}{one_line(line)}"
-    yield from quoted(check.output).splitlines()

@@ -8,12 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..contract.requirements import PROFILES
-from .model import STATUSES, CheckResult, Report, RequirementText
+from .model import STATUSES, CheckResult, Finding, Report, RequirementText
 from .verdicts import verdict
-
-_LATE_FIX = (
-    "Look for what the requests of the history leave behind: a slot, a task or shared state."
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +52,21 @@ class View:
             for name in dict.fromkeys([*report.requirements, *groups])
             if name in groups
         ]
+
+    @property
+    def findings(self) -> Iterator[tuple[Finding, CheckResult, dict[str, str], bool]]:
+        """Each with its simplest check, its details, and whether all its checks are waived."""
+        records = {each.id: each for each in self.report.records}
+        for finding in self.report.findings:
+            if checks := [records[each] for each in finding.checks if each in records]:
+                rows = details(checks[0], RequirementText(text="", fix=""), finding)
+                yield finding, checks[0], rows, all(each.waiver for each in checks)
+
+    @property
+    def headline(self) -> str:
+        counts = Counter(each.severity.replace("_", " ") for each in self.report.findings)
+        kinds = ", ".join(f"{count} {severity}" for severity, count in counts.items())
+        return f"{counts.total()} finding{'s' * (counts.total() > 1)}: {kinds}" if counts else ""
 
     def counts(self, guard: str) -> list[int]:
         return [self._counts[guard, each] for each in STATUSES]
@@ -100,17 +111,21 @@ def guards_of(views: Iterable[View]) -> list[str]:
     return list(dict.fromkeys(guard for view in views for guard in view.report.guards))
 
 
-def details(check: CheckResult, requirement: RequirementText) -> dict[str, str]:
+def details(
+    check: CheckResult, requirement: RequirementText, finding: Finding | None = None
+) -> dict[str, str]:
+    unconfirmed = (finding or check).confirmed is False
     rows = {
         "sent": check.sent,
+        "history": "; ".join(check.history),
         "expected": check.expected,
         "got": check.got,
-        "history": "; ".join(check.history),
-        "blame": "unconfirmed: it was not seen to repeat on a fresh engine"
-        * (check.confirmed is False),
-        "fix": _LATE_FIX if check.history and check.confirmed else requirement.fix,
+        "where": finding.where if finding else "",
+        "blame": "unconfirmed: it was not seen to repeat on a fresh engine" * unconfirmed,
+        "fix": finding.fix if finding else requirement.fix,
         "reported": " ".join(check.reports),
         "waived": check.waiver,
-        "repeat": check.repeat,
+        "repeat": (finding or check).repeat,
+        "script": finding.script if finding else "",
     }
     return {label: value for label, value in rows.items() if value}

@@ -12,6 +12,7 @@ from ..errors import GuardsError
 from ..execution.executor import require
 from ..execution.judgement import Judgement
 from ..execution.search import search
+from ..findings.clues import Clue, clue_of, clue_of_a_probe
 from ..findings.confirming import Confirmer
 from ..isolation.engine import Limits, StartError, StillBusy
 from ..isolation.launcher import Launcher, Location
@@ -23,7 +24,7 @@ from .settings import Settings
 
 _GONE = "the server no longer serves; with --vllm-guards-launch the kit would restart it"
 
-Record = tuple[CheckResult, Parts | None]
+Record = tuple[CheckResult, Parts | None, Clue | None]
 
 
 class Conductor:
@@ -57,17 +58,18 @@ class Conductor:
                 self._news.append(self._record(self._given[check.id]))
             else:
                 self._advance(self._next([check, *upcoming]), engine)
-        return self._record(self._given[check.id])[0]
+        return records.result_of(check, self._judgement(self._given[check.id]), self._settings)
 
     def news(self, *, interrupted: bool = False) -> list[Record]:
         """The results and incidents since the last call. A later failure replaces a result."""
         blame, settings = self._confirmer.blame, self._settings
         news = [*self._news, *map(self._record, self._held.values() if interrupted else ())]
         news += (self._record(self._given[each]) for each in blame.checks if each in self._given)
-        news += (
-            (records.from_start(each, settings), None) for each in self.pool.start_harm.values()
-        )
-        news += ((records.incident(*each, settings), None) for each in blame.incidents)
+        for harm in self.pool.start_harm.values():
+            news.append((records.from_start(harm, settings), None, clue_of_a_probe(harm)))
+        for during, failure in blame.incidents:
+            clue = clue_of(failure, "", Config(), with_steps=bool(settings.repro))
+            news.append((records.incident(during, failure, settings), None, clue))
         self._news.clear()
         blame.incidents.clear()
         return news
@@ -115,7 +117,7 @@ class Conductor:
     def _play(self, check: Check, engine: Description) -> tuple[Judgement, Description | None]:
         if self._gone:
             return Judgement("not_run", self._gone), None
-        config = check.config if engine.configurable else Config(optimize=check.config.optimize)
+        config = _config(check, engine)
         try:
             require(engine, _needs(check))
             running = self._description(config)
@@ -146,14 +148,19 @@ class Conductor:
             self._descriptions[config] = self.pool.get(config).description
         return self._descriptions[config]
 
+    def _judgement(self, played: _Played) -> Judgement:
+        return self._confirmer.blame.checks.get(played.check.id, played.judgement)
+
     def _record(self, played: _Played) -> Record:
-        check, engine = played.check, played.engine
-        judgement = self._confirmer.blame.checks.get(check.id, played.judgement)
-        result = records.result_of(check, judgement, self._settings)
-        if engine is None or result.status not in ("passed", "failed"):
-            return result, None
-        ran, replaced = dict(engine.ran), dict(engine.replaced)
-        return result, Parts(requirements=[check.requirement], ran=ran, replaced=replaced)
+        check, engine, judgement = played.check, played.engine, self._judgement(played)
+        parts = clue = None
+        if engine and judgement.status in ("passed", "failed"):
+            ran, replaced = dict(engine.ran), dict(engine.replaced)
+            parts = Parts(requirements=[check.requirement], ran=ran, replaced=replaced)
+        if judgement.status == "failed":
+            config, scripts = _config(check, engine) if engine else Config(), self._settings.repro
+            clue = clue_of(judgement, check.requirement, config, with_steps=bool(scripts))
+        return records.result_of(check, judgement, self._settings), parts, clue
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,6 +177,10 @@ class _Played:
     @property
     def early(self) -> bool:
         return bool(self.judgement.answer and self.judgement.answer.early)
+
+
+def _config(check: Check, engine: Description) -> Config:
+    return check.config if engine.configurable else Config(optimize=check.config.optimize)
 
 
 def _needs(check: Check) -> Iterator[Capability]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,15 +12,12 @@ from ..contract.requirements import REQUIREMENTS
 from ..contract.scenario import Call, Check
 from ..execution.judgement import Judgement
 from ..report.model import CheckResult
-from ..support.text import shortened
+from ..support.text import brief, shortened
 from .catalogue import guard_of, node_id
 from .settings import Settings
 
 _LONGEST_TEXT = 2000
 _LONGEST_HISTORY = 100
-_BRIEF = reprlib.Repr()
-_BRIEF.maxlist = _BRIEF.maxdict = 12
-_BRIEF.maxstring = _BRIEF.maxlong = 120
 
 
 def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckResult:
@@ -92,23 +88,17 @@ def _step(calls: Sequence[Call]) -> str:
 def describe(call: Call) -> str:
     """As text, which keeps 2**127 and NaN whole for every JSON reader."""
     if not isinstance(call, Request):
-        return "  ".join(f"{name}={_brief(value)}" for name, value in vars(call).items())
+        return "  ".join(f"{name}={brief(value)}" for name, value in vars(call).items())
     how = {"stream": call.stream, "route": call.route, "form": call.form != "plain" and call.form}
     values = {"prompt": call.prompt, **call.params, **{k: v for k, v in how.items() if v}}
-    words = [f"{name}={_brief(value)}" for name, value in values.items()]
+    words = [f"{name}={brief(value)}" for name, value in values.items()]
     if call.logits:
         groups = itertools.groupby(call.logits, key=call.logits.__getitem__)
-        logits = ", ".join(f"{_brief(list(tokens))}: {logit:g}" for logit, tokens in groups)
+        logits = ", ".join(f"{brief(list(tokens))}: {logit:g}" for logit, tokens in groups)
         words.append(f"logits={{{logits}}}")
     if call.drafts:
-        words.append(f"drafts={_brief(call.drafts)}")
+        words.append(f"drafts={brief(call.drafts)}")
     return "  ".join(words)
-
-
-def _brief(value: Any) -> str:
-    text = _BRIEF.repr(value)
-    cut = "..." in text and isinstance(value, list | dict | str)
-    return f"{text} ({len(value)} long)" if cut else text
 
 
 def _kept(text: str) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+import msgspec
 import pytest
 
 from .. import __version__
@@ -13,11 +14,15 @@ from ..contract import Description
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
 from ..contract.scenario import Check
 from ..execution.judgement import Judgement
+from ..findings.clues import Clue
+from ..findings.grouping import Failure, findings
 from ..report import model
 from ..report.verdicts import objections, verdict
 from .catalogue import version as catalogue_version
 from .records import result_of
 from .settings import Settings
+
+_RERUN_SECONDS = 5
 
 
 class Results:
@@ -25,10 +30,13 @@ class Results:
         self._settings = settings
         self._checks: dict[str, model.CheckResult] = {}
         self._incidents: dict[tuple[str, str], model.CheckResult] = {}
+        self._failures: dict[str, Failure] = {}
         self._parts: list[model.Parts] = []
         self.code = model.Code()
 
-    def add(self, result: model.CheckResult, parts: model.Parts | None) -> None:
+    def add(self, result: model.CheckResult, parts: model.Parts | None, clue: Clue | None) -> None:
+        if clue is not None:
+            self._failures[result.id] = Failure(result, clue)
         if result.requirement in INCIDENTS:
             self._incidents.setdefault((result.id, result.guard), result)
         elif result.id not in self._checks or result.status == "failed":
@@ -40,6 +48,15 @@ class Results:
                 known.requirements = sorted({*known.requirements, *parts.requirements})
                 return
         self._parts.append(parts)
+
+    def findings(self) -> Iterator[tuple[model.Finding, list[Failure]]]:
+        # By name, so that the order in which workers finish changes nothing.
+        for finding, group in findings([each for _, each in sorted(self._failures.items())]):
+            check, clue = group[0]
+            # The hang has been held to the whole deadline, and a rerun need not wait so long.
+            quick = clue.early and self._settings.timeout == Settings.timeout
+            repeat = check.repeat + f" --vllm-guards-timeout={_RERUN_SECONDS}" * quick
+            yield msgspec.structs.replace(finding, repeat=repeat), group
 
     def report(
         self, catalogue: Sequence[Check], engine: Description | None, error: str
@@ -83,6 +100,7 @@ class Results:
                 for each in (INCIDENTS | REQUIREMENTS).values()
                 if each.guard in settings.guards or each.id in broken
             },
+            findings=[each for each, _ in self.findings()],
             checks=checks,
             incidents=incidents,
         )

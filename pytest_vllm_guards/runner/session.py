@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
@@ -24,7 +25,10 @@ from ..isolation.channel import plain
 from ..report.model import CheckResult, Code, Report
 from ..report.storage import write_report
 from ..report.verdicts import objections
+from ..reproductions import folder
+from ..reproductions.writing import Writer
 from ..targets.http.address import is_url
+from . import reruns
 from .catalogue import catalogue, guard_of, node_id
 from .command_line import CommandLine
 from .conductor import Conductor, Record
@@ -93,6 +97,8 @@ class GuardsSession:
             config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
         try:
             self._location = locate(self._settings.target, config)
+            if self._settings.repro and self._concludes:
+                folder.prepare(self._settings.repro)
             self._save()  # However this run ends, an earlier one's report is not left.
         except GuardsError as error:
             raise pytest.UsageError(f"vllm-guards: {error}") from None
@@ -163,7 +169,7 @@ class GuardsSession:
     def pytest_configure_node(self, node: Any) -> None:
         # Python's json keeps the NaN or the lone surrogate of an added case.
         node.workerinput[_KEY] = json.dumps(self._meet_engine(), default=plain)
-        self._conductor.pool.close()  # Each worker has an engine of its own.
+        self._conductor.pool.end_all()  # Each worker has an engine of its own.
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
@@ -269,13 +275,29 @@ class GuardsSession:
             if self._settings.report is not None:
                 write_report(report, self._settings.report)
         self._report = report
+        reruns.remember(self._config, report)
+        if finished and self._settings.repro and self._description:
+            self._report = self._with_scripts(report, self._description, self._settings.repro)
+        return self._report
+
+    def _with_scripts(self, report: Report, engine: Description, into: Path) -> Report:
+        """The report is on disk already, in case this is cut short."""
+        pool = self._conductor.pool
+        pool.end_all()
+        writer = Writer(pool, engine, report, self._config.invocation_params.dir)
+        findings = [writer.write(*each, into) for each in self._results.findings()]
+        report = msgspec.structs.replace(report, findings=findings)
+        if self._settings.report is not None:
+            write_report(report, self._settings.report)
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
         yield
         if self._report is not None and not self._is_worker:
-            print_summary(terminalreporter, self._report, self._settings)
+            print_summary(
+                terminalreporter, self._report, self._settings, reruns.is_short(self._config)
+            )
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:

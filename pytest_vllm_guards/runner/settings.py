@@ -36,6 +36,7 @@ class Settings:
     seed: int = 0
     examples: int = 20
     report: Path | None = None
+    repro: Path | None = None
     baseline: Path | None = None
     write_baseline: Path | None = None
     launch: str = ""
@@ -118,6 +119,7 @@ def read_settings(config: pytest.Config) -> Settings:
         seed=source.number("seed", int, 0, 2**32 - 1),
         examples=source.number("examples", int, 1, 10**6),
         report=report,
+        repro=source.path("repro"),
         baseline=baseline,
         write_baseline=written,
         launch=launch if is_url(target) else "",

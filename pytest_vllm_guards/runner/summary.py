@@ -1,18 +1,21 @@
-"""A run in the terminal: its progress, and at its end the failures and the verdicts."""
+"""A run in the terminal: its progress, and at its end the findings and the verdicts."""
 
 from __future__ import annotations
 
 import contextlib
+import operator
+import os
 from typing import Any
 
 import pytest
 
 from ..report import terminal
-from ..report.model import Report
+from ..report.model import SEVERITIES, Finding, Report
 from ..report.view import View
 from ..support.text import one_line
 from .settings import Settings
 
+_SCREEN_LINES, _OTHER_LINES, _MINOR_REASONS = 56, 8, 2
 _COLOURS = {"pass": "green", "fail": "red", "unproven": "yellow"}
 
 
@@ -25,22 +28,25 @@ def say(config: pytest.Config, line: str) -> None:
             writer.flush()
 
 
-def print_summary(writer: Any, report: Report, settings: Settings) -> None:
-    if failed := [
-        check for check in report.records if check.status == "failed" and not check.waiver
-    ]:
-        writer.section("vllm-guards: failures", red=True)
-        for line in terminal.failures(report, failed, everything=writer.verbosity > 0):
-            writer.line(line)
-    if shortfalls := list(terminal.shortfalls(report)):
-        writer.section("vllm-guards: not checked", yellow=True)
-        for line in shortfalls:
-            writer.line(line)
+def print_summary(writer: Any, report: Report, settings: Settings, short_reruns: bool) -> None:
+    def commands(finding: Finding) -> dict[str, str]:
+        rows = {"rerun": f"vllm-guards rerun {finding.id}" if short_reruns else finding.repeat}
+        if settings.repro and finding.script:
+            rows["script"] = os.path.relpath(settings.repro / finding.script)
+        return rows
 
-    if problems := list(terminal.problems(report)):
-        writer.section("vllm-guards: against the baseline", red=True)
-        for line in problems:
-            writer.line(line)
+    everything = writer.verbosity > 0
+    shortfalls = list(terminal.shortfalls(report, None if everything else _MINOR_REASONS))
+    problems = list(terminal.problems(report, everything=everything))
+    room = _SCREEN_LINES - len(shortfalls) - len(problems) - len(report.guards) - _OTHER_LINES
+    findings = list(terminal.findings(report, commands, None if everything else room))
+    sections = {"findings": findings, "not checked": shortfalls, "against the baseline": problems}
+    for title, lines in filter(operator.itemgetter(1), sections.items()):
+        writer.section(
+            f"vllm-guards: {title}", red=lines is not shortfalls, yellow=lines is shortfalls
+        )
+        for line in lines:
+            writer.line(line, bold=lines is findings and line.startswith(SEVERITIES))
 
     engine = one_line(f"{report.target.engine} {report.target.version}")
     writer.section(f"vllm-guards: {report.profile} on {engine}", bold=True)

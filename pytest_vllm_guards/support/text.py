@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import reprlib
 
 # GitHub's and Azure's older commands, and TeamCity's, act from anywhere in a line.
 _COMMAND = re.compile(r"#(?=#\w*\[)")
@@ -28,3 +29,16 @@ def shortened(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit * 3 // 4]} ... {text[-(limit // 4) :]}"
+
+
+def brief(value: object, longest: int = 120) -> str:
+    """Its `repr`, with long parts cut."""
+    cutter = reprlib.Repr()
+    cutter.maxlist = cutter.maxdict = 12
+    cutter.maxstring = cutter.maxlong = longest
+    text = cutter.repr(value)
+    return (
+        f"{text} ({len(value)} long)"
+        if "..." in text and isinstance(value, list | dict | str)
+        else text
+    )

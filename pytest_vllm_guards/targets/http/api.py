@@ -31,13 +31,10 @@ class Api:
 
     def generate(self, request: Request, **how: Any) -> Reply:
         """`how` goes to `Client.call`."""
-        if self.chat_only or any(each in request.params for each in self.dialect.chat_only):
-            text = request.prompt if isinstance(request.prompt, str) else "hello"
-            request = dataclasses.replace(request, prompt=text, form="chat")
         if request.costly:
             how["seconds"] = min(_PATIENCE_SECONDS, self.client.timeout / 2)
         try:
-            response = self.client.exchange(*self._written(request), **how)
+            response = self.client.exchange(*self.written(request), **how)
             return read_reply(response, stream=request.stream, echo="echo" in request.params)
         except Late as late:
             if not request.costly:
@@ -69,8 +66,11 @@ class Api:
                 steps.acquire(timeout=_STREAM_SECONDS if request.stream else _STAGGER_SECONDS)
         return [each.result() for each in futures]
 
-    def _written(self, request: Request) -> tuple[str, bytes]:
+    def written(self, request: Request) -> tuple[str, bytes]:
         """The route and the body. NaN and infinities go out as Python's servers read them."""
+        if self.chat_only or any(each in request.params for each in self.dialect.chat_only):
+            text = request.prompt if isinstance(request.prompt, str) else "hello"
+            request = dataclasses.replace(request, prompt=text, form="chat")
         chat, dialect = request.form == "chat", self.dialect
         body: dict[str, Any] = {"model": self.model}
         if chat:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ...contract import Config, Description, Reply, Request, Target, Unsupported
 from ...support.redaction import API_KEY_VARIABLE
+from . import scripts
 from .client import Client
 from .dialects import DIALECTS
 from .discovery import Manner, discover
@@ -49,6 +50,7 @@ class HttpTarget(Target):
             raise ValueError("the API key holds a character that no HTTP header can carry")
         self._dialect, self._command = DIALECTS[dialect], _server["launch"]
         self._client = Client(_server["url"], key, _server["timeout"])
+        self._url, self._key_variable = _server["url"], str(api_key_env)
         # An option such as model=7 has been read as JSON.
         names = {"model": model, "tokenizer": tokenizer}
         self._hints = counts | {k: None if v is None else str(v) for k, v in names.items()}
@@ -76,6 +78,17 @@ class HttpTarget(Target):
     def stop(self) -> None:
         if self._launch is not None:
             self._launch.stop()
+
+    def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
+        api = self._survey()[1].api(self._client)
+        return {"server": scripts.spell(api, steps, self._key_variable)}
+
+    def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
+        self.start(config)
+        try:
+            return scripts.run(file, self._url)
+        finally:
+            self.stop()
 
     def _launch_afresh(self) -> None:
         self.stop()

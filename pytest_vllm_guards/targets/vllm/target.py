@@ -197,6 +197,19 @@ class VllmTarget(Target):
             raise Unsupported(f"the kit cannot make a grammar of {backend}: {error!r}") from None
         grammar.validate_tokens(list(token_ids))
 
+    def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
+        from .frontends import scripts
+
+        return scripts.spell(steps, self._options.frontend)
+
+    def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
+        from .frontends import scripts
+
+        os.environ[probes.FOLDER_VARIABLE] = tempfile.mkdtemp()
+        self._choose_worker(config)
+        rust = self._options.frontend == "rust"
+        return scripts.run(form, file, self._arguments(config), rust=rust)
+
     def front_end_seconds(self) -> float:
         return self._front.cpu_seconds()
 

@@ -1,0 +1,99 @@
+"""What is kept of a failure, so that it can be grouped, told and turned into a script."""
+
+from __future__ import annotations
+
+import json
+from pathlib import PurePath
+from typing import Any
+
+import msgspec
+
+from ..contract import Config, Harm, Request
+from ..contract.requirements import REQUIREMENTS
+from ..execution.judgement import Judgement
+from ..isolation.channel import plain
+from ..report.model import Severity
+from ..support.text import brief
+from .causes import origin
+from .suspects import kind_of, suspects
+
+_OF_HARM: dict[str, Severity] = {"crashed": "crash", "hung": "hang", "errored": "internal_error"}
+
+
+class Clue(msgspec.Struct, kw_only=True):
+    severity: Severity
+    symptom: str
+    kinds: list[str]
+    """Of the suspect fields."""
+    fields: list[str] = []
+    what: str = ""
+    """Those fields and their values, in words."""
+    frame: tuple[str, str, int, str] | None = None
+    """The exception, and the file, line and function in the engine."""
+    role: str = ""
+    early: bool = False
+    late: bool = False
+    steered: bool = False
+    config: Config = msgspec.field(default_factory=Config)
+    suspect: int = 0
+    """Its place in the last step."""
+    steps: str = "[]"
+    """Up to the failure, as JSON. It is Python's, which keeps NaN and a lone surrogate."""
+
+
+def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps: bool) -> Clue:
+    answer = failure.answer
+    assert answer is not None
+    odd = suspects(failure.sent[0], failure.controls) if failure.sent else {}
+    frame = origin(answer)[1] if answer.harmful else None
+    steps = [each.calls for each in failure.history if failure.confirmed] or failure.steps
+    last = steps[-1] if steps and failure.sent else ()
+    late = bool(failure.history and failure.confirmed)
+    scriptable = with_steps and all(isinstance(call, Request) for step in steps for call in step)
+    return Clue(
+        severity=_severity(failure, requirement),
+        symptom=" ".join([answer.outcome, failure.rule, "leak" * (late and len(steps) > 1)]),
+        kinds=[kind_of(*each) for each in odd.items()] or ["plain-request"],
+        fields=list(odd),
+        what=" with ".join(_in_words(*each) for each in odd.items()) or "a plain request",
+        frame=(answer.raised.name, PurePath(frame.path).name, frame.line, frame.function)
+        if frame and answer.raised
+        else None,
+        role=failure.send.role if failure.send else "",
+        early=answer.early,
+        late=late,
+        steered=any(getattr(each, "drafts", ()) for each in failure.sent) or "logits" in odd,
+        config=config,
+        suspect=next((n for n, it in enumerate(last) if it is failure.sent[0]), 0),
+        steps=json.dumps(steps if scriptable else [], default=plain),
+    )
+
+
+def clue_of_a_probe(harm: Harm) -> Clue:
+    what = f"the legal probe {harm.name}"
+    severity = _OF_HARM[harm.outcome]
+    return Clue(severity=severity, symptom=harm.outcome, kinds=[harm.name], what=what, role="valid")
+
+
+def _severity(failure: Judgement, requirement: str) -> Severity:
+    answer, role = failure.answer, failure.send.role if failure.send else ""
+    assert answer is not None
+    known = REQUIREMENTS.get(requirement)
+    if known and known.defence_in_depth:
+        return "lax"
+    if answer.outcome in ("crashed", "hung"):
+        return _OF_HARM[answer.outcome]
+    if answer.fatal or role == "bystander" or (failure.history and failure.confirmed):
+        return "corruption"
+    if answer.harmful:
+        return "internal_error"
+    let_through = role == "invalid" or (failure.rule and known and known.unseen_by_clients)
+    return "lax" if let_through and answer.outcome == "accepted" else "wrong_reply"
+
+
+def _in_words(name: str, value: Any) -> str:
+    if name == "logits":
+        return "a model that favours certain IDs"
+    if kind_of(name, value).startswith("long-"):
+        return f"{name} of {len(value):,} {'characters' if isinstance(value, str) else 'entries'}"
+    return f"{name}={brief(value, 40)}"

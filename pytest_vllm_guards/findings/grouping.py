@@ -1,0 +1,133 @@
+"""Groups failed checks into findings: one for each fault of the engine, worst first."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..contract.requirements import INCIDENTS, REQUIREMENTS
+from ..report.model import SEVERITIES, CheckResult, Finding
+from ..support.text import shortened
+from .clues import Clue
+
+_Key = tuple[str, ...]
+_EFFECTS = {
+    "crashed": "kills the engine",
+    "hung": "hangs the engine",
+    "errored": "gets an internal error",
+    "rejected": "is refused",
+    "accepted": "is accepted",
+}
+_DEFENCE = "Defence in depth: only the kit's own calls were seen to get here."
+
+
+class Failure(NamedTuple):
+    check: CheckResult
+    clue: Clue
+
+
+def findings(failures: Sequence[Failure]) -> list[tuple[Finding, list[Failure]]]:
+    """Each with its failures, the worst and then the simplest first."""
+    groups: dict[_Key, list[Failure]] = defaultdict(list)
+    ordered = sorted(failures, key=_simplicity)
+    for failure in ordered:
+        groups[_key(_leader(failure, ordered))].append(failure)
+    found = [(_finding(key, group), group) for key, group in groups.items()]
+    return sorted(found, key=lambda each: _rank(each[0]))
+
+
+def _rank(finding: Finding) -> tuple[object, ...]:
+    rank = SEVERITIES.index(finding.severity)
+    return rank, finding.defence_in_depth, -len(finding.checks), finding.id
+
+
+def _simplicity(failure: Failure) -> tuple[object, ...]:
+    check, clue = failure
+    plainness = (check.search, "in a batch" in check.sent, clue.steered, len(clue.fields))
+    return SEVERITIES.index(clue.severity), not check.confirmed, *plainness, len(check.sent)
+
+
+def _key(failure: Failure) -> _Key:
+    """Its first words make the finding's name."""
+    check, clue = failure
+    if clue.frame:
+        exception, file, line, function = clue.frame
+        return file.removesuffix(".py"), function, exception, str(line)
+    if check.requirement == "RUN-3":  # Which request was at hand is chance.
+        return "at-random", clue.symptom
+    return "+".join(clue.kinds), *clue.symptom.split()
+
+
+def _leader(failure: Failure, failures: Sequence[Failure]) -> Failure:
+    """With no traceback, a failure joins one that shows the same harm more plainly, if any does."""
+    clue = failure.clue
+    if clue.frame or failure.check.requirement == "RUN-3":
+        return failure
+    alike = [
+        each
+        for each in failures
+        if each.clue.symptom == clue.symptom and each.check.requirement != "RUN-3"
+    ]
+    traced = [each for each in alike if each.clue.frame and each.clue.what == clue.what]
+    fewer = [each for each in alike if not each.clue.frame and {*each.clue.kinds} < {*clue.kinds}]
+    return traced[0] if traced else _leader(fewer[0], failures) if fewer else failure
+
+
+def _finding(key: _Key, group: list[Failure]) -> Finding:
+    check, clue = group[0]
+    known = REQUIREMENTS | INCIDENTS
+    name = re.sub(r"[^\w+]+", "-", "-".join(key[:2]), flags=re.ASCII)[:40].strip("-_")
+    digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:4]
+    defence = all(known[each.check.requirement].defence_in_depth for each in group)
+    advice = _DEFENCE if defence else _advice(group)
+    frame = next((each.clue.frame for each in group if each.clue.frame), None)
+    return Finding(
+        id=f"{name}-{digest}",
+        severity=clue.severity,
+        confirmed=bool(check.confirmed),
+        summary=_summary(check, clue, defence),
+        checks=list(dict.fromkeys(each.check.id for each in group)),
+        sent=check.sent,
+        where=_where(*frame) if frame else "",
+        fix=advice if clue.late else f"{advice} {known[check.requirement].fix}".strip(),
+        defence_in_depth=defence,
+    )
+
+
+def _where(exception: str, file: str, line: int, function: str) -> str:
+    return f"{exception} in {function}, {file}:{line}" if function else f"{file}:{line}"
+
+
+def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
+    effect = _EFFECTS[str(check.outcome)]
+    if check.requirement == "RUN-3":
+        return f"unconfirmed: something {effect}, and was not seen to repeat"
+    if clue.severity == "corruption":
+        effect = "spoils the replies to other requests"
+    elif clue.symptom.split()[1:] and not clue.late:  # It broke a rule.
+        effect = f"gets: {shortened(check.got.partition(': ')[2], 70)}"
+    if clue.late and check.history[1:] and clue.severity != "corruption":
+        return f"a run of {len(check.history)} requests, the last with {clue.what}, {effect}"
+    return f"{'defence in depth: ' * defence}{clue.what} {effect}{' later' * clue.late}"
+
+
+def _advice(group: list[Failure]) -> str:
+    """What the requirement's own advice cannot say: which field, and where."""
+    check, clue = group[0]
+    fields = sorted({name for each in group for name in each.clue.fields})
+    if clue.late:
+        return f"Look for what {clue.what} leaves behind: a slot, a task or shared state."
+    if clue.steered or not fields or check.requirement in INCIDENTS:
+        return ""
+    if clue.severity in ("wrong_reply", "corruption") or clue.role not in ("invalid", "either"):
+        return f"Mend how {clue.what} is served." if check.expectation != "invalid" else ""
+    more = [each for each in fields if each not in clue.fields]
+    others = f", and its like in {', '.join(more[:3])}{', ...' * bool(more[3:])}," if more else ""
+    place = clue.frame and clue.frame[3]
+    before = f"before it reaches {place}" if place else "in the front end"
+    answer = " Answer a request even if that raises." * (clue.severity == "hang" and bool(place))
+    verb = "Refuse" if clue.role == "invalid" else "Refuse or mend"
+    return f"{verb} {clue.what}{others} {before}.{answer}"

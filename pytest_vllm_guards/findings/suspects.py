@@ -1,0 +1,44 @@
+"""What is odd about a request: how it differs from the most alike of the legal ones before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..contract import Request
+from ..contract.scenario import Call
+
+_INCIDENTAL = {"max_tokens", "temperature"}
+_STEERING = ("drafts", "logits")
+
+
+def suspects(call: Call, controls: Iterable[Call]) -> dict[str, Any]:
+    """By field, with their values."""
+    if not isinstance(call, Request):
+        return dict([next(iter(vars(call).items()))])
+    ours = _values(call)
+    others = [_values(each) for each in controls if isinstance(each, Request)]
+    differences = [[k for k in ours if repr(ours[k]) != repr(each.get(k))] for each in others]
+    names = min(
+        filter(None, differences),
+        key=lambda some: (len({*some} - _INCIDENTAL), len(some)),
+        default=[],
+    )
+    steering = [each for each in _STEERING if each in names][:1]
+    return {k: ours[k] for k in sorted(steering or {*names} - _INCIDENTAL or names)}
+
+
+def kind_of(name: str, value: Any) -> str:
+    """A field can be at fault by its size or by its content, and those are two faults."""
+    if name in ("generator", "backend"):
+        return str(value)
+    if name in _STEERING or not isinstance(value, list | dict | str):
+        return name
+    ordinary = 64 if name == "prompt" or isinstance(value, str) else 2
+    return f"long-{name}" if len(value) > ordinary else name if value else f"empty-{name}"
+
+
+def _values(request: Request) -> dict[str, Any]:
+    how = {name: getattr(request, name) for name in (*_STEERING, "stream", "route")}
+    how["form"] = request.form != "plain" and request.form
+    return {"prompt": request.prompt, **request.params, **{k: v for k, v in how.items() if v}}

@@ -1,0 +1,1 @@
+"""For each finding, a script that repeats it and a bug report that is ready to send."""

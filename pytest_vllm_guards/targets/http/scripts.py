@@ -1,0 +1,37 @@
+"""What a script needs in order to send the kit's requests to a server by itself."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ...contract import Request
+from .api import Api
+
+_DEEPEST = 20
+
+
+def spell(api: Api, steps: Sequence[Sequence[Request]], key_variable: str) -> dict[str, Any]:
+    unnamed = dataclasses.replace(api, model="$MODEL")
+    written = [[_readable(*unnamed.written(each)) for each in step] for step in steps]
+    return {"model": api.model, "key_variable": key_variable, "steps": written}
+
+
+def run(file: str, url: str) -> tuple[int, str]:
+    """The kit has judged the URL already."""
+    command = [sys.executable, "-I", file, url, "--allow-remote"]
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+    return done.returncode, done.stdout + done.stderr
+
+
+def _readable(route: str, body: bytes) -> list[Any]:
+    """As an object, unless a malformed or deep schema stands in it."""
+    text = body.decode()
+    try:
+        return [route, json.loads(text) if text.count("{") < _DEEPEST else text]
+    except (ValueError, RecursionError):
+        return [route, text]
