@@ -58,6 +58,14 @@ def saying(words, path):
         run=model.Run(command=words, options={words: words}, error=words, date=words),
         gate=model.Gate(baseline=words, problems={words: words}),
         profile=words,
+        findings=[
+            model.Finding(
+                **dict.fromkeys(["id", "summary", "sent", "where", "fix", "script"], words),
+                severity="internal_error",
+                confirmed=True,
+                checks=[f"OFF-1.{n}{words}" for n in range(3)],
+            )
+        ],
     )
 
 

@@ -27,9 +27,9 @@ RISK = 1e-4  # Of a wrong conclusion, each time that samples are looked at.
 # One check for all forms, so that a form lost in noise leaves the guard unproven.
 @suite.check("VOC-1", configs={"": LARGE})
 def cost_does_not_grow_with_the_vocabulary(engine: Subject) -> Scenario:
-    # Prompts vary, so that no cache of prompts hides work.
+    # No prompt comes twice, so that no cache hides work and each sample is a new one.
     forms: dict[Capability, Iterator[Request]] = {
-        Capability.TOKENS: (engine.request(engine.prompt(4, n)) for n in itertools.count()),
+        Capability.TOKENS: map(engine.request, map(list, itertools.product(range(1, 9), repeat=4))),
         Capability.TEXT: (engine.request(f"a b {n}") for n in itertools.count()),
         Capability.CHAT: (
             dataclasses.replace(engine.request(f"a b {n}"), form="chat") for n in itertools.count()

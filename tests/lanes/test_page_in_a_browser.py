@@ -30,6 +30,8 @@ def test_the_page_fits_runs_nothing_and_fetches_nothing(browser, tmp_path, width
     assert page.locator("#matrix .verdict").first.bounding_box()["y"] < 800
     page.locator("#matrix a").last.click()
     assert "<script>alert(1)</script>" in page.locator("#run-2 h1").inner_text()
+    assert "<script>alert(1)</script>" in page.locator("#run-2 .finding > summary").inner_text()
+    assert not page.locator("#run-2 .passes section").first.is_visible()
     folded = page.locator("#run-2 section > details:not([open]):has(dl)").first.element_handle()
     assert "repeat" not in folded.inner_text()
     folded.query_selector("summary").click()
