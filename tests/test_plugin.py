@@ -29,9 +29,9 @@ def test_a_failure_says_what_a_maintainer_needs_and_its_command_repeats_it(proje
     run = project.guards("faults:planted", OFFSETS, options={"name": "upstream_scheduler_assert"})
     assert (run.code, run.verdicts) == (1, {"offsets": "fail"})
     assert (
-        "crash  routed_experts_prompt_start=3 kills the engine  (22 checks)\n"
-        "  check     OFF-1.length\n"
-        "  sent      prompt=[1, 2, 3]  max_tokens=1  temperature=0  routed_experts_prompt_start=3\n"
+        "crash  routed_experts_prompt_start=1 (the prompt's length) kills the engine  (22 checks)\n"
+        "  check     OFF-1.one-token\n"
+        "  sent      prompt=[1]  max_tokens=1  temperature=0  routed_experts_prompt_start=1\n"
         "  expected  accepted\n"
         "  got       crashed: AssertionError in upstream_scheduler_assert (faults.py, line "
     ) in run.output

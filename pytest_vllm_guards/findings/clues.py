@@ -55,7 +55,8 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
         symptom=" ".join([answer.outcome, failure.rule, "leak" * (late and len(steps) > 1)]),
         kinds=[kind_of(*each) for each in odd.items()] or ["plain-request"],
         fields=list(odd),
-        what=" with ".join(_in_words(*each) for each in odd.items()) or "a plain request",
+        what=" with ".join(_in_words(*each, failure.sent[0]) for each in odd.items())
+        or "a plain request",
         frame=(answer.raised.name, PurePath(frame.path).name, frame.line, frame.function)
         if frame and answer.raised
         else None,
@@ -91,9 +92,11 @@ def _severity(failure: Judgement, requirement: str) -> Severity:
     return "lax" if let_through and answer.outcome == "accepted" else "wrong_reply"
 
 
-def _in_words(name: str, value: Any) -> str:
+def _in_words(name: str, value: Any, call: object) -> str:
     if name == "logits":
         return "a model that favours certain IDs"
     if kind_of(name, value).startswith("long-"):
         return f"{name} of {len(value):,} {'characters' if isinstance(value, str) else 'entries'}"
-    return f"{name}={brief(value, 40)}"
+    prompt = getattr(call, "prompt", "")
+    at_the_end = name.endswith("_start") and not isinstance(prompt, str) and value == len(prompt)
+    return f"{name}={brief(value, 40)}" + " (the prompt's length)" * at_the_end

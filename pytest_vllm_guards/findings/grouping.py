@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
@@ -21,6 +21,7 @@ _EFFECTS = {
     "rejected": "is refused",
     "accepted": "is accepted",
 }
+_AT_RANDOM = "at-random"
 _DEFENCE = "Defence in depth: only the kit's own calls were seen to get here."
 
 
@@ -31,10 +32,12 @@ class Failure(NamedTuple):
 
 def findings(failures: Sequence[Failure]) -> list[tuple[Finding, list[Failure]]]:
     """Each with its failures, the worst and then the simplest first."""
+    apart: dict[_Key, list[Failure]] = defaultdict(list)
+    for failure in sorted(failures, key=_simplicity):
+        apart[_key(failure)].append(failure)
     groups: dict[_Key, list[Failure]] = defaultdict(list)
-    ordered = sorted(failures, key=_simplicity)
-    for failure in ordered:
-        groups[_key(_leader(failure, ordered))].append(failure)
+    for key, failure in sorted(_joined(apart), key=lambda each: _simplicity(each[1])):
+        groups[key].append(failure)
     found = [(_finding(key, group), group) for key, group in groups.items()]
     return sorted(found, key=lambda each: _rank(each[0]))
 
@@ -57,23 +60,29 @@ def _key(failure: Failure) -> _Key:
         exception, file, line, function = clue.frame
         return file.removesuffix(".py"), function, exception, str(line)
     if check.requirement == "RUN-3":  # Which request was at hand is chance.
-        return "at-random", clue.symptom
+        return _AT_RANDOM, clue.symptom
     return "+".join(clue.kinds), *clue.symptom.split()
 
 
-def _leader(failure: Failure, failures: Sequence[Failure]) -> Failure:
+def _joined(groups: dict[_Key, list[Failure]]) -> Iterator[tuple[_Key, Failure]]:
     """With no traceback, a failure joins one that shows the same harm more plainly, if any does."""
-    clue = failure.clue
-    if clue.frame or failure.check.requirement == "RUN-3":
-        return failure
-    alike = [
-        each
-        for each in failures
-        if each.clue.symptom == clue.symptom and each.check.requirement != "RUN-3"
-    ]
-    traced = [each for each in alike if each.clue.frame and each.clue.what == clue.what]
-    fewer = [each for each in alike if not each.clue.frame and {*each.clue.kinds} < {*clue.kinds}]
-    return traced[0] if traced else _leader(fewer[0], failures) if fewer else failure
+    traced = {
+        (each.clue.symptom, each.clue.what): key
+        for key, group in reversed(groups.items())
+        for each in group
+        if each.clue.frame
+    }
+    bare = {k: v[0].clue for k, v in groups.items() if not v[0].clue.frame and k[0] != _AT_RANDOM}
+    for key, group in groups.items():
+        if key not in bare:
+            yield from ((key, each) for each in group)
+            continue
+        clue = bare[key]
+        alike = [
+            k for k, v in bare.items() if v.symptom == clue.symptom and {*v.kinds} <= {*clue.kinds}
+        ]
+        fewest = min(alike, key=lambda each: len(bare[each].kinds))
+        yield from ((traced.get((clue.symptom, each.clue.what), fewest), each) for each in group)
 
 
 def _finding(key: _Key, group: list[Failure]) -> Finding:
@@ -123,7 +132,7 @@ def _advice(group: list[Failure]) -> str:
     if clue.steered or not fields or check.requirement in INCIDENTS:
         return ""
     if clue.severity in ("wrong_reply", "corruption") or clue.role not in ("invalid", "either"):
-        return f"Mend how {clue.what} is served." if check.expectation != "invalid" else ""
+        return f"Serve {clue.what}: it is legal." if clue.role in ("valid", "control") else ""
     more = [each for each in fields if each not in clue.fields]
     others = f", and its like in {', '.join(more[:3])}{', ...' * bool(more[3:])}," if more else ""
     place = clue.frame and clue.frame[3]

@@ -27,7 +27,7 @@ from ..errors import GuardsError
 from ..support.text import one_line, quoted
 from . import tracebacks
 from .launcher import Launcher
-from .process import Died, HostError, Idle, TimedOut
+from .process import Died, HostError, Idle, Process, TimedOut
 from .residents import Residents
 from .watch import Watch
 
@@ -84,8 +84,14 @@ class Engine:
     """A canary, which is a plain request that must really generate, follows every exchange."""
 
     def __init__(
-        self, launcher: Launcher, config: Config, limits: Limits, progress: Callable[[str], None]
+        self,
+        launcher: Launcher,
+        config: Config,
+        limits: Limits,
+        progress: Callable[[str], None],
+        spare: Process | None = None,
     ) -> None:
+        """A `spare` has been told to start already."""
         self.config, self.timeout, self._limits = config, limits.request_seconds, limits
         self.alive = True
         self.hasty = False
@@ -97,7 +103,7 @@ class Engine:
         self._cleanup = contextlib.ExitStack()
         self._watch: Watch | None = None
         try:
-            self._start(launcher, progress)
+            self._start(launcher, progress, spare)
         except BaseException:
             self.kill()
             raise
@@ -166,7 +172,9 @@ class Engine:
         self.alive = False
         self._cleanup.close()
 
-    def _start(self, launcher: Launcher, progress: Callable[[str], None]) -> None:
+    def _start(
+        self, launcher: Launcher, progress: Callable[[str], None], spare: Process | None
+    ) -> None:
         beats, seconds = itertools.count(1), self._limits.start_seconds
         beat = next(beats)
 
@@ -178,9 +186,10 @@ class Engine:
 
         process = None
         try:
-            process = self._process = launcher.launch(self.config.optimize, waiting)
+            process = self._process = spare or launcher.launch(self.config.optimize, waiting)
             self._cleanup.callback(process.close)
-            process.send("start", seconds, config=self.config)
+            if spare is None:
+                process.send("start", seconds, config=self.config)
             self.description = _convert(process.receive(seconds, waiting), Description)
             process.take_output()
             if trouble := self._canary(self.timeout):

@@ -73,6 +73,9 @@ class Launcher:
         if self._parents and optimize not in self._parents and optimize not in self._loading:
             self._loading[optimize] = self._spawn(optimize)
 
+    def can_fork(self, optimize: bool) -> bool:
+        return optimize in self._parents
+
     def is_importing(self, optimize: bool) -> bool:
         return optimize in self._loading and not self._loading[optimize].has_answered()
 

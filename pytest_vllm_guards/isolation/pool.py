@@ -9,6 +9,7 @@ from ..contract import Capability, Config, Harm, Unsupported
 from ..contract.scenario import Answer
 from .engine import Engine, Limits, StartError, StillBusy
 from .launcher import Launcher
+from .spares import Spares
 
 _RESTART_TRIES = 3
 
@@ -21,6 +22,9 @@ class Pool:
         self.late_harm: list[tuple[Engine, Answer]] = []
         self.start_harm: dict[str, Harm] = {}
         self._current: dict[Config, Engine] = {}
+        self._spares = Spares(launcher, limits.start_seconds)
+        self._spent: Config | None = None
+        """The last one whose engine died."""
         self._retired: list[Engine] = []
         self._silent: list[Engine] = []
         self._restartable: set[Config] = set()
@@ -30,9 +34,17 @@ class Pool:
         if config in self._current and not self._current[config].alive:
             self.retire(config)
         if config not in self._current:
-            self._current[config] = self._start(config)
+            engine = self._current[config] = self._start(config)
+            if config == self._spent and _has_spares(engine):
+                self._spares.add(config)
         self._current[config].hasty = self.hasty
         return self._current[config]
+
+    def expect(self, now: Config, then: Config | None) -> None:
+        """Begin the next configuration's start, if that takes nothing from the engine at work."""
+        self._spares.keep_only({now, then or now})
+        if then and then not in self._failures and any(map(_has_spares, self._current.values())):
+            self._spares.add(then)
 
     def keep_only(self, configs: Collection[Config]) -> None:
         for config in self._current.keys() - configs:
@@ -41,6 +53,7 @@ class Pool:
     def retire(self, config: Config) -> None:
         """It gets no more calls. Unless two can run at once, it is gone when this returns."""
         if engine := self._current.pop(config, None):
+            self._spent = self._spent if engine.alive else config
             self._retired.append(engine)
             self.tend(wait=not _runs_beside_others(engine), silent=False)
 
@@ -50,6 +63,7 @@ class Pool:
 
     def hold_to_deadline(self, engine: Engine) -> None:
         """See whether an early hang is a real one. Meanwhile the run goes on, if it can."""
+        self._spent = engine.config
         self._silent.append(self._current.pop(engine.config))
         self.tend(wait=not _runs_beside_others(engine))
 
@@ -83,6 +97,7 @@ class Pool:
         engines = [*self._current.values(), *self._retired, *self._silent]
         self._current, self._retired, self._silent = {}, [], []
         try:
+            self._spares.keep_only(())
             for engine in engines:
                 engine.stop()
         finally:
@@ -99,7 +114,8 @@ class Pool:
         if config in self._failures:
             raise self._failures[config]
         try:
-            engine = Engine(self.launcher, config, self.limits, self.progress)
+            spare = self._spares.take(config)
+            engine = Engine(self.launcher, config, self.limits, self.progress, spare)
         except (StartError, Unsupported) as failure:
             # What has started before, and now falls at its first request, is harmed at random.
             harm = getattr(failure, "harm", None)
@@ -114,6 +130,10 @@ class Pool:
         for harm in engine.description.harm:
             self.start_harm.setdefault(harm.name, harm)
         return engine
+
+
+def _has_spares(engine: Engine) -> bool:
+    return engine.description.cpu_only and _runs_beside_others(engine)
 
 
 def _runs_beside_others(engine: Engine) -> bool:

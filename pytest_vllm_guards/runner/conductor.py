@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 from ..contract import Capability, Config, Description, Unsupported
 from ..contract.scenario import Check, Scenario, Search
@@ -38,6 +38,9 @@ class Conductor:
         self.pool = Pool(launcher, limits, progress)
         self._confirmer = Confirmer(self.pool)
         self._descriptions: dict[Config, Description] = {}
+        self._queued: set[str] = set()
+        self._todo: list[Check] = []
+        self._playing: Config | None = None
         self._held: dict[str, _Played] = {}
         self._given: dict[str, _Played] = {}
         self._news: list[Record] = []
@@ -50,14 +53,18 @@ class Conductor:
         except Unsupported as refusal:
             raise GuardsError(f"the engine did not start: {one_line(str(refusal))}") from None
 
-    def result(self, check: Check, upcoming: Sequence[Check], engine: Description) -> CheckResult:
+    def result(self, check: Check, upcoming: Iterable[Check], engine: Description) -> CheckResult:
         """To ask again gives the same result."""
+        if check.id not in self._queued:
+            new = {each.id: each for each in (check, *upcoming) if each.id not in self._queued}
+            self._queued.update(new)
+            self._todo += new.values()
         while check.id not in self._given:
             if check.id in self._held and self.pool.has_settled(self._held[check.id].ended):
                 self._given[check.id] = self._held.pop(check.id)
                 self._news.append(self._record(self._given[check.id]))
             else:
-                self._advance(self._next([check, *upcoming]), engine)
+                self._advance(self._next(engine), engine)
         return records.result_of(check, self._judgement(self._given[check.id]), self._settings)
 
     def news(self, *, interrupted: bool = False) -> list[Record]:
@@ -74,12 +81,21 @@ class Conductor:
         blame.incidents.clear()
         return news
 
-    def _next(self, checks: Sequence[Check]) -> Check | None:
+    def _next(self, engine: Description) -> Check | None:
         """The first that is still to play. One whose import is not done lets others go first."""
-        waiting = [c for c in checks if c.id not in self._held and c.id not in self._given]
-        importing = self.pool.launcher.is_importing
-        ready = (each for each in waiting if not importing(each.config.optimize))
-        return next(ready, waiting[0] if waiting else None)
+        todo, importing = self._todo, self.pool.launcher.is_importing
+        if not todo:
+            return None
+        place = next((n for n, each in enumerate(todo) if not importing(each.config.optimize)), 0)
+        check = todo.pop(place)
+        if engine.configurable and check.config != self._playing:
+            now = self._playing = check.config
+            others = (each for each in todo if each.config != now)
+            offered = (each.config for each in others if {*_needs(each)} <= {*engine.capabilities})
+            self.pool.expect(
+                now, next((each for each in offered if not importing(each.optimize)), None)
+            )
+        return check
 
     def _advance(self, check: Check | None, engine: Description) -> None:
         """Play a check, or with none left wait for late harm."""
@@ -105,14 +121,15 @@ class Conductor:
             early = [each.check for each in self._held.values() if each.early]
             for each in early + ([playing] if playing else unsure[-1:]):
                 self._held[each.id] = _Played(each, spoiled, None, 0.0)
+        doubted = (blame.in_doubt & self._held.keys()) - blame.checks.keys()
+        again = {each for each in doubted if not self._held[each].failed}
+        blame.in_doubt.clear()
         if self._hasty != self.pool.hasty:
             self._hasty = False
             self._confirmer.forget()
-            self._held = {name: each for name, each in self._held.items() if not each.early}
-        for name in blame.in_doubt & self._held.keys() - blame.checks.keys():
-            if not self._held[name].failed:
-                del self._held[name]
-        blame.in_doubt.clear()
+            again |= {name for name, each in self._held.items() if each.early}
+        if again:
+            self._todo[:0] = [self._held.pop(name).check for name in [*self._held] if name in again]
 
     def _play(self, check: Check, engine: Description) -> tuple[Judgement, Description | None]:
         if self._gone:

@@ -208,9 +208,8 @@ class GuardsSession:
             self._conductor.pool.launcher.preload(optimize=True)
 
     def _run(self, check: Check) -> tuple[CheckResult, str, str]:
-        upcoming = self._queue
-        if self._is_worker:
-            upcoming = [each for each in upcoming if guard_of(each.id) == guard_of(check.id)]
+        guard, alone = guard_of(check.id), not self._is_worker
+        upcoming = (each for each in self._queue if alone or guard_of(each.id) == guard)
         result = self._conductor.result(check, upcoming, self._meet_engine())
         return (result, *self._gatekeeper.review(result))
 
