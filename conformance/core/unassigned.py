@@ -11,6 +11,7 @@ from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 from pytest_vllm_guards.contract.scenario import (
     Answer,
     DrawPrompts,
+    NotInstalled,
     Scenario,
     Search,
     Send,
@@ -97,6 +98,8 @@ def search_logits_and_samplers(engine: Subject) -> Search:
 def a_generator_draws_assigned_ids_from_everywhere(engine: Subject, generator: str) -> Scenario:
     if not generator:
         raise Unsupported("the target names no random-prompt generator")
+    if program := engine.described.absent_programs.get(generator):
+        raise NotInstalled(program)
     draw = DrawPrompts(generator, DRAWS_PER_ENTRY)
     return Scenario([engine.plain(), Send(draw, "valid", [draws_assigned_ids_from_everywhere()])])
 

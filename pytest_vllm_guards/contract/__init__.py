@@ -116,6 +116,8 @@ class Description:
     grammar_backends: Sequence[str] = ()
     generators: Sequence[str] = ()
     """The names of the engine's random-prompt generators, for `Target.draw`."""
+    absent_programs: Mapping[str, str] = field(default_factory=dict)
+    """By generator, the separate program that it is part of, if this build comes without that."""
     ran: Mapping[str, str] = field(default_factory=dict)
     """For the report: the engine's own parts that run, such as {"scheduler": "pkg.Scheduler"}."""
     replaced: Mapping[str, str] = field(default_factory=dict)

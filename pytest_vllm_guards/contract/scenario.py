@@ -198,6 +198,14 @@ class Unmet(Exception):
         self.expected, self.got = expected, got
 
 
+class NotInstalled(Unsupported):
+    """Raised by a plan whose check is about a separate program that this build comes without."""
+
+    def __init__(self, program: str) -> None:
+        super().__init__(f"the program {program} is absent from this build of the engine")
+        self.program = program
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 

@@ -50,6 +50,7 @@ class Judgement:
     """The steps that it takes, or of an unconfirmed failure the last before it."""
     replay: object = None
     """The example that a search found."""
+    absent_program: str = ""
 
 
 def judge(scenario: Scenario, trace: Trace) -> Judgement:

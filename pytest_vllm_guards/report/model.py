@@ -38,6 +38,7 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     )
     reports: tuple[str, ...] = ()
     reason: str = ""
+    absent_program: str = ""
     sent: str = ""
     expected: str = ""
     got: str = ""
@@ -140,3 +141,8 @@ class Report(msgspec.Struct, kw_only=True):
     @property
     def records(self) -> list[CheckResult]:
         return [*self.incidents, *self.checks]
+
+    @property
+    def absent_programs(self) -> list[str]:
+        """The engine's separate programs that checks are about, and that this build lacks."""
+        return sorted({each.absent_program for each in self.checks} - {""})

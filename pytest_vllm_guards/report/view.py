@@ -81,6 +81,8 @@ class View:
             yield f"This run leaves out part of the profile: {', '.join(left)}."
         if report.target.detached:
             yield "The kit could not see the engine's processes: a worker may have died unnoticed."
+        for program in report.absent_programs:
+            yield f"The program {program} was absent from this build, and was not checked."
         for name, values in report.target.also_legal.items():
             yield f"The target declares these values of {name} legal: {values}."
         if waived := sum(bool(each.waiver) for each in report.records):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from ..contract import Capability, Config, Description, Unsupported
-from ..contract.scenario import Check, Scenario, Search
+from ..contract.scenario import Check, NotInstalled, Scenario, Search
 from ..errors import GuardsError
 from ..execution.executor import require
 from ..execution.judgement import Judgement
@@ -151,6 +151,8 @@ class Conductor:
                 seed, examples = self._settings.seed, self._settings.examples
                 return search(plan, attempt, seed, examples, self._settings.replay), running
             return attempt(plan), running
+        except NotInstalled as absent:
+            return Judgement("unsupported", str(absent), absent_program=absent.program), None
         except Unsupported as refusal:
             return Judgement("unsupported", str(refusal)), None
         except StillBusy:

@@ -34,6 +34,7 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
         search=check.search,
         expectation=check.expectation,
         reports=check.reports,
+        absent_program=judgement.absent_program,
         **details,
     )
 

@@ -17,14 +17,16 @@ from ..compat.server import rust_binary
 PYTHON = "RandomDataset"
 RUST = "vllm-rs"
 RUST_BUILT_IN = "vllm-rs.o200k_base"
+NAMES = (PYTHON, RUST, RUST_BUILT_IN)
 
 _O200K_ENTRIES = 200_275  # As large as the benchmark has ever declared it.
 _SHORT_PROMPT = 8  # Short prompts often re-encode to fewer tokens, and so get topped up.
 _RUST_PROMPTS = 64
 
 
-def available() -> list[str]:
-    return [PYTHON, *([RUST, RUST_BUILT_IN] if rust_binary() else [])]
+def absent_programs() -> dict[str, str]:
+    """The Rust binary ships only in wheels. One that is there and does not work is not absent."""
+    return {} if rust_binary() else dict.fromkeys([RUST, RUST_BUILT_IN], f"{release.package()}-rs")
 
 
 def draw(generator: str, per_entry: int, tokenizer: Any, entries: int) -> Draw:
