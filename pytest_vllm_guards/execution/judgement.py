@@ -35,7 +35,7 @@ class Judgement:
     status: Literal["passed", "failed", "unsupported", "error", "not_run"]
     reason: str = ""
     answer: Answer | None = None
-    """Of a failure, that of the request that was harmed. Of a pass, that of the case."""
+    """Of a failure, that of the request that was harmed. Otherwise that of the case."""
     send: Send | None = None
     sent: Sequence[Call] = ()
     """The calls of the step, with the suspect one first."""
@@ -77,9 +77,9 @@ def judge(scenario: Scenario, trace: Trace) -> Judgement:
         if doubts:
             break
     doubts += filter(None, [trace.stopped, *_gaps(scenario, trace)])
-    if doubts:
-        return Judgement("unsupported", doubts[0])
     cases = [answer for send, answer in played if send.role in ("valid", "invalid", "either")]
+    if doubts:
+        return Judgement("unsupported", doubts[0], answer=cases[-1] if cases else None)
     return Judgement("passed", answer=cases[-1])
 
 

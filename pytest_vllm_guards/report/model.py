@@ -48,6 +48,18 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     confirmed: bool | None = None
     history: tuple[str, ...] = ()
 
+    @property
+    def served(self) -> bool:
+        """Whether the engine served a fixed case that it is allowed to serve."""
+        return self.outcome == "accepted" and not self.search and self.expectation != "invalid"
+
+    @property
+    def refused(self) -> bool:
+        """Whether it refused such a case. A refusal that failed for its wording is none."""
+        if self.status == "failed" and self.expected != "accepted":
+            return False
+        return self.outcome == "rejected" and not self.search and self.expectation != "invalid"
+
 
 class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
     """One fault of the engine. The first of its checks is the simplest that shows it."""
