@@ -1,14 +1,16 @@
 import re
+from xml.etree import ElementTree
 
 import msgspec
 import pytest
 from harness import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
-from reports import check, from_windows, report
+from reports import check, command, from_windows, report
 
 from pytest_vllm_guards.baseline.model import MAX_BYTES, Baseline, read_baseline
 from pytest_vllm_guards.baseline.writing import rewritten
+from pytest_vllm_guards.contract.requirements import PROFILES
 from pytest_vllm_guards.errors import GuardsError
 from pytest_vllm_guards.runner.gating import Gatekeeper
 from pytest_vllm_guards.runner.results import exit_code
@@ -33,6 +35,23 @@ def write(file, *checks, **fields):
 def gate(file, *checks, **fields):
     gated = Gatekeeper(Settings("toy", baseline=file)).gated(report(*checks, **fields))
     return exit_code(gated, None), gated.gate.problems
+
+
+def served(name, state="passed", **details):
+    return msgspec.structs.replace(check(name, state, **details), outcome="accepted")
+
+
+def refused(name, state="passed", **details):
+    return msgspec.structs.replace(check(name, state, **details), outcome="rejected")
+
+
+def absent(name):
+    return check(name, "unsupported", absent_program="bench")
+
+
+def red_tests(project):
+    cases = ElementTree.parse(project.folder / "junit.xml").iter("testcase")
+    return {each.get("name"): fail.text for each in cases for fail in each.iter("failure")}
 
 
 def test_a_fork_writes_a_baseline_and_is_held_to_it(project):
@@ -165,7 +184,8 @@ def test_the_example_is_rewritten_byte_for_byte():
     example = ROOT / "examples" / "ci" / "vllm-guards.toml"
     old = read_baseline(example)
     checks = [check(name, "accepted") for name in old.patterns]
-    assert rewritten(old, checks, ["unassigned"]).encode() == example.read_bytes()
+    checks += [*map(served, old.served), *map(check, old.passed)]
+    assert rewritten(old, checks, PROFILES["core"]).encode() == example.read_bytes()
 
 
 def test_comments_move_and_go_with_their_entries(file):
@@ -177,7 +197,7 @@ def test_comments_move_and_go_with_their_entries(file):
     first, last = entry("OFF-2.a", '"""\n[[waive]]\n# Quoted."""'), entry("OFF-2.c")
     file.write_text(head + last + entry("OFF-2.b") + first)
     text = write(file, check("OFF-2.a", "accepted"), check("OFF-2.c", "accepted"))
-    assert text == f"{head}\n{first}\n{last}"
+    assert text.startswith(f"{head}\n{first}\n{last}\n# The checks whose")
 
 
 def test_a_result_of_no_listed_requirement_gets_an_entry(file):
@@ -195,14 +215,21 @@ def test_another_layout_keeps_its_reasons(file):
 
 
 NAMES = [f"{requirement}.{name}" for requirement in ("OFF-3", "OFF-4") for name in "abc"]
-RUNS = st.dictionaries(st.sampled_from(NAMES), st.sampled_from(STATES))
+RESULTS = [
+    *(lambda name, state=state: check(name, state) for state in STATES),
+    *(served, refused, absent),
+    lambda name: served(name, "unsupported"),
+    lambda name: refused(name, "unsupported"),
+    lambda name: check(name, "rejected", expected="accepted"),
+]
+RUNS = st.dictionaries(st.sampled_from(NAMES), st.sampled_from(RESULTS))
 
 
 @given(st.lists(RUNS, min_size=1, max_size=3))
 def test_a_written_baseline_gates_its_own_run_green_and_is_stable(tmp_path_factory, runs):
     file = tmp_path_factory.mktemp("baseline") / "guards.toml"
     for run in runs:
-        checks = [check(*each) for each in run.items()]
+        checks = [result(name) for name, result in run.items()]
         text = write(file, *checks)
         assert gate(file, *checks) == (0, {})
         assert write(file, *checks) == text
@@ -223,6 +250,8 @@ def test_a_written_baseline_gates_its_own_run_green_and_is_stable(tmp_path_facto
         ("format = 1\n" + ENTRY.replace('"r"', '" "'), "has no reason"),
         ("format = 1\n" + ENTRY.replace("failed", "error"), "never waived"),
         ("format = 1\n" + ENTRY.replace("outcome", "outcom"), "unknown field `outcom`"),
+        ('format = 1\n[served]\n"OFF-1" = "zero"', "Expected `array`, got `str`"),
+        ('format = 1\nrequire_programs = "bench"', "Expected `array`, got `str`"),
         ("format = 1\nx = " + "[" * 50_000, "not valid TOML"),
         ("#" * (MAX_BYTES + 1), "larger than the limit of 1 MiB"),
     ],
@@ -234,3 +263,193 @@ def test_a_bad_baseline_gets_one_line(file, text, words):
         read_baseline(file)
     assert str(caught.value).startswith(str(file))
     assert "\n" not in str(caught.value)
+
+
+FORK = """
+    import dataclasses
+
+    from pytest_vllm_guards.contract import Rejected, Unsupported
+    from pytest_vllm_guards.targets.reference import ReferenceTarget
+
+
+    class Fork(ReferenceTarget):
+        def __init__(self, change=""):
+            self.change = change
+
+        def start(self, config):
+            described = super().start(config)
+            changes = {
+                "no field": {"fields": {k: v for k, v in described.fields.items() if k != "top_k"}},
+                "no backend": {"grammar_backends": described.grammar_backends[:1]},
+                "no program": {"absent_programs": {"bench": "toy-bench"}},
+                "no generator": {"generators": ["random-prompt"]},
+            }
+            usual = {"generators": ["random-prompt", "bench"]}
+            return dataclasses.replace(described, **usual | changes.get(self.change, {}))
+
+        def admit(self, request):
+            if self.change == "one completion" and request.params.get("n") not in (None, 1):
+                return Rejected("n must be 1", parameter="n")
+            return super().admit(request)
+
+        def draw(self, generator, per_entry):
+            if generator == "bench" and self.change == "no benchmark":
+                raise Unsupported("the program has no such command")
+            return super().draw(generator, per_entry)
+"""
+
+
+@pytest.mark.parametrize(
+    ("guard", "changes"),
+    [
+        ("limits", {"one completion": "LIM-4.n", "no field": "LIM-4.top_k"}),
+        ("padding", {"no backend": "PAD-1."}),
+        ("unassigned", {"no generator": "UNA-2.bench", "no benchmark": "UNA-2.bench"}),
+    ],
+)
+def test_a_fork_that_offers_less_is_red_in_the_gate_in_junit_and_in_diff(project, guard, changes):
+    project.write("fork.py", FORK)
+    flags = [f"--vllm-guards-only={guard}", "--vllm-guards-examples=2", "--junitxml=junit.xml"]
+    flags.append("--vllm-guards-profile=hardened")
+    assert project.guards("fork:Fork", *flags, WRITE).code == 0
+    before = project.report.rename(project.folder / "before.json")
+    for change, name in changes.items():
+        run = project.guards("fork:Fork", *flags, GATE, options={"change": change})
+        assert (run.code, run.verdicts) == (1, {guard: "pass"}), run.output
+        assert any(each.startswith(name) for each in run.report["gate"]["problems"])
+        assert name in str(red_tests(project))
+        broke = command("diff", before, project.report).output.partition("\nbroke (")[2]
+        assert f"  {name}" in broke.partition("\n\n")[0]
+
+
+def test_a_narrowed_run_answers_for_its_own_checks(project):
+    project.write("fork.py", FORK)
+    only, options = "--vllm-guards-only=unassigned", {"change": "no generator"}
+    assert project.guards("fork:Fork", only, WRITE).code == 0
+    assert project.guards("fork:Fork", only, GATE, "-k", "UNA-2", options=options).code == 0
+
+
+def test_a_build_without_a_program_is_green_and_says_so(project):
+    project.write("fork.py", FORK)
+    only, options = "--vllm-guards-only=unassigned", {"change": "no program"}
+    assert project.guards("fork:Fork", only, WRITE).code == 0
+    run = project.guards("fork:Fork", only, GATE, "-n2", options=options)
+    result = run.checks()["UNA-2.bench"]
+    assert (run.code, result["status"], result["absent_program"]) == (0, "unsupported", "toy-bench")
+    assert "The program toy-bench was absent from this build" in run.output
+
+
+def test_junit_is_red_on_an_entry_that_matches_nothing(project):
+    project.write("guards.toml", f"format = 1\n{ENTRY}")
+    assert project.guards("reference", OFFSETS, GATE, "--junitxml=junit.xml").code == 1
+    assert "OFF-2.a: this entry matches no check" in red_tests(project)["verdict"]
+
+
+def test_an_absent_program_leaves_its_entries_alone(file):
+    text = write(file, check("UNA-2.a", "accepted"), served("UNA-2.b"), check("UNA-2.c"))
+    without = [absent(f"UNA-2.{name}") for name in "abc"]
+    assert gate(file, *without) == (0, {})
+    assert write(file, *without) == text
+
+
+def test_an_absent_program_is_not_waived_for_the_day_that_it_is_back(file):
+    assert "UNA-2" not in write(file, absent("UNA-2.a"), absent("UNA-2.b"))
+    assert gate(file, absent("UNA-2.a")) == gate(file, served("UNA-2.a")) == (0, {})
+    for state in ("accepted", "unsupported"):
+        assert gate(file, check("UNA-2.a", state))[0] == 1
+
+
+def test_a_baseline_can_require_a_program(file):
+    file.write_text('format = 1\nrequire_programs = ["bench"]\n')
+    assert 'require_programs = ["bench"]' in write(file, served("UNA-2.a"))
+    assert "bench is absent" in gate(file, absent("UNA-2.a"))[1]["UNA-2.a"]
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "words"),
+    [
+        (served("OFF-3.a"), refused("OFF-3.a"), "now refused"),
+        (served("OFF-3.a", "unsupported"), refused("OFF-3.a"), "now refused"),
+        (served("OFF-3.a", "unsupported"), refused("OFF-3.a", "unsupported"), "now refused"),
+        (
+            check("OFF-3.a", "accepted"),
+            check("OFF-3.a", "rejected", expected="accepted"),
+            "now refused",
+        ),
+        (check("OFF-3.a", "accepted"), check("OFF-3.a", "rejected", expected="its name"), ""),
+        (refused("OFF-3.a"), served("OFF-3.a"), ""),
+        (served("OFF-3.a", search=True), refused("OFF-3.a", search=True), ""),
+        (served("OFF-3.a"), served("OFF-3.b"), "is gone"),
+        (refused("OFF-3.a"), served("OFF-3.b"), "is gone"),
+        (served("OFF-3.a", search=True), served("OFF-3.b"), "is gone"),
+    ],
+)
+def test_a_change_of_what_is_served(file, was, now, words):
+    write(file, was)
+    code, problems = gate(file, now)
+    assert (code, list(problems)) == ((1, ["OFF-3.a"]) if words else (0, []))
+    assert words in problems.get("OFF-3.a", "")
+
+
+def test_a_searchs_outcome_does_not_change_the_file(file):
+    name = "OFF-3.search"
+    assert write(file, served(name, search=True)) == write(file, refused(name, search=True))
+
+
+def test_a_baseline_with_no_record_gates_its_shortfalls_alone(file):
+    file.write_text(f"format = 1\n{ENTRY}")
+    now = check("OFF-2.a", "rejected", expected="accepted")
+    assert gate(file, now, refused("OFF-3.a"), served("OFF-3.b")) == (0, {})
+
+
+def test_the_record_of_guards_that_were_left_out_is_kept(file):
+    text = write(file, served("OFF-3.a"), served("PAD-1.a"), refused("PAD-1.b"))
+    assert gate(file, served("OFF-3.a"), guards=["offsets"]) == (0, {})
+    assert write(file, served("OFF-3.a"), guards=["offsets"]) == text
+
+
+def test_the_record_has_a_row_for_each_field_and_holds_any_id(file):
+    odd = ["OFF-3", "OFF-3.", "OFF-3.a.0.5", 'OFF-3.a."\\#\n', "OFF-3.é*"]
+    many = [f"OFF-4.n.value-{number}" for number in range(30)]
+    text = write(file, *map(served, [*odd, *many, "OFF-4.top_k.b", "OFF-4.top_k.a"]))
+    assert '\n"OFF-4.top_k" = ["a", "b"]\n' in text
+    assert max(map(len, text.splitlines())) <= 100
+    assert {*odd, *many} < set(read_baseline(file).served)
+    assert write(file, *map(served, sorted(read_baseline(file).served, reverse=True))) == text
+
+
+def test_comments_in_and_after_the_record_are_kept(file):
+    record = """\
+# Ours.
+[served] # All of it.
+# About a.
+"OFF-3.a" = ["1", "2"]  # Two.
+"OFF-3.b" = [
+    "1",  # The first.
+    "2",
+]
+# The end.
+
+"""
+    file.write_text(f"format = 1\n{ENTRY}{record}# Added.\n{ENTRY.replace('2.a', '2.b')}")
+    names = ["OFF-3.a.1", "OFF-3.b.1", "OFF-3.b.3"]
+    checks = [*map(served, names), check("OFF-2.a", "accepted"), check("OFF-2.b", "accepted")]
+    text = write(file, *checks)
+    assert record.replace(', "2"]', "]").replace('"2"', '"3"') in text
+    assert "# Added.\n[[waive]]" in text
+    assert write(file, *checks) == text
+
+
+def test_a_record_that_is_written_inline_is_read_and_replaced(file):
+    file.write_text('format = 1\nserved = {"PAD-1" = ["a"]}\npassed."PAD-2" = ["a"]\n')
+    write(file, guards=["offsets"])
+    baseline = read_baseline(file)
+    assert ("PAD-1.a" in baseline.served, "PAD-2.a" in baseline.passed) == (True, True)
+
+
+def test_a_baseline_too_large_to_read_is_not_written(file, monkeypatch):
+    text = write(file)
+    monkeypatch.setattr("pytest_vllm_guards.runner.gating.MAX_BYTES", len(text))
+    with pytest.raises(GuardsError, match="would be larger than the limit"):
+        write(file, served("OFF-3.a"))
+    assert file.read_text() == text

@@ -18,13 +18,31 @@ def review(check: CheckResult, baseline: Baseline) -> tuple[str, str]:
         return "", "unconfirmed: the engine was harmed, and that did not repeat. Find out why"
     pattern = baseline.pattern_for(check.id)
     waiver = None if pattern is None else baseline.patterns[pattern]
-    if problem := _problem(check, waiver):
+    if is_absent(check):
+        if check.absent_program in baseline.required_programs:
+            return "", f"{check.absent_program} is absent, and require_programs lists it: build it"
+    elif problem := _refusal(check, waiver, baseline) or _problem(check, waiver):
         return "", problem
     return waiver.reason if waiver and waiver.status == check.status else "", ""
 
 
 def is_waivable(check: CheckResult) -> bool:
     return check.requirement not in INCIDENTS or bool(check.confirmed)
+
+
+def is_absent(check: CheckResult) -> bool:
+    """Whether its program is not in this build. The run then says nothing about its entries."""
+    return check.status == "unsupported" and bool(check.absent_program)
+
+
+def _refusal(check: CheckResult, waiver: Waiver | None, baseline: Baseline) -> str:
+    if check.status != "failed":
+        served = check.id in baseline.served
+    else:  # With no entry it is a new failure, which says more.
+        served = baseline.has_record and waiver is not None and waiver.outcome == "accepted"
+    if served and check.refused:
+        return f"its request was served, and is now refused: serve it again, {_REWRITE}"
+    return ""
 
 
 def _problem(check: CheckResult, waiver: Waiver | None) -> str:
@@ -55,6 +73,14 @@ def unmatched(
     for pattern in baseline.patterns:
         if pattern not in used and not is_elsewhere(pattern, guards):
             yield pattern, f"this entry matches no check: {_REMOVE}"
+
+
+def vanished(
+    checks: Sequence[CheckResult], baseline: Baseline, guards: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    for name in sorted({*baseline.served, *baseline.passed} - {each.id for each in checks}):
+        if not is_elsewhere(name, guards):
+            yield name, f"this check is gone: restore its field, route or backend, {_REWRITE}"
 
 
 def is_elsewhere(pattern: str, guards: Collection[str]) -> bool:

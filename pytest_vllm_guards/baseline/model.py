@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -29,7 +29,25 @@ class Waiver(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     format: int
+    require_programs: list[str] = []
     waive: list[Waiver] = []
+    served: dict[str, list[str]] | None = None
+    passed: dict[str, list[str]] | None = None
+
+
+def grouped(checks: Iterable[str]) -> dict[str, list[str]]:
+    """IDs as the record holds them: the last parts of those that begin alike, sorted."""
+    groups: dict[str, list[str]] = {}
+    for check in sorted(checks):
+        start, _, last = check.rpartition(".")
+        start, last = (start, last) if start and last else (check, "")
+        groups.setdefault(start, []).append(last)
+    return dict(sorted(groups.items()))
+
+
+def _ungrouped(groups: Mapping[str, Sequence[str]] | None) -> set[str]:
+    rows = (groups or {}).items()
+    return {f"{start}.{last}" if last else start for start, lasts in rows for last in lasts}
 
 
 def matches(pattern: str, check: str) -> bool:
@@ -40,6 +58,13 @@ def matches(pattern: str, check: str) -> bool:
 class Baseline:
     waivers: Sequence[Waiver] = ()
     text: str = ""
+    served: Collection[str] = ()
+    """The checks whose case was served, and that did not fail."""
+    passed: Collection[str] = ()
+    """The other checks that passed."""
+    has_record: bool = False
+    """False for a file that lists only shortfalls."""
+    required_programs: Collection[str] = ()
 
     def __post_init__(self) -> None:
         self.patterns: dict[str, Waiver] = {}
@@ -70,9 +95,17 @@ def read_baseline(path: Path) -> Baseline:
             raise GuardsError(f"not valid TOML, or cut short: {error}") from None
         check_format(content, FORMAT, "baseline")
         try:
-            return Baseline(msgspec.convert(content, _File).waive, text)
+            file = msgspec.convert(content, _File)
         except msgspec.ValidationError as error:
             hint = "; it is failed or unsupported, and a set-up error is never waived"
             raise GuardsError(
                 f"not a baseline: {error}{hint * ('.status' in str(error))}"
             ) from None
+        return Baseline(
+            file.waive,
+            text,
+            served=_ungrouped(file.served),
+            passed=_ungrouped(file.passed),
+            has_record=file.served is not None or file.passed is not None,
+            required_programs=file.require_programs,
+        )

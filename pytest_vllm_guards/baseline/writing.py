@@ -11,19 +11,42 @@ from tomlkit.items import AoT, Comment, Table
 
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
 from ..report.model import CheckResult, Outcome
-from .gate import is_elsewhere, is_waivable
-from .model import FORMAT, Baseline, Waiver, matches
+from .gate import is_absent, is_elsewhere, is_waivable
+from .layout import Section, sections
+from .model import FORMAT, Baseline, Waiver, grouped, matches
 
 _HEAD = f"""\
 # The shortfalls that this project accepts. Say why in each reason: writing the file again keeps it.
 format = {FORMAT}
 """
+_ABOVE = {
+    "served": "# The checks whose request was served. None may be refused, or vanish.\n",
+    "passed": "# The other checks that passed. None may vanish.\n",
+}
+_WIDTH = 100
 
 
 def rewritten(old: Baseline, checks: Sequence[CheckResult], guards: Collection[str]) -> str:
-    checks = list(filter(is_waivable, checks))
-    short = {each.id: each for each in checks if each.status in ("failed", "unsupported")}
-    head, tables = _parsed(old)
+    head, found = sections(old.text)
+    # Entries that are written inline have no section.
+    tables = found["waive"] or [Section("", _table(each)) for each in old.waivers]
+    parts = [head or _HEAD, *_entries(old, tables, list(filter(is_waivable, checks)), guards)]
+
+    unseen = {each.id for each in checks if is_absent(each)}
+    served = {each.id for each in checks if each.served and each.status != "failed"}
+    passed = {each.id for each in checks if each.status == "passed"} - served
+    for name, now, before in (("served", served, old.served), ("passed", passed, old.passed)):
+        now.update(each for each in before if each in unseen or is_elsewhere(each, guards))
+        (section,) = found[name] or [Section(_ABOVE[name], tomlkit.table())]
+        parts.append(_record(name, now, section))
+    return "\n".join(f"{each.strip()}\n" for each in parts)
+
+
+def _entries(
+    old: Baseline, tables: Sequence[Section], checks: Sequence[CheckResult], guards: Collection[str]
+) -> list[str]:
+    seen = [each for each in checks if not is_absent(each)]
+    short = {each.id: each for each in seen if each.status in ("failed", "unsupported")}
     by_pattern = defaultdict(list)
     for check in checks:
         by_pattern[old.pattern_for(check.id)].append(check)
@@ -33,17 +56,18 @@ def rewritten(old: Baseline, checks: Sequence[CheckResult], guards: Collection[s
         holding = []
         for pattern in waiver.checks:
             covered = by_pattern[pattern]
-            same = all(_way(each) == (waiver.status, waiver.outcome) for each in covered)
+            way = (waiver.status, waiver.outcome)
+            same = all(is_absent(each) or _way(each) == way for each in covered)
             if same and (covered or is_elsewhere(pattern, guards)):
                 holding.append(pattern)
                 kept.update(each.id for each in covered)
         if holding:
-            _keep_only(table, set(holding))
+            _keep_only(table["checks"], set(holding))
             entries.append((min(holding), above + _text(table)))
     fresh = [each for name, each in short.items() if name not in kept]
     for waiver in _new_waivers(fresh, checks, old):
         entries.append((waiver.checks[0], _text(_table(waiver))))
-    return "\n".join(f"{each.strip()}\n" for each in (head, *(text for _, text in sorted(entries))))
+    return [text for _, text in sorted(entries)]
 
 
 def _way(check: CheckResult) -> tuple[Any, Outcome | None]:
@@ -83,30 +107,45 @@ def _text(table: Table) -> str:
     return tomlkit.dumps({"waive": AoT([table], parsed=True)})
 
 
-def _parsed(old: Baseline) -> tuple[str, list[tuple[str, Table]]]:
-    """The text before the entries, and each entry with the comments above it."""
-    document = tomlkit.parse(old.text)
-    entries = document.get("waive")
-    if entries is None:
-        return old.text or _HEAD, []
-    if not isinstance(entries, AoT):  # They are written inline.
-        return _HEAD, [("", _table(each)) for each in old.waivers]
-    document.body.pop()
-    # To tomlkit, the comments above an entry are the end of what comes before it.
-    before = [document, *(each.value for each in entries.body[:-1])]
-    above = [_take_last_comments(each.body) for each in before]
-    return document.as_string(), list(zip(above, entries.body, strict=True))
-
-
-def _take_last_comments(body: list[Any]) -> str:
-    lines = []
-    while isinstance(body[-1][1], Comment):
-        lines.append(body.pop()[1].as_string())
-    return "".join(reversed(lines))
-
-
-def _keep_only(table: Any, patterns: Collection[str]) -> None:
-    listed = table["checks"]
+def _keep_only(listed: Any, patterns: Collection[str]) -> None:
     for index in reversed(range(len(listed))):
         if listed[index] not in patterns:
             del listed[index]
+
+
+def _record(name: str, checks: Collection[str], old: Section) -> str:
+    """A row for each group of IDs, so that a change to one field changes one row."""
+    above, comments = {}, ""
+    for key, item in old.table.value.body:
+        if isinstance(item, Comment):
+            comments += f"{item.as_string().strip()}\n"
+        elif key is not None:
+            above[key.key], comments = comments, ""
+    rows = [
+        f"{above.get(start, '')}{_row(start, lasts, old.table.get(start))}\n"
+        for start, lasts in grouped(checks).items()
+    ]
+    return f"{old.above}[{name}]{_remark(old.table)}\n{''.join(rows)}{comments}"
+
+
+def _row(start: str, lasts: Sequence[str], old: Any) -> str:
+    key = tomlkit.string(start).as_string()
+    remark = "" if old is None else _remark(old)
+    if old is not None and "#" in old.as_string():  # There are comments between its items.
+        _keep_only(old, lasts)
+        old.extend([each for each in lasts if each not in old])
+        return f"{key} = {old.as_string()}{remark}"
+    words = [tomlkit.string(each).as_string() for each in lasts]
+    if len(row := f"{key} = [{', '.join(words)}]") <= _WIDTH:
+        return row + remark
+    lines = [""]
+    for word in words:
+        if lines[-1] and len(f"   {lines[-1]} {word},") > _WIDTH:
+            lines.append("")
+        lines[-1] += f" {word},"
+    return "\n".join([f"{key} = [", *(f"   {each}" for each in lines), f"]{remark}"])
+
+
+def _remark(item: Any) -> str:
+    """The comment at the end of its line."""
+    return f"{item.trivia.comment_ws}{item.trivia.comment}" if item.trivia.comment else ""

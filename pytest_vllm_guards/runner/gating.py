@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import msgspec
 
-from ..baseline.gate import review, unmatched
-from ..baseline.model import Baseline, read_baseline
+from ..baseline.gate import review, unmatched, vanished
+from ..baseline.model import MAX_BYTES, Baseline, read_baseline
 from ..baseline.writing import rewritten
+from ..errors import GuardsError
 from ..report.model import CheckResult, Gate, Report
 from ..support.files import write_atomically
 from .settings import Settings
@@ -34,7 +35,12 @@ class Gatekeeper:
         """An incomplete run would drop the entries of the checks that it did not reach."""
         if (path := self._settings.write_baseline) and report.complete:
             text = rewritten(self._earlier or Baseline(), report.records, report.guards)
-            write_atomically(path, text.encode())
+            if len(data := text.encode()) > MAX_BYTES:
+                raise GuardsError(
+                    f"{path} would be larger than the limit of {MAX_BYTES >> 20} MiB: "
+                    "write one for each guard, with --vllm-guards-only"
+                )
+            write_atomically(path, data)
             if self._baseline is None:
                 self._file, self._baseline = path, read_baseline(path)
 
@@ -47,6 +53,7 @@ class Gatekeeper:
             checks.append(msgspec.structs.replace(check, waiver=waiver))
             if problem:
                 problems[check.id] = problem
+        problems.update(vanished(checks, self._baseline, report.guards))
         problems.update(unmatched(checks, self._baseline, report.guards))
         gate = Gate(baseline=self._file.name, problems=problems)
         incidents, checks = checks[: len(report.incidents)], checks[len(report.incidents) :]
