@@ -20,6 +20,9 @@ def difference(old: Report, new: Report) -> Iterator[str]:
     digests = {each.target.code.sha256 for each in (old, new)}
     same = "the same" if len(digests) == 1 else "different"
     yield f"The engine's code is {'not known' if '' in digests else same}."
+    for label, report in (("old", old), ("new", new)):
+        for program in report.absent_programs:
+            yield one_line(f"The program {program} was absent from the {label} build.")
     verdicts = {
         guard: [
             each.guards[guard].verdict if guard in each.guards else "not run" for each in (old, new)
@@ -33,15 +36,27 @@ def difference(old: Report, new: Report) -> Iterator[str]:
     groups = defaultdict(list)
     for name in {**before, **after}:
         a, b = before.get(name), after.get(name)
-        if _state(a) != _state(b):
+        was, now = _states(a, b)
+        if was != now:
             got = f": {shortened(b.got, 160)}" if b and b.got else ""
-            groups[_heading(a, b)].append(
-                f"  {one_line(name)}  {_state(a)} -> {_state(b)}{one_line(got)}"
-            )
+            heading = "broke" if _is_lost(a, b, new) else _heading(a, b)
+            groups[heading].append(f"  {one_line(name)}  {was} -> {now}{one_line(got)}")
     for heading in filter(groups.__contains__, _HEADINGS):
         yield from ("", f"{heading} ({len(groups[heading])}):", *groups[heading])
     if not groups and not moved:
         yield "No check changed."
+
+
+def _states(old: CheckResult | None, new: CheckResult | None) -> tuple[str, str]:
+    """With what became of the request, where one run served it and the other refused it."""
+    if (
+        old
+        and new
+        and "failed" not in (old.status, new.status)
+        and ((old.served and new.refused) or (old.refused and new.served))
+    ):
+        return f"{old.status} ({old.outcome})", f"{new.status} ({new.outcome})"
+    return _state(old), _state(new)
 
 
 def _state(check: CheckResult | None) -> str:
@@ -50,12 +65,26 @@ def _state(check: CheckResult | None) -> str:
     return f"failed ({check.outcome})" if check.status == "failed" else check.status
 
 
+def _is_lost(old: CheckResult | None, new: CheckResult | None, report: Report) -> bool:
+    """Whether the engine no longer offers something that worked."""
+    if old is None:
+        return False
+    if new is None:  # A run whose engine did not start has no checks at all.
+        worked = old.status == "passed" or (old.status == "unsupported" and old.served)
+        return worked and old.guard in report.guards and bool(report.checks)
+    if old.served and new.refused:  # Refusing is one way to fix a wrong reply.
+        return old.status != "failed" or new.status == "failed"
+    return (old.status, new.status) == ("passed", "unsupported") and not new.absent_program
+
+
 def _heading(old: CheckResult | None, new: CheckResult | None) -> str:
     was, now = (each.status if each else None for each in (old, new))
     if old and new and was == now == "failed":
         return "broke" if is_worse(new.outcome, old.outcome) else "changed"
     if now == "failed":
         return "broke"
+    if was == now:
+        return "changed"
     if now == "passed":
         return "fixed" if was == "failed" else "newly checked"
     return "no longer checked" if was in ("passed", "failed") else "changed"
