@@ -138,7 +138,10 @@ def _diff(arguments: argparse.Namespace) -> int:
 
 def _attest(arguments: argparse.Namespace) -> int:
     _check_output(arguments.output, arguments.report, arguments.key)
-    write_atomically(arguments.output, _attestation().attest(arguments.report, arguments.key))
+    attestation = _attestation()
+    write_atomically(arguments.output, attestation.attest(arguments.report, arguments.key))
+    if caveat := attestation.caveat(arguments.key):
+        print(f"vllm-guards: note: {caveat}", file=sys.stderr)
     return 0
 
 

@@ -10,11 +10,12 @@ from reports import check, command, from_windows, saved
 
 from pytest_vllm_guards import report as package
 from pytest_vllm_guards.report.keys import PASSWORD_VARIABLE
-from pytest_vllm_guards.report.model import TargetInfo
+from pytest_vllm_guards.report.model import Code, TargetInfo
 
 KINDS = {
     "ed25519": ed25519.Ed25519PrivateKey.generate,
     "ecdsa": lambda: ec.generate_private_key(ec.SECP256R1()),
+    "p384": lambda: ec.generate_private_key(ec.SECP384R1()),
     "rsa": lambda: rsa.generate_private_key(65537, 2048),
 }
 
@@ -52,7 +53,8 @@ def vendor(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_signed_report_verifies_with_its_key_and_no_other(vendor, kind):
     vendor.use(KINDS[kind]())
-    assert vendor.attest().code == 0
+    done = vendor.attest()
+    assert (done.code, "cosign does not verify" in done.output) == (0, kind in ("p384", "rsa"))
     done = vendor.verify("--require=core")
     assert done.code == 0
     assert "vocab_cost  pass" in done.output
@@ -86,6 +88,54 @@ def test_a_changed_report_fails(vendor):
     assert "the digest does not hold" in done.output
 
 
+def built_from(sha256):
+    return TargetInfo(name="vllm", engine="fork", version="2", code=Code(sha256=sha256))
+
+
+def test_the_subject_is_the_engines_code_and_the_report_is_still_bound(vendor):
+    saved(vendor.report, target=built_from("a" * 64))
+    vendor.attest()
+    code, report = vendor.statement()["subject"]
+    assert code == {"name": "fork", "digest": {"sha256": "a" * 64}}
+    assert report["digest"]["sha256"] == hashlib.sha256(vendor.report.read_bytes()).hexdigest()
+    assert vendor.verify().code == 0
+    saved(vendor.report, check("OFF-3.a"), target=built_from("a" * 64))
+    assert vendor.verify().code == 1
+
+
+def test_the_codes_digest_vouches_for_no_report(vendor, tmp_path):
+    other = saved(tmp_path / "other.json")
+    saved(vendor.report, target=built_from(hashlib.sha256(other.read_bytes()).hexdigest()))
+    vendor.attest()
+    vendor.report = other
+    assert "the digest does not hold" in vendor.verify().output
+
+
+def test_unsupported_checks_and_absent_programs_are_stated_and_are_no_warnings(vendor):
+    saved(vendor.report, check("UNA-2.a", "unsupported", absent_program="bench"))
+    vendor.attest()
+    predicate = vendor.statement()["predicate"]
+    assert (predicate["result"], predicate["warnedTests"]) == ("PASSED", [])
+    assert "UNA-2.a" not in predicate["passedTests"]
+    facts = predicate["configuration"][0]["annotations"]
+    assert (facts["unsupported"], facts["absentPrograms"]) == (["UNA-2.a"], ["bench"])
+    done = vendor.verify("--require=core")
+    assert (done.code, "The program bench was absent" in done.output) == (0, True)
+
+
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
+@pytest.mark.parametrize("padding", ["", "="])
+def test_either_alphabet_of_base64_verifies_padded_or_not(vendor, encode, padding):
+    saved(vendor.report, target=TargetInfo(name="toy", version="???>>>"))
+    vendor.attest()
+    envelope = json.loads(vendor.signed.read_text())
+    assert {"+", "/"} <= set(envelope["payload"])
+    for part, name in ((envelope, "payload"), (envelope["signatures"][0], "sig")):
+        part[name] = encode(base64.b64decode(part[name])).decode().replace("=", padding)
+    vendor.signed.write_text(json.dumps(envelope))
+    assert vendor.verify().code == 0
+
+
 def encoded(data):
     return base64.b64encode(data).decode()
 
@@ -95,6 +145,9 @@ def encoded(data):
     [
         lambda it: it.update(payload=encoded(base64.b64decode(it["payload"]) + b" ")),
         lambda it: it.update(payload=it["payload"] + "!"),
+        lambda it: it.update(payload=it["payload"] + "===="),
+        lambda it: it.update(payload=None),
+        lambda it: it["signatures"][0].update(sig="A"),
         lambda it: it.update(payloadType="text/plain"),
         lambda it: it.update(signatures=[]),
         lambda it: it.update(signatures=7),

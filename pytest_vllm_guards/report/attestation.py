@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def attest(report_file: Path, key_file: Path) -> bytes:
         _check_whole(report)
     statement = {
         "_type": STATEMENT_TYPE,
-        "subject": [{"name": report_file.name, "digest": {"sha256": _sha256(data)}}],
+        "subject": [*_tested(report), _resource(report_file.name, _sha256(data))],
         "predicateType": PREDICATE_TYPE,
         "predicate": _predicate(report),
     }
@@ -46,6 +47,9 @@ def verify(file: Path, report_file: Path, key_file: Path) -> Report:
     with naming(file):
         content = parse_json(read(file, MAX_BYTES))
     try:
+        content["payload"] = _standard_base64(content["payload"])
+        for signature in content["signatures"]:
+            signature["sig"] = _standard_base64(signature["sig"])
         envelope = Envelope.from_dict(copy.deepcopy(content))
         if envelope.to_dict() != content:
             raise ValueError("it is not as it was written")
@@ -61,13 +65,39 @@ def verify(file: Path, report_file: Path, key_file: Path) -> Report:
     if kinds != (PAYLOAD_TYPE, STATEMENT_TYPE, PREDICATE_TYPE):
         raise Refuted("what was signed is no test-result statement that this release can read")
     report, data = read_report(report_file)
-    if _sha256(data) not in digests:
+    # The report is the last subject. Earlier releases named no other.
+    *tested, signed = digests or [""]
+    code = [each["digest"]["sha256"] for each in _tested(report)]
+    if signed != _sha256(data) or tested not in ([], code):
         raise Refuted("the digest does not hold: this is not the report that was signed")
     try:
         _check_whole(report)
     except GuardsError as error:
         raise Refuted(str(error)) from None
     return report
+
+
+def caveat(key_file: Path) -> str:
+    """What a signer should know about this kind of key."""
+    return keys.caveat(keys.signer(key_file))
+
+
+def _standard_base64(text: str) -> str:
+    """DSSE allows either alphabet, and writers of the URL-safe one often leave the padding out."""
+    if re.fullmatch(r"[\w-]*={0,2}", text, re.ASCII):
+        text = text.replace("-", "+").replace("_", "/")
+    return text if text.endswith("=") else text + "=" * (-len(text) % 4)
+
+
+def _tested(report: Report) -> list[dict[str, Any]]:
+    """The engine's code, if the kit could see it."""
+    target = report.target
+    known = re.fullmatch("[0-9a-f]{64}", target.code.sha256)
+    return [_resource(target.engine or target.name, target.code.sha256)] if known else []
+
+
+def _resource(name: str, sha256: str) -> dict[str, Any]:
+    return {"name": name, "digest": {"sha256": sha256}}
 
 
 def _check_whole(report: Report) -> None:
@@ -96,6 +126,8 @@ def _predicate(report: Report) -> dict[str, Any]:
         },
         "verdicts": {name: guard.verdict for name, guard in report.guards.items()},
         "waivers": {each.id: each.waiver for each in report.records if each.waiver},
+        "unsupported": having("unsupported"),
+        "absentPrograms": report.absent_programs,
         "command": report.run.command,
     }
     digest = {"sha256": report.kit.catalogue}
@@ -103,7 +135,7 @@ def _predicate(report: Report) -> dict[str, Any]:
         "result": "FAILED" if having("failed") else "PASSED" if whole else "WARNED",
         "configuration": [{"name": "pytest-vllm-guards", "digest": digest, "annotations": facts}],
         "passedTests": having("passed"),
-        "warnedTests": having("unsupported"),
+        "warnedTests": [],  # To in-toto these passed, with a warning. No status means that.
         "failedTests": having("failed"),
     }
 

@@ -15,6 +15,7 @@ from ..support.reading import naming, read
 PASSWORD_VARIABLE = "VLLM_GUARDS_KEY_PASSWORD"
 _MAX_BYTES = 2**20
 _KINDS = "of Ed25519, ECDSA or RSA"
+_READ_BY_COSIGN = ("ed25519", "ecdsa-sha2-nistp256")
 
 
 def signer(path: Path) -> CryptoSigner:
@@ -29,6 +30,15 @@ def signer(path: Path) -> CryptoSigner:
             if b"ENCRYPTED" in pem:
                 raise GuardsError(f"put this key's password in {PASSWORD_VARIABLE}") from None
             raise GuardsError(f"not a PEM private key {_KINDS}") from None
+
+
+def caveat(key: CryptoSigner) -> str:
+    if (scheme := key.public_key.scheme) in _READ_BY_COSIGN:
+        return ""
+    return (
+        f"cosign does not verify this key's signatures ({scheme}), though `vllm-guards verify` "
+        "does. If your readers use cosign, sign with an Ed25519 or P-256 key"
+    )
 
 
 def public_key(path: Path) -> SSlibKey:
