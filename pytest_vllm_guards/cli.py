@@ -48,7 +48,15 @@ def _parser() -> argparse.ArgumentParser:
     env = commands.add_parser("env", help="make a GPU-less environment for vLLM or a fork")
     env.add_argument("folder", metavar="DIR", type=Path)
     env.add_argument("requirement", help="as for pip: vllm==0.30.0, a wheel, or a source folder")
-    env.add_argument("--torch", metavar="VERSION", default=DEFAULT_TORCH, help="%(default)s")
+    env.add_argument(
+        "--torch",
+        metavar="VERSION",
+        default=DEFAULT_TORCH,
+        help="%(default)s by default; %(default)s+cpu rules a CUDA build out",
+    )
+    env.add_argument(
+        "--torch-index", metavar="URL", default="", help="the package index to take torch from"
+    )
     env.set_defaults(run=_env)
 
     vocab = commands.add_parser("vocab", help="show a vocabulary's size and its unassigned IDs")
@@ -95,7 +103,9 @@ def _add_file(parser: argparse.ArgumentParser, *flags: str, **details: Any) -> N
 
 
 def _env(arguments: argparse.Namespace) -> int:
-    python = make_environment(arguments.folder, arguments.requirement, arguments.torch)
+    python = make_environment(
+        arguments.folder, arguments.requirement, arguments.torch, arguments.torch_index
+    )
     print(f"ready: pytest --vllm-guards-target=vllm --vllm-guards-python={python}")
     return 0
 

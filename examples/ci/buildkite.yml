@@ -1,17 +1,20 @@
 # Add this step to .buildkite/pipeline.yml in a fork of vLLM, with its baseline at the root.
+# In the pipeline's settings, set TORCH_INDEX to PyTorch's index of CPU builds, or to a mirror of it.
 steps:
   - label: vllm-guards
     timeout_in_minutes: 30
     env:
       KIT: ./third_party/pytest-vllm-guards # A submodule, or whatever else pip can install.
       BASE: vllm==0.30.0 # The release whose dependencies the fork has.
+      TORCH: 2.13.0+cpu # With +cpu, pip cannot fall back on a CUDA build.
     # The environment lies outside the checkout, so an agent keeps it between builds.
     command: |
-      engine="$$HOME/.cache/vllm-guards/$${BASE/==/-}"
+      engine="$$HOME/.cache/vllm-guards/$${BASE/==/-}-torch-$$TORCH"
       mkdir -p "$$(dirname "$$engine")"
       python3 -m venv .guards
       .guards/bin/pip install "$$KIT"
-      flock "$$engine.lock" .guards/bin/vllm-guards env "$$engine" "$$BASE"
+      flock "$$engine.lock" .guards/bin/vllm-guards env "$$engine" "$$BASE" \
+        --torch "$$TORCH" --torch-index "$${TORCH_INDEX:-}"
       status=0
       PYTHONPATH="$$PWD" .guards/bin/pytest --vllm-guards-target=vllm \
         --vllm-guards-python="$$engine/bin/python" \

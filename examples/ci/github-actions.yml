@@ -12,6 +12,9 @@ permissions:
 env:
   KIT: ./third_party/pytest-vllm-guards # A submodule, or whatever else pip can install.
   BASE: vllm==0.30.0 # The release whose dependencies the fork has.
+  TORCH: 2.13.0+cpu # With +cpu, pip cannot fall back on a CUDA build.
+  # Set this repository variable to PyTorch's index of CPU builds, or to a mirror of it.
+  TORCH_INDEX: ${{ vars.TORCH_INDEX }}
 
 jobs:
   gate:
@@ -34,9 +37,9 @@ jobs:
         id: engine
         with:
           path: .engines/base
-          key: engine-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{ env.BASE }}
+          key: engine-${{ runner.os }}-${{ runner.arch }}-${{ steps.python.outputs.python-version }}-${{ env.BASE }}-${{ env.TORCH }}
       - name: Make the engine's environment
-        run: vllm-guards env .engines/base "$BASE"
+        run: vllm-guards env .engines/base "$BASE" --torch "$TORCH" --torch-index "$TORCH_INDEX"
       - uses: actions/cache/save@v4
         if: steps.engine.outputs.cache-hit != 'true'
         with:

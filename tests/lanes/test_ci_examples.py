@@ -1,10 +1,17 @@
+import os
 import subprocess
+import sys
 
 import yaml
-from engines import ENGINES
+from engines import BASELINE, ENGINES, fork
 from harness import ROOT
 
+from pytest_vllm_guards.report.storage import read_report
+from pytest_vllm_guards.runner.gating import Gatekeeper
+from pytest_vllm_guards.runner.settings import Settings
+
 EXAMPLES = ROOT / "examples" / "ci"
+RELEASED = sorted((ROOT / "tests" / "released").glob("*/examples/ci/vllm-guards.toml"))
 
 
 def lint(program, *words, text=None):
@@ -30,3 +37,42 @@ def test_the_pipelines_command_passes_shellcheck():
     assert "$" not in step["command"].replace("$$", "")
     script = step["command"].replace("$$", "$")
     assert lint("shellcheck", "--shell=bash", "-", text=script) == (0, "")
+
+
+def test_neither_example_can_get_a_cuda_build_of_torch():
+    workflow = yaml.safe_load((EXAMPLES / "github-actions.yml").read_text())
+    (step,) = yaml.safe_load((EXAMPLES / "buildkite.yml").read_text())["steps"]
+    for name, job in (("github-actions.yml", workflow), ("buildkite.yml", step)):
+        assert job["env"]["TORCH"].endswith("+cpu")
+        assert '--torch "$TORCH"' in (EXAMPLES / name).read_text().replace("$$", "$")
+
+
+def test_the_workflow_is_green_on_an_unchanged_source_checkout(tmp_path):
+    fork(tmp_path, "0.30.0")
+    checkout = tmp_path / "fork"
+    (checkout / "vllm" / "vllm-rs").unlink()
+    (checkout / "vllm-guards.toml").write_text(BASELINE.read_text())
+    (checkout / ".engines").mkdir()
+    (checkout / ".engines" / "base").symlink_to(ENGINES / "vllm-0.30.0")
+    steps = yaml.safe_load((EXAMPLES / "github-actions.yml").read_text())["jobs"]["gate"]["steps"]
+    commands = [s["run"] for s in steps if s.get("name") in ("Run the guards", "Show the results")]
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+    done = subprocess.run(
+        ["bash", "-ec", "\n".join(commands)],
+        cwd=checkout,
+        env={**inherited, "PATH": path, "GITHUB_STEP_SUMMARY": "summary.md"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+    assert "was absent from this build" in (checkout / "summary.md").read_text()
+    report, _ = read_report(checkout / "vllm-guards.json")
+    assert {c.id: c.absent_program for c in report.checks if c.status == "unsupported"} == {
+        "UNA-2.vllm-rs": "vllm-rs",
+        "UNA-2.vllm-rs.o200k_base": "vllm-rs",
+    }
+    assert RELEASED
+    for file in RELEASED:
+        assert Gatekeeper(Settings("vllm", baseline=file)).gated(report).gate.problems == {}
