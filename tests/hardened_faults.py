@@ -152,6 +152,21 @@ def needs_one_allowed_token(sound, self, logits, request):
     return sound(logits, request)
 
 
+@fault("GRA-3.regex.late-dead-end", "scheduler", "masks")
+def takes_one_live_branch_for_all(sound, self, job):
+    masks = sound(job)
+    if job.grammar and "|" in job.request.regex:
+        assert masks[0].any()
+    return masks
+
+
+@fault("GRA-3.regex.late-nothing-allowed", "sampler", "shape")
+def compares_constraints_only_at_the_first_token(sound, self, logits, request, generated):
+    logits = sound(logits, request, generated)
+    assert not (generated and request.allowed_token_ids) or np.isfinite(logits).any()
+    return logits
+
+
 @fault("GRA-4.regex.min_tokens", "sampler", "shape")
 def min_tokens_lifts_the_mask(sound, self, logits, request, generated):
     ended = generated < request.min_tokens and np.isfinite(logits[self.tokenizer.end])

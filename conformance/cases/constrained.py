@@ -17,9 +17,13 @@ from .suite import dotted
 
 MOST_TOKENS = 8
 # Beside a regex: its constraint, and the other parameters. Only the engine's own sampler applies
-# both, and finds that they leave no token.
+# both, and finds that they leave no token. A value that depends on the engine is a function.
 CLASHES: dict[str, tuple[Constraint, dict[str, Any]]] = {
     "nothing-allowed": (Constraint("either", "b+"), {"allowed_token_ids": [5]}),
+    "late-nothing-allowed": (
+        Constraint("either", "bc"),
+        {"allowed_token_ids": lambda engine: [engine.letter("b")]},
+    ),
     "all-banned": (Constraint("either", "b"), {"bad_words": ["b"]}),
 }
 
@@ -61,10 +65,14 @@ def _check(
             return dataclasses.replace(made, prompt="hello", form="chat") if tool else made
 
         # One token, so that how a backend ends a grammar is one case's matter alone.
-        ordinary = request(**{language: CONSTRAINTS[language]["ordinary"].value}, max_tokens=1)
-        sent = request(**{language: constraint.value}, max_tokens=MOST_TOKENS, **params)
+        harmless = constraint.ordinary or CONSTRAINTS[language]["ordinary"].value
+        ordinary = request(**{language: harmless}, max_tokens=1)
+        given = {name: each(engine) if callable(each) else each for name, each in params.items()}
+        sent = request(**{language: constraint.value}, max_tokens=MOST_TOKENS, **given)
         rules = []
-        controls = [Send(request(max_tokens=MOST_TOKENS, **params), "control")] if params else []
+        controls = [Send(request(max_tokens=MOST_TOKENS, **given), "control")] if given else []
+        if constraint.lured:
+            controls += [Send(request(max_tokens=1), "control", evidence=[fits("z", 0)])]
         if constraint.fits:
             ends = constraint.expectation == "valid"
             rules = [fits(constraint.fits, MOST_TOKENS if ends else 0)]

@@ -14,6 +14,10 @@ class Constraint(NamedTuple):
     expectation: Expectation
     value: Any
     fits: str = ""
+    ordinary: Any = None
+    """Its control, where an engine may have the language and lack what this one uses."""
+    lured: bool = False
+    """It goes wrong only after a "z", so the model must be seen to want one."""
 
 
 def _schema(expectation: Expectation, fits: str = "", /, **schema: Any) -> Constraint:
@@ -22,6 +26,15 @@ def _schema(expectation: Expectation, fits: str = "", /, **schema: Any) -> Const
 
 def _nested(before: str, core: str, after: str, depth: int) -> Constraint:
     return Constraint("either", before * depth + core + after * depth)
+
+
+def _at_least(expectation: Expectation, count: int) -> Constraint:
+    """An array of that many items. Its control has two, as some engines lack the keyword."""
+    few, many = (
+        json.dumps({"type": "array", "items": {"type": "integer"}, "minItems": each})
+        for each in (2, count)
+    )
+    return Constraint(expectation, many, r"(?s)\s*\[[^\]]*", ordinary=few)
 
 
 _ARRAY = '{"type": "array", "items": '
@@ -39,6 +52,7 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
         "empty": Constraint("either", ""),
         "unsatisfiable": Constraint("either", r"[^\s\S]"),
         "dead-end": Constraint("either", r"b[^\s\S]"),
+        "late-dead-end": Constraint("either", r"z[^\s\S]|b", lured=True),
         "back-reference": Constraint("either", r"(b)\1", "bb"),
         "look-ahead": Constraint("either", "(?=b)[bc]", "b"),
         "nul": Constraint("either", "a\0b"),
@@ -68,6 +82,9 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
         "tuple-items": _schema("either", type="array", items=[{"type": "string"}]),
         "wide": _schema("either", type="object", properties=_OPTIONAL),
         "deep": _nested(_ARRAY, '{"type": "boolean"}', "}", 10_000),
+        "many-items": _at_least("valid", 100),
+        # No reply of most models could hold so many, so an engine may have a lower cap.
+        "costly-many-items": _at_least("either", 100_000),
         "costly-items": _schema("either", type="array", items={"type": "null"}, minItems=2**31),
     },
     "grammar": {
@@ -79,6 +96,7 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
         "blank": Constraint("either", " "),
         "left-recursion": Constraint("either", 'root ::= root "b" | "b"', "b+"),
         "endless": Constraint("either", "root ::= root"),
+        "late-endless": Constraint("either", 'root ::= "z" loop | "b"\nloop ::= loop', lured=True),
         "broad-class": Constraint("either", "root ::= [^x]+"),
         "deep": Constraint("either", "root ::= " + _nested("(", '"b"', ")", 60_000).value),
         "costly-repeats": Constraint("either", 'root ::= "b"{2000000000}'),

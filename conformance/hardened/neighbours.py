@@ -24,7 +24,7 @@ INTRUDERS = {
     *("seed.2e63", "seed.2e64", "logprobs.one", "prompt_logprobs.one", "stop.surrogate"),
     *("logit_bias.rows", "allowed_token_ids.size-1025", "stop_token_ids+min_tokens.rows"),
     *("regex.ordinary", "regex.unclosed", "regex.dead-end", "json_schema.rare-keyword"),
-    *("json_object.ordinary", "grammar.unclosed"),
+    *("regex.late-dead-end", "json_object.ordinary", "grammar.unclosed"),
 }
 
 
