@@ -1,0 +1,38 @@
+"""A plugin for vLLM 0.35.0 that keeps one bad request from harming the engine."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+
+# Those that check a finished request run in this order. `output_length` mends what `wire` would
+# refuse, and the guards after `wire` can count on each field's type.
+GUARDS = (
+    "prompt_ids",
+    "list_items",
+    "trace_replay",
+    "deep_constraints",
+    "array_bounds",
+    "output_length",
+    "wire",
+    "seed",
+    "list_sizes",
+    "nan_bias",
+    "bad_words",
+    "unassigned_ids",
+    "dead_ends",
+    "draft_padding",
+    "outlines_padding",
+    "benchmark_prompts",
+)
+
+
+@functools.cache
+def install() -> None:
+    """vLLM calls this in each of its processes, and may do so more than once.
+
+    The guards are imported only now. vLLM merely logs a plugin that it cannot import, but an
+    exception here stops it, so an engine never serves with half of its guards.
+    """
+    for name in GUARDS:
+        importlib.import_module(f"{__name__}.guards.{name}").install()

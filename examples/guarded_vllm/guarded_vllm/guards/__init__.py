@@ -1,0 +1,1 @@
+"""One guard to a file, each with an `install`."""
