@@ -8,6 +8,7 @@ import importlib
 # Those that check a finished request run in this order. `output_length` mends what `wire` would
 # refuse, and the guards after `wire` can count on each field's type.
 GUARDS = (
+    "body_shape",
     "prompt_ids",
     "list_items",
     "trace_replay",
