@@ -17,9 +17,9 @@ from vllm.v1.structured_output import backend_guidance
 
 from ..hooks import Original, when_imported, wrap
 
-# For a whole schema. At either limit llguidance takes some hundred megabytes.
-MOST_REQUIRED_ITEMS = 2_000_000
-MOST_OPTIONAL_ITEMS = 100_000
+# For a whole schema. At either limit llguidance takes seconds, and up to 500 MB.
+MOST_REQUIRED_ITEMS = 5_000_000
+MOST_OPTIONAL_ITEMS = 250_000
 
 
 def install() -> None:
