@@ -3,6 +3,7 @@ import pytest
 from reports import check, report
 
 from pytest_vllm_guards.report.difference import difference
+from pytest_vllm_guards.report.model import Finding
 
 NAME = "OFF-3.a"
 
@@ -56,3 +57,18 @@ def test_a_guard_that_did_not_run_broke_nothing(fields):
 def test_an_absent_program_is_named():
     lines = difference(report(SERVED), report(ABSENT))
     assert "The program bench was absent from the new build." in lines
+
+
+def test_findings_come_first_and_are_known_by_their_checks():
+    def broken(name):
+        finding = Finding(id=name, severity="lax", confirmed=True, summary="x", checks=[NAME])
+        return report(WRONG, findings=[finding])
+
+    def text(old, new):
+        return "\n".join(difference(old, new))
+
+    assert "new findings (1):\n  lax  x  [a]\n\nbroke" in text(report(REFUSED), broken("a"))
+    assert "mended findings (1):" in text(broken("a"), report(REFUSED))
+    assert "findings no longer seen (1):" in text(broken("a"), report())
+    assert "findings in both runs: 1" in text(broken("a"), broken("moved"))
+    assert "new findings" not in text(report(WRONG), broken("a"))  # An old report has none.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..support.text import one_line, shortened
-from .model import CheckResult, Report, is_worse
+from .model import CheckResult, Finding, Report, is_worse
 from .view import View
 
 _HEADINGS = ("broke", "fixed", "no longer checked", "newly checked", "changed")
@@ -33,6 +33,7 @@ def difference(old: Report, new: Report) -> Iterator[str]:
     yield from map(one_line, moved)
 
     before, after = ({each.id: each for each in report.records} for report in (old, new))
+    yield from _findings(old, new, before, after)
     groups = defaultdict(list)
     for name in {**before, **after}:
         a, b = before.get(name), after.get(name)
@@ -45,6 +46,28 @@ def difference(old: Report, new: Report) -> Iterator[str]:
         yield from ("", f"{heading} ({len(groups[heading])}):", *groups[heading])
     if not groups and not moved:
         yield "No check changed."
+
+
+def _findings(
+    old: Report, new: Report, before: dict[str, CheckResult], after: dict[str, CheckResult]
+) -> Iterator[str]:
+    """By their checks: an ID holds a line number, which moves from one release to the next."""
+
+    def statuses(finding: Finding, checks: dict[str, CheckResult]) -> set[str]:
+        return {checks[each].status if each in checks else "absent" for each in finding.checks}
+
+    gone = [each for each in old.findings if "failed" not in statuses(each, after)]
+    groups = {
+        "new findings": [each for each in new.findings if "failed" not in statuses(each, before)],
+        "mended findings": [each for each in gone if "passed" in statuses(each, after)],
+        "findings no longer seen": [each for each in gone if "passed" not in statuses(each, after)],
+    }
+    for heading, findings in groups.items():
+        yield from ["", f"{heading} ({len(findings)}):"] * bool(findings)
+        for each in findings:
+            yield one_line(f"  {each.severity}  {each.summary}  [{each.id}]")
+    if remaining := len(new.findings) - len(groups["new findings"]):
+        yield from ("", f"findings in both runs: {remaining}")
 
 
 def _states(old: CheckResult | None, new: CheckResult | None) -> tuple[str, str]:
