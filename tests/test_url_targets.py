@@ -195,8 +195,9 @@ def test_a_launch_does_not_take_another_server_for_its_own(project):
 
 def test_the_api_key_is_sent_and_never_shown(project):
     url, launch = launching("wants-a-key")
-    args = (f"{launch} --api-key {KEY}", "-k", "OFF-3.minus-1", "--junitxml=junit.xml")
-    run = project.guards(url, *args, env={"VLLM_GUARDS_API_KEY": KEY})
+    args = (f"{launch} --api-key {KEY}", "-k", "OFF-3.minus-1", "--junitxml=junit.xml", "-v")
+    run = project.guards(url, *args, "--vllm-guards-repro=repro", env={"VLLM_GUARDS_API_KEY": KEY})
     assert "the key is REDACTED" in run.output
     written = run.output + project.report.read_text() + (project.folder / "junit.xml").read_text()
+    written += "".join(each.read_text() for each in (project.folder / "repro").iterdir())
     assert KEY[:2] + "-a" not in written

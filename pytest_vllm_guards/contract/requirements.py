@@ -214,7 +214,7 @@ _ALL = (
         ),
         (
             "NaN, an infinite temperature or penalty, and a fraction for an ID are rejected.",
-            "Require finite values: NaN passes every comparison that looks for a bad one.",
+            "Require whole IDs and finite values: NaN passes every comparison that seeks a bad one.",
         ),
         (
             "A value at the edge of its type, or of the wrong type, is served or rejected.",

@@ -27,11 +27,11 @@ class Cause:
 
 
 def cause_of(failure: Judgement) -> Cause:
-    answer, first = failure.answer, failure.sent[0]
+    answer = failure.answer
     assert answer is not None
     if answer.harmful and answer.raised and (frame := origin(answer)[1]):
         return Cause(answer.outcome, answer.afterwards, answer.raised.name, frame)
-    fields = [kind_of(*each) for each in suspects(first, failure.controls).items()]
+    fields = [kind_of(*each) for each in suspects(failure).items()]
     return Cause(answer.outcome, answer.afterwards, symptom=(failure.rule, *fields))
 
 

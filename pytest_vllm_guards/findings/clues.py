@@ -10,6 +10,7 @@ import msgspec
 
 from ..contract import Config, Harm, Request
 from ..contract.requirements import REQUIREMENTS
+from ..contract.scenario import Answer
 from ..execution.judgement import Judgement
 from ..isolation.channel import plain
 from ..report.model import Severity
@@ -44,8 +45,7 @@ class Clue(msgspec.Struct, kw_only=True):
 def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps: bool) -> Clue:
     answer = failure.answer
     assert answer is not None
-    odd = suspects(failure.sent[0], failure.controls) if failure.sent else {}
-    frame = origin(answer)[1] if answer.harmful else None
+    odd = suspects(failure)
     steps = [each.calls for each in failure.history if failure.confirmed] or failure.steps
     last = steps[-1] if steps and failure.sent else ()
     late = bool(failure.history and failure.confirmed)
@@ -57,9 +57,7 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
         fields=list(odd),
         what=" with ".join(_in_words(*each, failure.sent[0]) for each in odd.items())
         or "a plain request",
-        frame=(answer.raised.name, PurePath(frame.path).name, frame.line, frame.function)
-        if frame and answer.raised
-        else None,
+        frame=_frame(answer),
         role=failure.send.role if failure.send else "",
         early=answer.early,
         late=late,
@@ -74,6 +72,20 @@ def clue_of_a_probe(harm: Harm) -> Clue:
     what = f"the legal probe {harm.name}"
     severity = _OF_HARM[harm.outcome]
     return Clue(severity=severity, symptom=harm.outcome, kinds=[harm.name], what=what, role="valid")
+
+
+def _frame(answer: Answer) -> tuple[str, str, int, str] | None:
+    if not (answer.harmful and answer.raised and (frame := origin(answer)[1])):
+        return None
+    # A comprehension or a lambda goes by the name of the function that holds it.
+    outer = answer.raised.frames[: answer.raised.frames.index(frame) + 1]
+    named = [each.function for each in outer if not each.function.startswith("<")]
+    return (
+        answer.raised.name,
+        PurePath(frame.path).name,
+        frame.line,
+        (named or [frame.function])[-1],
+    )
 
 
 def _severity(failure: Judgement, requirement: str) -> Severity:
@@ -97,6 +109,10 @@ def _in_words(name: str, value: Any, call: object) -> str:
         return "a model that favours certain IDs"
     if kind_of(name, value).startswith("long-"):
         return f"{name} of {len(value):,} {'characters' if isinstance(value, str) else 'entries'}"
+    if type(value) is int and (bits := (abs(value) + 1).bit_length() - 1) >= 31:
+        near = {2**bits: "", 2**bits - 1: "-1", 2**bits + 1: "+1"}
+        if value in near:
+            return f"{name}=2**{bits}{near[value]}"
     prompt = getattr(call, "prompt", "")
     at_the_end = name.endswith("_start") and not isinstance(prompt, str) and value == len(prompt)
-    return f"{name}={brief(value, 40)}" + " (the prompt's length)" * at_the_end
+    return f"{name}={brief(value, 80)}" + " (the prompt's length)" * at_the_end

@@ -14,6 +14,7 @@ from .blame import Blame, unconfirmed
 from .causes import Cause, cause_of, origin
 
 _TRIES = 3
+_DEAR_SECONDS = 5.0
 
 
 class Confirmer:
@@ -49,7 +50,7 @@ class Confirmer:
             if answer.early and not known:
                 self._pool.hold_to_deadline(engine)
             try:
-                for number in range(_replays(answer, known)):
+                for number in range(_replays(answer, known, engine.history[-1].seconds)):
                     if not known and not number and engine.description.restartable:
                         self._pool.retire(engine.config)
                     again, trace = play()
@@ -78,11 +79,12 @@ class Confirmer:
         return again
 
 
-def _replays(answer: Answer, known: bool) -> int:
+def _replays(answer: Answer, known: bool, seconds: float) -> int:
     """What an engine does at random, it seldom does three times at the same request."""
     if known:
         return int(answer.outcome == "errored" and not answer.fatal and not answer.raised)
-    return 1 if answer.outcome == "hung" or (answer.raised and answer.engine.cpu_only) else 2
+    dear = answer.outcome == "hung" or seconds > _DEAR_SECONDS
+    return 1 if dear or (answer.raised and answer.engine.cpu_only) else 2
 
 
 def _same(again: Judgement, first: Judgement) -> bool:

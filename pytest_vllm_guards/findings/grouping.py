@@ -132,7 +132,8 @@ def _advice(group: list[Failure]) -> str:
     if clue.steered or not fields or check.requirement in INCIDENTS:
         return ""
     if clue.severity in ("wrong_reply", "corruption") or clue.role not in ("invalid", "either"):
-        return f"Serve {clue.what}: it is legal." if clue.role in ("valid", "control") else ""
+        unserved = clue.role in ("valid", "control") and check.outcome != "accepted"
+        return f"Serve {clue.what}: it is legal." * unserved
     more = [each for each in fields if each not in clue.fields]
     others = f", and its like in {', '.join(more[:3])}{', ...' * bool(more[3:])}," if more else ""
     place = clue.frame and clue.frame[3]

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from ..contract import Request
-from ..contract.scenario import Call
+from ..execution.judgement import Judgement
 
 _INCIDENTAL = {"max_tokens", "temperature"}
 _STEERING = ("drafts", "logits")
 
 
-def suspects(call: Call, controls: Iterable[Call]) -> dict[str, Any]:
+def suspects(failure: Judgement) -> dict[str, Any]:
     """By field, with their values."""
+    if not failure.sent:
+        return {}
+    call, controls = failure.sent[0], failure.controls
     if not isinstance(call, Request):
         return dict([next(iter(vars(call).items()))])
     ours = _values(call)
+    if failure.send and failure.send.role == "bystander":  # The logits only make the harm show.
+        ours.pop("logits", None)
     others = [_values(each) for each in controls if isinstance(each, Request)]
     differences = [[k for k in ours if repr(ours[k]) != repr(each.get(k))] for each in others]
     names = min(
@@ -34,7 +38,7 @@ def kind_of(name: str, value: Any) -> str:
         return str(value)
     if name in _STEERING or not isinstance(value, list | dict | str):
         return name
-    ordinary = 64 if name == "prompt" or isinstance(value, str) else 2
+    ordinary = 200 if isinstance(value, str) else 64 if name == "prompt" else 2
     return f"long-{name}" if len(value) > ordinary else name if value else f"empty-{name}"
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 _VARIABLE = "GUARDS_LATE_IMPORTS"
 _seen: set[str] = set()
+_count = 0
 
 
 def learn(file: Path) -> None:
@@ -32,7 +33,11 @@ def learn(file: Path) -> None:
 
 
 def note() -> None:
-    """Called in each process of an engine that has started."""
-    if _VARIABLE in os.environ and (new := [each for each in [*sys.modules] if each not in _seen]):
+    """Called in each process of an engine that has started, and cheap enough for each step."""
+    global _count
+    if _count == len(sys.modules) or _VARIABLE not in os.environ:
+        return
+    _count = len(sys.modules)
+    if new := [each for each in [*sys.modules] if each not in _seen]:
         with open(os.environ[_VARIABLE], "a") as file:
             file.write(" ".join(new) + "\n")

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from ...weightless import late_imports
 from ..compat import grammars, outputs, release, routing
 from ..compat.worker import DevicelessWorker
 from ..probes.steering import Steering, steering_of
@@ -60,6 +61,7 @@ class ScriptedWorker(DevicelessWorker):
         self._routing = routing.for_config(self.config, cache_config)
 
     def execute_model(self, scheduled: Any) -> Any:
+        late_imports.note()  # A grammar backend is imported by its first request.
         self._admission.admit(scheduled)
         for request in scheduled.finished_req_ids:
             self._sequences.pop(request, None)
