@@ -214,7 +214,7 @@ _ALL = (
         ),
         (
             "NaN, an infinite temperature or penalty, and a fraction for an ID are rejected.",
-            "Require whole IDs and finite values: NaN passes every comparison that seeks a bad one.",
+            "Require whole IDs and finite values: NaN passes each comparison that seeks a bad one.",
         ),
         (
             "A value at the edge of its type, or of the wrong type, is served or rejected.",

@@ -38,7 +38,8 @@ def findings(
             lines += [f"  {'checks':<10}{one_line(' '.join(finding.checks))}"]
             lines += quoted(check.output).splitlines()
         elif (left := left - len(lines)) < 0 and number:
-            head, lines = f"{head}  {finding.where.rpartition(', ')[2]}  [{finding.id}]", []
+            place = finding.where.rpartition(", ")[2]
+            head, lines = "  ".join(filter(None, [head, place, f"[{finding.id}]"])), []
         yield from (one_line(head), *lines)
     if left is not None and left < 0 and unwaived[1:]:
         yield "With -v, and on the report's page, each finding is shown in full."

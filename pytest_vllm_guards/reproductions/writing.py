@@ -94,6 +94,8 @@ class Writer:
             with contextlib.suppress(GuardsError, Unsupported):
                 forms = spelled(self._pool, [[canary(engine)], *some])
             for form, written in forms.items():
+                if _judged_by(failure) == "reply" and not written["exact"]:
+                    continue  # Whatever it got would be taken for the wrong reply.
                 (plain,), *requests = written["steps"]
                 yield (
                     common

@@ -15,10 +15,13 @@ from .api import Api
 _DEEPEST = 20
 
 
-def spell(api: Api, steps: Sequence[Sequence[Request]], key_variable: str) -> dict[str, Any]:
+def spell(
+    api: Api, steps: Sequence[Sequence[Request]], key_variable: str, *, exact: bool
+) -> dict[str, Any]:
+    """`exact`: the script sends just what the kit sent, so it gets the reply that the kit got."""
     unnamed = dataclasses.replace(api, model="$MODEL")
     written = [[_readable(*unnamed.written(each)) for each in step] for step in steps]
-    return {"model": api.model, "key_variable": key_variable, "steps": written}
+    return {"model": api.model, "key_variable": key_variable, "steps": written, "exact": exact}
 
 
 def run(file: str, url: str) -> tuple[int, str]:

@@ -81,7 +81,7 @@ class HttpTarget(Target):
 
     def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
         api = self._survey()[1].api(self._client)
-        return {"server": scripts.spell(api, steps, self._key_variable)}
+        return {"server": scripts.spell(api, steps, self._key_variable, exact=True)}
 
     def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
         self.start(config)

@@ -28,10 +28,11 @@ def spell(steps: Sequence[Sequence[Request]], frontend: str) -> dict[str, Any]:
     if any(each.drafts or each.form == "embeddings" for each in requests):
         return {}
     api = Api(Client("http://127.0.0.1"), DIALECTS["vllm"], "", lambda request: {})
-    forms = {"server": scripts.spell(api, steps, API_KEY_VARIABLE)}
+    exact = frontend != "offline" and not any(each.logits for each in requests)
+    forms = {"server": scripts.spell(api, steps, API_KEY_VARIABLE, exact=exact)}
     if frontend == "offline" and len(requests) == len(steps):
         calls = [[_call(each) for each in step] for step in steps]
-        forms["library"] = {"model": release.package(), "steps": calls}
+        forms["library"] = {"model": release.package(), "steps": calls, "exact": False}
     return forms
 
 
