@@ -23,4 +23,5 @@ lanes:
 	$(BIN)pytest tests/lanes --durations=10 $(ARGS)
 
 plugins:
-	$(BIN)pytest tests/lanes/hardware_plugins.py --durations=5 $(ARGS)
+	$(BIN)pytest tests/lanes/hardware_plugins.py tests/lanes/guarded.py tests/lanes/reproductions.py \
+		--durations=5 $(ARGS)

@@ -25,11 +25,14 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "results.md"
 BEGIN, END = "<!-- table -->\n", "<!-- end -->\n"
 
+GUARDED = "vLLM 0.35.0 with `guarded_vllm`, no Rust binary"
+
 # The environment, the target, and its options.
 ROWS = {
     **{f"vLLM 0.{n}.0": (f"vllm-0.{n}.0", "vllm", "") for n in range(28, 36)},
     "vLLM 0.35.0, Python server": ("vllm-0.35.0", "vllm", "frontend=python"),
     "vLLM 0.35.0, Rust server": ("vllm-0.35.0", "vllm", "frontend=rust"),
+    GUARDED: ("vllm-0.35.0-guarded", "vllm", ""),
     "aphrodite-engine 0.24.1": ("aphrodite-engine-0.24.1", "vllm", "package=aphrodite"),
     "sendnn-inference 2.6.3": ("vllm-0.28.0-sendnn", "examples.sendnn_target:Sendnn", ""),
     "vllm-ascend 0.23.0": ("vllm-0.23.0-ascend", "examples.ascend_target:Ascend", ""),
@@ -54,12 +57,21 @@ def run(row: str, engines: Path, report: Path) -> None:
         flags += [f"target=http://127.0.0.1:{port}"]
         flags += [f"launch={shlex.quote(str(programs))}/{target} {where}"]
     else:
-        if target == "vllm":
+        if row == GUARDED:
+            guard(make_environment(programs.parent, "vllm==0.35.0"))
+        elif target == "vllm":
             make_environment(programs.parent, "==".join(name.rsplit("-", 1)))
         flags += [f"target={target}", f"python={programs / 'python'}"]
     command = [sys.executable, "-m", "pytest", "-q", *(f"--vllm-guards-{each}" for each in flags)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     print(row, done.stdout.splitlines()[-1:], done.stderr, flush=True)
+
+
+def guard(python: Path) -> None:
+    plugin = ROOT / "examples" / "guarded_vllm"
+    subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", plugin], check=True)
+    for binary in python.parents[1].glob("lib/*/site-packages/vllm/vllm-rs"):
+        binary.unlink()
 
 
 def complete_report(file: Path) -> dict[str, Any] | None:

@@ -1,20 +1,26 @@
 """How long a run takes, against the engine's own import, and how much memory the kit uses.
 
-python benchmarks/runs.py [ENGINE_PYTHON ...]
+python benchmarks/runs.py [ENGINE_PYTHON ...] [--hardened ENGINE_PYTHON] [--reports FOLDER]
 
-The last engine also gets the hardened profile.
+With no engine it times the reference engine. `--hardened` takes vLLM 0.35.0, and times that profile
+on it, a rerun of one finding, and the profile again with examples/guarded_vllm.
 """
 
 from __future__ import annotations
 
+import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 import psutil
 
+_ROOT = Path(__file__).resolve().parents[1]
 _QUIET = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 
 
@@ -34,15 +40,12 @@ def timed(*command: str) -> tuple[float, float]:
 
 
 def guards(target: str, *flags: str) -> tuple[float, float]:
-    words = [f"--vllm-guards-{flag}" for flag in (f"target={target}", *flags)]
+    words = [f"--vllm-guards-{it}" if "=" in it else it for it in (f"target={target}", *flags)]
     return timed(sys.executable, "-m", "pytest", *words)
 
 
-def main() -> None:
-    newest = os.path.abspath(sys.argv[-1])
-    os.environ["PYTHONPATH"] = os.pathsep.join(
-        [os.path.dirname(os.path.abspath(__file__)), os.environ.get("PYTHONPATH", "")]
-    )
+def reference() -> None:
+    os.environ["PYTHONPATH"] = str(_ROOT / "benchmarks")
     seconds, megabytes = min(guards("reference") for _ in range(3))
     print(f"reference, core: {seconds:.1f} s, {megabytes:.0f} MB")
     seconds, megabytes = guards("reference", "profile=hardened")
@@ -51,13 +54,48 @@ def main() -> None:
         added = [f"option=count={count}", "profile=hardened", "only=numbers"]
         seconds, megabytes = guards("many_cases:ManyCases", *added)
         print(f"reference, {count} added cases: {seconds:.1f} s, {megabytes:.0f} MB")
-    for python in map(os.path.abspath, sys.argv[1:]):
-        code = "from vllm import LLM; import vllm.v1.engine.core"
-        base, _ = min(timed(python, "-c", code) for _ in range(2))
-        print(f"{python}: import {base:.1f} s")
-        for flag in ("only=offsets,padding", *["profile=hardened"] * (python == newest)):
-            seconds, megabytes = guards("vllm", f"python={python}", flag)
-            print(f"  {flag}: {seconds:.1f} s, {seconds / base:.1f}x, {megabytes:.0f} MB")
+
+
+def against_the_import(python: str) -> Callable[..., None]:
+    code = "from vllm import LLM; import vllm.v1.engine.core"
+    base, _ = min(timed(python, "-c", code) for _ in range(2))
+    print(f"{python}: import {base:.1f} s", flush=True)
+
+    def run(name: str, *flags: str) -> None:
+        seconds, megabytes = guards("vllm", f"python={python}", *flags)
+        print(f"  {name}: {seconds:.1f} s, {seconds / base:.1f}x, {megabytes:.0f} MB", flush=True)
+
+    return run
+
+
+def hardened(python: str, reports: str | None) -> None:
+    def kept(name: str) -> list[str]:
+        return [f"report={reports}/{name}.json"] if reports else []
+
+    run, profile = against_the_import(python), "profile=hardened"
+    run("hardened", profile, *kept("stock"))
+    run("a crash again", profile, "vllm-guards/numbers::NUM-3.seed.2e63")
+    run("a hang again", profile, "timeout=5", "vllm-guards/numbers::NUM-3.max_tokens.fraction")
+    with tempfile.TemporaryDirectory() as folder:
+        source = shutil.copytree(_ROOT / "examples" / "guarded_vllm", f"{folder}/source")
+        pip = [python, "-m", "pip", "install", "-q", "--no-build-isolation", "--no-deps"]
+        subprocess.run([*pip, "--target", f"{folder}/site", source], check=True)
+        os.environ["PYTHONPATH"] = f"{folder}/site"
+        run("hardened, with the plugin", profile, *kept("guarded"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("engines", nargs="*", type=os.path.abspath)
+    parser.add_argument("--hardened", type=os.path.abspath)
+    parser.add_argument("--reports", type=os.path.abspath, help="keep those of --hardened here")
+    given = parser.parse_args()
+    for python in given.engines:
+        against_the_import(python)("offsets and padding", "only=offsets,padding")
+    if given.hardened:
+        hardened(given.hardened, given.reports)
+    elif not given.engines:
+        reference()
 
 
 if __name__ == "__main__":

@@ -55,6 +55,14 @@ class Stub(ReferenceTarget):
     def ignores(self, requests):
         return self.sound([without(each, self.field) for each in requests])
 
+    def takes_little(self, requests):
+        def too_much(params):
+            seed, stop = params.get("seed"), params.get("stop")
+            return (type(seed) is int and seed > 1000) or (type(stop) is list and len(stop) > 2)
+
+        answers = zip(requests, self.sound(requests), strict=True)
+        return [Rejected("too much") if too_much(each.params) else it for each, it in answers]
+
     def refuses(self, requests):
         refusal = Rejected(self.field, parameter=self.field)
         answers = zip(requests, self.sound(requests), strict=True)

@@ -24,6 +24,7 @@ class Odd(ReferenceTarget):
 
     def start(self, config):
         cases = [Case("numbers", "own", "invalid", Request([1], {"max_tokens": 1}))]
+        cases.append(Case("numbers", "lacking", "invalid", Request([1], {"unknown": -1})))
         return dataclasses.replace(super().start(config), cases=cases, **self.described)
 
     def generate(self, request):
@@ -33,6 +34,8 @@ class Odd(ReferenceTarget):
             hoard += [b"x" * 2**20] * (self.how == "hoards" and len(hoard) < 300)
             hoard[-1:] = map(bytearray, hoard[-1:])
         if suspect and self.how == "sleeps":
+            time.sleep(600)
+        if self.how == "sleeps-in-the-search" and request.params.keys() > {*PLAIN, "seed"}:
             time.sleep(600)
         if self.how == "fails-once" and "stop" in request.params:
             with open(self.mark, "a") as file:
@@ -105,8 +108,13 @@ def test_harm_in_a_search_that_does_not_repeat_is_an_incident(tmp_path):
     assert (incident.id, incident.guard, incident.confirmed) == ("RUN-3.errored", "limits", False)
 
 
+def test_a_hang_in_the_search_fails_it():
+    assert one("LIM-5.search", "sleeps-in-the-search", timeout=0.5, examples=2).outcome == "hung"
+
+
 def test_a_target_adds_cases():
     assert one("NUM-2.added.own").status == "failed"
+    assert one("NUM-2.added.lacking").status == "unsupported"
 
 
 def test_hooks_add_fields_and_cases(project):

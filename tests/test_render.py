@@ -166,3 +166,14 @@ def test_diff_compares_the_engines_code(tmp_path, digest, words):
         return saved(tmp_path / name, target=target)
 
     assert f"code is {words}." in command("diff", run("old", "a"), run("new", digest)).output
+
+
+@pytest.mark.parametrize("ending", ["html", "md"])
+def test_a_check_of_an_unknown_guard_is_shown(tmp_path, ending):
+    stray = model.CheckResult(
+        id="NEW-1.a", guard="newer", requirement="NEW-1", status="failed", outcome="hung"
+    )
+    page = tmp_path / f"page.{ending}"
+    assert command("render", saved(tmp_path / "r.json", stray), "-o", page).code == 0
+    assert "NEW-1.a" in page.read_text()
+    assert "newer" in page.read_text()

@@ -131,5 +131,13 @@ def test_a_field_that_is_ignored_is_noticed(field):
     assert f"LIM-4.{field}" not in deaf
 
 
+@pytest.mark.parametrize("field", ["seed", "stop"])
+def test_ordinary_values_of_an_offered_field_must_be_served(field):
+    def is_valid(check, plan):
+        return check.expectation == "valid" and sets(field)(check, plan)
+
+    assert set(passed("takes_little", wanted=is_valid)) < set(passed("sound", wanted=is_valid))
+
+
 def test_a_scenario_with_no_control_cannot_pass():
     assert judge(Scenario([Send(Request("a"), "valid")]), Trace()).status == "error"

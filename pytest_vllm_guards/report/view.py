@@ -43,6 +43,12 @@ class View:
         self.title = f"{report.target.engine or report.target.name} {report.target.version}".strip()
         self.label = " ".join([self.title, *map("=".join, report.run.options.items())])
         self._counts = Counter((each.guard, each.status) for each in report.records)
+        # A report may name a guard only in its checks. They must not go unseen.
+        unlisted = {each.guard: None for each in report.records if each.guard not in report.guards}
+        self.guards = report.guards | {
+            name: verdict([each for each in report.records if each.guard == name])
+            for name in unlisted
+        }
         groups = defaultdict(list)
         for check in report.records:
             groups[check.requirement].append(check)
