@@ -157,7 +157,8 @@ def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend):
             return conductor.result(renamed, [], engine).status
 
         with_all = {guard: status(check) for guard, check in needed.items()}
-        assert with_all == dict.fromkeys(needed, "passed")
+        # Trace replay is off by default, so a clean refusal there is `unsupported`.
+        assert with_all == {g: "unsupported" if g == "trace_replay" else "passed" for g in needed}
         without = {}
         for guard, check in needed.items():
             conductor.pool.end_all()
