@@ -43,6 +43,11 @@ NEEDED_FOR = {
     "wire": "NUM-3.top_k.2e64",
 }
 NEEDED_BEHIND_THE_SERVER = {"body_shape": "NUM-3.structured_outputs.number"}
+LATE = {
+    "GRA-3.regex.late-dead-end",
+    "GRA-3.regex.late-nothing-allowed",
+    "GRA-3.grammar.late-endless",
+}
 # At the edge of what each guard refuses.
 SERVED_BY_STOCK = """
     import json
@@ -125,11 +130,12 @@ def test_without_the_rust_binary_it_earns_a_certificate(project, plugin, fronten
 
 
 @pytest.mark.parametrize("guarded", [False, True], ids=["stock", "guarded"])
-def test_what_stock_serves_is_still_served(project, plugin, guarded):
+def test_what_stock_serves_is_still_served_and_late_dead_ends_are_seen(project, plugin, guarded):
     project.write("conftest.py", SERVED_BY_STOCK)
     env = {"PYTHONPATH": str(plugin)} if guarded else {}
-    run = vllm(project, VERSION, PROFILE, "-k", "LIM-1.added", env=env)
+    run = vllm(project, VERSION, PROFILE, "-k", " or ".join(["LIM-1.added", *LATE]), env=env)
     assert run.statuses("LIM-1.added") == {"passed"}, run.output
+    assert set(run.checks(status="passed" if guarded else "failed")) >= LATE
 
 
 def test_each_guard_has_its_check():
