@@ -3,7 +3,7 @@
 python benchmarks/guarded_overhead.py ENGINE_PYTHON
 
 One engine serves every request, with the guards put in and taken out by turns, so that both sides
-meet the same machine. The front end is `LLM`: a server's does more, so its share is smaller there.
+meet the same machine. The front end is `LLM`, which does less work than a server's.
 """
 
 from __future__ import annotations
