@@ -78,7 +78,7 @@ SERVED_BY_STOCK = """
         "most-allowed-ids": {"allowed_token_ids": [5] * 1024},
         "an-unassigned-allowed-id": {"allowed_token_ids": [5, 383]},
         "most-stop-ids": {"stop_token_ids": list(range(1, 128)), "min_tokens": 1},
-        "stop-ids-with-no-minimum": {"stop_token_ids": list(range(1, 130))},
+        "stop-ids-with-no-minimum": {"stop_token_ids": list(range(1, 129))},
         "infinite-bias": {"logit_bias": {"5": float("-inf")}},
         "astral-words": {"bad_words": ["\\U0001f600"], "stop": ["\\U0001f600"]},
         "true-logprobs": {"logprobs": True},
