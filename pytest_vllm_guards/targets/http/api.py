@@ -94,7 +94,8 @@ class Api:
             route, body = dialect.token_routes[request.route], _for_a_token_route(body)
         else:
             route = "/v1/chat/completions" if chat else "/v1/completions"
-            body = {**dialect.extras, **body}
+            if body.get("echo") is not True:  # Asked for IDs, vLLM echoes those and not the text.
+                body = {**dialect.extras, **body}
         text = json.dumps(body)
         for placeholder, value in embedded.items():
             text = text.replace(placeholder, value)
