@@ -36,7 +36,8 @@ def test_the_newest_release(project):
     sound = "allowed_token_ids.size-1024 or LIM-4 or TOK-1 or TOK-2 or LEN-1 or LEN-2 or GRA-1"
     run = vllm(project, "0.35.0", PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
     assert failures(run) == IN_THE_NEWEST_RELEASE
-    assert run.statuses("LIM-4") == {"passed"}
+    # No single reply shows whether these two were applied.
+    assert set(run.checks("LIM-4", "unsupported")) == {"LIM-4.priority", "LIM-4.cache_salt"}
     assert "in add_request (logit_bias.py" in run.checks()["LIM-3.logit_bias.size-1025"]["got"]
 
 
