@@ -19,9 +19,11 @@ test:
 	$(BIN)pytest -n 2 $(ARGS)
 
 # These need the real engines that .ci/run and .ci/plugins install.
+SLOW = $(addprefix tests/lanes/,hardware_plugins.py guarded.py reproductions.py \
+	test_stand_ins.py test_wrong_fixes.py)
+
 lanes:
-	$(BIN)pytest tests/lanes --durations=10 $(ARGS)
+	$(BIN)pytest tests/lanes $(addprefix --ignore=,$(SLOW)) --durations=10 $(ARGS)
 
 plugins:
-	$(BIN)pytest tests/lanes/hardware_plugins.py tests/lanes/guarded.py tests/lanes/reproductions.py \
-		--durations=5 $(ARGS)
+	$(BIN)pytest $(SLOW) --durations=5 $(ARGS)
