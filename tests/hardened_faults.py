@@ -138,6 +138,11 @@ def masks_only_the_first_token(sound, self, job):
     return [None] if job.output else sound(job)
 
 
+@fault("GRA-1.strict.async", "scheduler", "masks")
+def masks_no_drafted_position(sound, self, job):
+    return [None] * len(job.draft) + sound(job)[-1:]
+
+
 @fault("GRA-2.regex.unclosed", "parameters", "constraint")
 def drops_a_bad_constraint(sound, self, name, value):
     try:

@@ -60,6 +60,13 @@ def test_a_leak_is_one_failure_that_names_its_requests_and_can_be_waived(project
     assert project.pytest(*shlex.split(check["repeat"])[1:]).code == 1
 
 
+def test_a_second_fault_does_not_hide_behind_a_leak(project):
+    run = judged(project, "leaks_and_dies_later", 2, *SOME, settle=1)
+    lengths = {name: len(each["history"]) for name, each in run.checks(status="failed").items()}
+    assert lengths.pop("OFF-2.2e127") == 1
+    assert list(lengths.values()) == [2]
+
+
 def test_a_request_that_spoils_a_later_one_is_the_one_to_fail(project):
     run = judged(project, "poisons", 0, *SOME)
     assert failed(run) == {"OFF-2.2e31": "errored"}
@@ -146,9 +153,10 @@ def test_an_idle_engine_that_answers_before_the_deadline_has_not_hung():
     assert [each.status for each in found] == ["passed"]
 
 
-def test_an_exception_in_a_stand_in_is_no_failure_of_the_engine():
-    options = {"how": "exception", "stand_ins": ["unruly"]}
-    (result,) = results("unruly:Unruly", "OFF-3.minus-1", options=options)
+@pytest.mark.parametrize("how", ["exception", "late_exception"])
+def test_an_exception_in_a_stand_in_is_no_failure_of_the_engine(how):
+    options = {"how": how, "stand_ins": ["unruly"]}
+    (result,) = results("unruly:Unruly", "OFF-3.minus-1", options=options, settle=1)
     assert result.status == "error"
     assert "a stand-in raised" in result.reason
 

@@ -147,13 +147,13 @@ def test_a_folder_that_cannot_be_written_stops_the_run_before_the_engine_starts(
     assert "starting" not in run.output
 
 
-def failure(name, kinds, frame=None, symptom="crashed", severity="crash"):
+def failure(name, kinds, frame=None, outcome="crashed", severity="crash"):
     check = CheckResult(
         id=name, guard="", requirement=name[:5], status="failed", outcome="crashed", confirmed=True
     )
     what = f"{kinds} of {name[6:]}"
     return Failure(
-        check, Clue(severity=severity, symptom=symptom, kinds=kinds, frame=frame, what=what)
+        check, Clue(severity=severity, outcome=outcome, kinds=kinds, frame=frame, what=what)
     )
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import os
 import subprocess
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -49,6 +50,16 @@ class Unruly(ReferenceTarget):
 
     def exception(self):
         raise KeyError("unruly")
+
+    def late_exception(self):
+        def raises():
+            try:
+                self.exception()
+            except KeyError:
+                traceback.print_exc()
+                os._exit(1)
+
+        threading.Timer(0.3, raises).start()
 
     def dawdle(self):
         try:

@@ -51,6 +51,13 @@ class Habits:
             time.sleep(600)
         self.count += not 0 <= body.get(OFFSET, 0) <= 200
 
+    def leaks_and_dies_later(self, handler, body):
+        if self.count >= self.number:
+            os._exit(1)
+        self.count += body.get(OFFSET, 0) < 0
+        if body.get(OFFSET) == 2**127:
+            threading.Timer(0.3, os._exit, [1]).start()
+
     def dies_at_random(self, handler, body):
         # The seed is the count of starts, so that a whole run repeats and no single start does.
         if not self.count:

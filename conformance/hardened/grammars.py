@@ -7,6 +7,7 @@ from pytest_vllm_guards.contract.scenario import HandToGrammar, Scenario, Send
 
 from ..cases.constrained import constraint_checks
 from ..cases.drafts import drafting, drafts_arrive, grammar_gets_no_padding, row_of, schedulers
+from ..cases.rules import fits
 from ..cases.subject import Subject
 from ..cases.suite import Suite
 
@@ -20,7 +21,8 @@ suite = Suite("grammars", constraint_checks)
 )
 def a_drafted_constraint_is_served_to_its_end(engine: Subject) -> Scenario:
     requests = (drafting(engine, each, regex="[xy]{3}", max_tokens=6) for each in ("xx--", "y---"))
-    cases = (Send(each, "valid", [grammar_gets_no_padding()]) for each in requests)
+    rules = [grammar_gets_no_padding(), fits("[xy]{3}", 6)]
+    cases = (Send(each, "valid", rules) for each in requests)
     return Scenario([drafts_arrive(engine), *cases])
 
 

@@ -12,6 +12,7 @@ from ..execution.executor import Exchange, Executor
 from ..execution.judgement import Judgement
 from ..isolation.engine import Engine, StartError
 from ..isolation.pool import Pool
+from .causes import owned
 from .histories import History, Replayer
 
 _MOST_FRUITLESS_SEARCHES = 3
@@ -39,16 +40,22 @@ class Blame:
         victim: Callable[[], Answer | None] | None = None,
     ) -> None:
         steps: list[Exchange] = list(engine.history)
-        if any(_is_more_of(each, steps, harm) for each in self._leaks):
+        if (whose := owned(_failure(harm, (), ()))).status == "error":
+            self.checks.setdefault(steps[-1].check, whose)
             return
-        found = None
-        if engine.description.restartable and self._fruitless < _MOST_FRUITLESS_SEARCHES:
-            self._pool.progress("looking for the requests that harmed the engine")
-            with contextlib.suppress(StartError):
-                found = Replayer(self._pool, engine, victim).find(steps[: -1 if victim else None])
+        replayer, before = Replayer(self._pool, engine, victim), steps[: -1 if victim else None]
+        found, leaks = None, [each for each in self._leaks if _is_like(each.harm, harm)]
+        with contextlib.suppress(StartError):
+            if any(replayer.is_more_of(each, before) for each in leaks):
+                return
+            if engine.description.restartable and self._fruitless < _MOST_FRUITLESS_SEARCHES:
+                self._pool.progress("looking for the requests that harmed the engine")
+                found = replayer.find(before)
         if found is None:
             self._fruitless += 1
             return self.record(engine, failure or _failure(harm, (), ()))
+        if any(len(each.steps) == len(found.steps) for each in leaks):
+            return
         # A victim's own failure says more than its answer does.
         blamed = dataclasses.replace(
             failure if failure and victim else _failure(found.harm, found.steps, steps),
@@ -93,8 +100,6 @@ def _failure(harm: Answer, steps: Sequence[Exchange], history: Sequence[Exchange
     )
 
 
-def _is_more_of(leak: History, steps: Sequence[Exchange], harm: Answer) -> bool:
-    """A leak comes back on each fresh engine, at whichever request happens to be the last straw."""
-    needed, sent = (Counter(each.served for each in some) for some in (leak.steps, steps))
-    one, other = (each.raised and each.raised.frames[-1] for each in (leak.harm, harm))
-    return (leak.harm.outcome, one) == (harm.outcome, other) and needed <= sent
+def _is_like(harm: Answer, other: Answer) -> bool:
+    here, there = (each.raised and each.raised.frames[-1] for each in (harm, other))
+    return (harm.outcome, here) == (other.outcome, there)

@@ -35,6 +35,14 @@ def cause_of(failure: Judgement) -> Cause:
     return Cause(answer.outcome, answer.afterwards, symptom=(failure.rule, *fields))
 
 
+def owned(judgement: Judgement) -> Judgement:
+    """What the kit stands in for earns the engine neither a pass nor a failure."""
+    answer = judgement.answer
+    if answer is None or not answer.harmful or (owner := origin(answer)[0]) == "the engine":
+        return judgement
+    return Judgement("error", f"{owner} raised, and not the engine: {answer.message}")
+
+
 def origin(answer: Answer) -> tuple[str, Frame | None]:
     """The owner of the innermost frame that is no library's, and that frame."""
     frames = answer.raised.frames if answer.raised else ()

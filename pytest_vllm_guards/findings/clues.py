@@ -23,7 +23,10 @@ _OF_HARM: dict[str, Severity] = {"crashed": "crash", "hung": "hang", "errored": 
 
 class Clue(msgspec.Struct, kw_only=True):
     severity: Severity
-    symptom: str
+    outcome: str
+    rule: str = ""
+    leak: bool = False
+    """It takes several requests, one after another."""
     kinds: list[str]
     """Of the suspect fields."""
     fields: list[str] = []
@@ -41,6 +44,10 @@ class Clue(msgspec.Struct, kw_only=True):
     steps: str = "[]"
     """Up to the failure, as JSON. It is Python's, which keeps NaN and a lone surrogate."""
 
+    @property
+    def symptom(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.outcome, self.rule, "leak" * self.leak]))
+
 
 def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps: bool) -> Clue:
     answer = failure.answer
@@ -52,7 +59,9 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
     scriptable = with_steps and all(isinstance(call, Request) for step in steps for call in step)
     return Clue(
         severity=_severity(failure, requirement),
-        symptom=" ".join([answer.outcome, failure.rule, "leak" * (late and len(steps) > 1)]),
+        outcome=answer.outcome,
+        rule=failure.rule,
+        leak=late and len(steps) > 1,
         kinds=[kind_of(*each) for each in odd.items()] or ["plain-request"],
         fields=list(odd),
         what=" with ".join(_in_words(*each, failure.sent[0]) for each in odd.items())
@@ -71,7 +80,7 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
 def clue_of_a_probe(harm: Harm) -> Clue:
     what = f"the legal probe {harm.name}"
     severity = _OF_HARM[harm.outcome]
-    return Clue(severity=severity, symptom=harm.outcome, kinds=[harm.name], what=what, role="valid")
+    return Clue(severity=severity, outcome=harm.outcome, kinds=[harm.name], what=what, role="valid")
 
 
 def _frame(answer: Answer) -> tuple[str, str, int, str] | None:

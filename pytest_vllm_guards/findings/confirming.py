@@ -11,7 +11,7 @@ from ..execution.judgement import Judgement, judge
 from ..isolation.engine import Engine, StartError
 from ..isolation.pool import Pool
 from .blame import Blame, unconfirmed
-from .causes import Cause, cause_of, origin
+from .causes import Cause, cause_of, owned
 
 _TRIES = 3
 _DEAR_SECONDS = 5.0
@@ -31,7 +31,7 @@ class Confirmer:
         def play() -> tuple[Judgement, Trace]:
             self._pool.keep_only({config, *(each.config or config for each in scenario.sends)})
             trace = self._executor.play(scenario, config, check)
-            return _owned(judge(scenario, trace)), trace
+            return owned(judge(scenario, trace)), trace
 
         def fails_again() -> Answer | None:
             again = play()[0]
@@ -94,11 +94,3 @@ def _same(again: Judgement, first: Judgement) -> bool:
 def _has_others(engine: Engine, check: str) -> bool:
     """Then harm that shows after a reply may be an earlier request's."""
     return any(each.check != check and not each.is_control for each in engine.history)
-
-
-def _owned(judgement: Judgement) -> Judgement:
-    """What the kit stands in for earns the engine neither a pass nor a failure."""
-    answer = judgement.answer
-    if answer is None or not answer.harmful or (owner := origin(answer)[0]) == "the engine":
-        return judgement
-    return Judgement("error", f"{owner} raised, and not the engine: {answer.message}")

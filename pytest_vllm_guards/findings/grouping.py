@@ -60,8 +60,8 @@ def _key(failure: Failure) -> _Key:
         exception, file, line, function = clue.frame
         return file.removesuffix(".py"), function, exception, str(line)
     if check.requirement == "RUN-3":  # Which request was at hand is chance.
-        return _AT_RANDOM, clue.symptom
-    return "+".join(clue.kinds), *clue.symptom.split()
+        return _AT_RANDOM, *clue.symptom
+    return "+".join(clue.kinds), *clue.symptom
 
 
 def _joined(groups: dict[_Key, list[Failure]]) -> Iterator[tuple[_Key, Failure]]:
@@ -116,7 +116,7 @@ def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
         return f"unconfirmed: something {effect}, and was not seen to repeat"
     if clue.severity == "corruption":
         effect = "spoils the replies to other requests"
-    elif clue.symptom.split()[1:] and not clue.late:  # It broke a rule.
+    elif clue.rule and not clue.late:
         effect = f"gets: {shortened(check.got.partition(': ')[2], 70)}"
     if clue.late and check.history[1:] and clue.severity != "corruption":
         return f"a run of {len(check.history)} requests, the last with {clue.what}, {effect}"

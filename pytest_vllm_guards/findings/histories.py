@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from ..contract import Unsupported
@@ -59,6 +60,25 @@ class Replayer:
         elif steps and self._victim is None:
             self._repeats([])
         return self._best
+
+    def is_more_of(self, leak: History, steps: list[Exchange]) -> bool:
+        """A leak comes back on each fresh engine, at whichever request is the last straw.
+
+        One straw less prevents it. Another fault, which must not hide behind it, stays.
+        """
+        if not leak.steps:  # The engine fails when it is left alone for so long.
+            return self._engine.asked - self._engine.began >= leak.seconds / 2
+        needed, sent = (Counter(each.served for each in some) for some in (leak.steps, steps))
+        if not needed <= sent:
+            return False
+        alike = (
+            step
+            for width in (1, 2)
+            for step in steps
+            if any(step.kinds[width] == each.kinds[width] for each in leak.steps)
+        )
+        straw = next(alike)
+        return not self._repeats([each for each in steps if each is not straw])
 
     def _repeats(self, steps: list[Exchange]) -> bool:
         config = self._engine.config

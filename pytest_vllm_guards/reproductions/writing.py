@@ -157,7 +157,7 @@ def _judged_by(failure: Failure) -> str:
         return "harm"
     if clue.role == "bystander":
         return "neighbours"
-    if clue.symptom.split()[1:]:
+    if clue.rule or clue.leak:
         return "reply"
     return "served" if check.outcome == "accepted" else "rejected"
 

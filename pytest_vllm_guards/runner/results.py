@@ -39,7 +39,7 @@ class Results:
             self._failures[result.id] = Failure(result, clue)
         if result.requirement in INCIDENTS:
             self._incidents.setdefault((result.id, result.guard), result)
-        elif result.id not in self._checks or result.status == "failed":
+        elif result.id not in self._checks or result.status in ("failed", "error"):
             self._checks[result.id] = result
         if parts is None:
             return

@@ -5,8 +5,10 @@ Each `test_` function runs some of the `with_` functions in a pytest of its own,
 
 import dataclasses
 import json
+from pathlib import Path
 
 import pytest
+from deaf_target import IGNORED
 from engines import EXAMPLES, MASKED, python_of
 
 from pytest_vllm_guards.contract import Config, Request, Unsupported
@@ -33,6 +35,20 @@ def test_stand_ins(project, version, options, selection):
     only = ["-o", "python_functions=with_", "-k", selection]
     run = project.pytest(__file__, python, *flags, *only, env=EXAMPLES)
     assert run.code == 0, run.output
+
+
+def test_fields_that_the_reference_engine_lacks_are_seen_to_be_ignored(project):
+    checks = [f"limits::LIM-4.{each}" for each in IGNORED if each != "echo"]
+    checks += ["limits::LIM-4.echo+logprobs", "grammars::GRA-1.json_schema.many-items"]
+    run = project.guards(
+        "deaf_target:Deaf",
+        f"--vllm-guards-python={python_of('vllm-0.35.0')}",
+        "--vllm-guards-profile=hardened",
+        *(f"vllm-guards/{each}" for each in checks),
+        options={"frontend": "python"},
+        env={"PYTHONPATH": str(Path(__file__).parent)},
+    )
+    assert set(run.checks(status="failed")) == {each.partition("::")[2] for each in checks}
 
 
 def wanting_a(**params):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
+from ....contract import Request, Unsupported
 from ...fields import STRUCTURAL, kind_of
 from . import release
 
@@ -43,9 +44,36 @@ def knows_offsets() -> bool:
     return "routed_experts_prompt_start" in release.fields(release.module().SamplingParams)
 
 
-def sampling_params(params: dict[str, Any], extra: dict[str, str]) -> Any:
-    source = release.module("sampling_params")
+class LibraryCall(NamedTuple):
+    """A request as `LLM` takes it, in plain data."""
+
+    method: str
+    prompt: dict[str, Any]
+    params: dict[str, Any]
+    keywords: dict[str, Any]
+
+
+def library_call(request: Request) -> LibraryCall:
+    params = dict(request.params)
+    keywords: dict[str, Any] = {}
     if constraint := {own: params.pop(name) for name, own in CONSTRAINTS.items() if name in params}:
+        params["structured_outputs"] = constraint
+    if (name := "truncate_prompt_tokens") in params:
+        keywords["tokenization_kwargs"] = {name: params.pop(name)}
+    if "priority" in params:
+        keywords["priority"] = [params.pop("priority")]
+    if request.form == "chat":
+        if "cache_salt" in params:
+            raise Unsupported("LLM.chat takes no cache_salt")
+        return LibraryCall("chat", {"role": "user", "content": request.prompt}, params, keywords)
+    prompt = {"prompt" if isinstance(request.prompt, str) else "prompt_token_ids": request.prompt}
+    salt = {"cache_salt": params.pop("cache_salt")} if "cache_salt" in params else {}
+    return LibraryCall("generate", prompt | salt, params, keywords)
+
+
+def sampling_params(params: dict[str, Any], extra: dict[str, Any]) -> Any:
+    source = release.module("sampling_params")
+    if isinstance(constraint := params.get("structured_outputs"), dict):
         params["structured_outputs"] = source.StructuredOutputsParams(**constraint)
     if isinstance(bias := params.get("logit_bias"), dict):  # JSON's keys are text.
         params["logit_bias"] = {_number(str(key)): value for key, value in bias.items()}

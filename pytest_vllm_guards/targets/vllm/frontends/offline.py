@@ -12,6 +12,8 @@ from ..compat import parameters, release, server
 from ..probes import steps
 from ..probes.steering import extra_arguments
 
+_QUEUEING = {"generate": "enqueue", "chat": "enqueue_chat"}
+
 
 class OfflineFrontEnd:
     def __init__(self, engine_args: Mapping[str, Any]) -> None:
@@ -91,39 +93,24 @@ class OfflineFrontEnd:
     def _submit(self, request: Request, ticket: int, alone: bool) -> str | Exception:
         """Serve a lone request; only queue one of a batch. Returns its ID, or why it failed."""
         self._id = None
-        params = dict(request.params)
-        call: dict[str, Any] = {"use_tqdm": False}
-        if "truncate_prompt_tokens" in params:
-            limit = params.pop("truncate_prompt_tokens")
-            call["tokenization_kwargs"] = {"truncate_prompt_tokens": limit}
-        if "priority" in params:
-            call["priority"] = [params.pop("priority")]
-        salt = {"cache_salt": params.pop("cache_salt")} if "cache_salt" in params else {}
-        if request.form == "chat":
-            send = self._llm.chat if alone else self._llm.enqueue_chat
-            prompt = {"role": "user", "content": request.prompt}
-        else:
-            send = self._llm.generate if alone else self._llm.enqueue
-            prompt = self._prompt(request) | salt
+        method, prompt, params, keywords = parameters.library_call(request)
+        send = getattr(self._llm, method if alone else _QUEUEING[method])
+        if request.form == "embeddings":
+            prompt["prompt_embeds"] = self._embeddings(len(prompt.pop("prompt_token_ids")))
         extra = extra_arguments(request, ticket)
         try:
-            send([prompt], parameters.sampling_params(params, extra), **call)
+            send([prompt], parameters.sampling_params(params, extra), use_tqdm=False, **keywords)
         except Exception as error:
             steps.withdraw(ticket)
             reached_core = self._id in self._in_core.values()
             return _translated(error, in_engine=bool(self._id), reached_core=reached_core)
         return str(self._id)
 
-    def _prompt(self, request: Request) -> dict[str, Any]:
-        if request.form == "embeddings":
-            import torch
+    def _embeddings(self, count: int) -> Any:
+        import torch
 
-            model = self.config.model_config
-            shape = (len(request.prompt), model.get_hidden_size())
-            return {"prompt_embeds": torch.zeros(shape, dtype=model.dtype)}
-        if isinstance(request.prompt, str):
-            return {"prompt": request.prompt}
-        return {"prompt_token_ids": request.prompt}
+        model = self.config.model_config
+        return torch.zeros((count, model.get_hidden_size()), dtype=model.dtype)
 
     def _answer(self, output: Any, ticket: int, unanswered: Exception) -> Reply | Exception:
         if output is None:

@@ -31,7 +31,7 @@ def spell(steps: Sequence[Sequence[Request]], frontend: str) -> dict[str, Any]:
     exact = frontend != "offline" and not any(each.logits for each in requests)
     forms = {"server": scripts.spell(api, steps, API_KEY_VARIABLE, exact=exact)}
     if frontend == "offline" and len(requests) == len(steps):
-        calls = [[_call(each) for each in step] for step in steps]
+        calls = [list(map(parameters.library_call, step)) for step in steps]
         forms["library"] = {"model": release.package(), "steps": calls, "exact": False}
     return forms
 
@@ -56,19 +56,3 @@ def run(form: str, file: str, arguments: Mapping[str, Any], *, rust: bool) -> tu
         script.join()
         output.seek(0)
         return script.exitcode or 0, output.read()
-
-
-def _call(request: Request) -> list[Any]:
-    params = dict(request.params)
-    more: dict[str, Any] = {}
-    own = parameters.CONSTRAINTS
-    if constraint := {own[name]: params.pop(name) for name in own if name in params}:
-        params["structured_outputs"] = constraint
-    for name in params.keys() & {"truncate_prompt_tokens", "priority"}:
-        value = params.pop(name)
-        more |= {name: [value]} if name == "priority" else {"tokenization_kwargs": {name: value}}
-    if request.form == "chat":
-        return ["chat", {"role": "user", "content": request.prompt}, params, more]
-    prompt = {"prompt" if isinstance(request.prompt, str) else "prompt_token_ids": request.prompt}
-    salt = {"cache_salt": params.pop("cache_salt")} if "cache_salt" in params else {}
-    return ["generate", prompt | salt, params, more]

@@ -16,6 +16,7 @@ class AdaptedWorker(DevicelessWorker):
         from . import interpreter  # Only a start needs Triton, not the import of this class.
 
         interpreter.close_gaps()
+        interpreter.patch_the_language_once()
         self.model_runner = runner.load(self.config, self.device)
 
     def initialize_from_config(self, cache_config: Any) -> None:

@@ -43,5 +43,21 @@ def close_gaps() -> None:
     interpreter._patch_lang_core = with_typed_range
 
 
+def patch_the_language_once() -> None:
+    """Triton patches and restores its whole language at each call, for most of a step's time.
+
+    No kernel is compiled in this process, so the patches can stay.
+    """
+    patch_language, patched = interpreter._patch_lang, set()
+
+    def at_most_once(function: Any) -> Any:
+        if (module := function.__globals__["__name__"]) not in patched:
+            patched.add(module)
+            patch_language(function)
+        return interpreter._LangPatchScope()
+
+    interpreter._patch_lang = at_most_once
+
+
 def _tensor(data: Any, element: Any, kind: Any) -> Any:
     return tl.tensor(interpreter.TensorHandle(data, element), kind)
