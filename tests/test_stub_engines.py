@@ -32,7 +32,7 @@ class InProcess(Engine):
         self.history, self.used = collections.deque(maxlen=1), 0
         self._limits = collections.namedtuple("Limits", "busy_seconds")(0)
 
-    def send(self, calls):
+    def send(self, calls, followed):
         return self._exchange(calls, 0)
 
     def _ask(self, calls, *_):

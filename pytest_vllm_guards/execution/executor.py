@@ -80,7 +80,7 @@ class Executor:
         controls = self._controls.setdefault(engine, {}) if sends[0].is_control else {}
         if key in controls:
             return controls[key]
-        began, answers = time.monotonic(), engine.send(calls)
+        began, answers = time.monotonic(), engine.send(calls, followed=sends[0].is_control)
         served = all(each.outcome == "accepted" for each in answers)
         harmful, seconds = any(each.harmful for each in answers), engine.used - began
         step = Exchange(check, calls, sends[0].is_control, served, harmful, seconds, engine.used)

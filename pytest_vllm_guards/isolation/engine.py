@@ -81,7 +81,7 @@ class _Answers(msgspec.Struct):
 
 
 class Engine:
-    """A canary, which is a plain request that must really generate, follows every exchange."""
+    """A canary, which is a plain request that must really generate, follows every case."""
 
     def __init__(
         self,
@@ -108,8 +108,11 @@ class Engine:
             self.kill()
             raise
 
-    def send(self, calls: Sequence[Call]) -> list[Answer]:
-        """Several are requests, and go side by side."""
+    def send(self, calls: Sequence[Call], *, followed: bool = False) -> list[Answer]:
+        """Several are requests, and go side by side.
+
+        Where they are served and `followed` by more, those stand in for the canary.
+        """
         costly = any(isinstance(each, Request) and each.costly for each in calls)
         timeout = min(self.timeout, _COSTLY_SECONDS) if costly else self.timeout
         if isinstance(calls[0], DrawPrompts):  # A generator is a program of its own.
@@ -119,7 +122,8 @@ class Engine:
         if costly and answers[0].outcome == "hung" and not answers[0].early:
             self.kill()
             raise Unsupported("the engine was still at work on it, and was restarted to cancel it")
-        if not any(each.fatal for each in answers):
+        served = all(each.outcome == "accepted" for each in answers)
+        if not any(each.fatal for each in answers) and not (followed and served):
             errored = any(each.harmful for each in answers)
             if trouble := self._trouble(errored):
                 answers = [_followed_by(each, trouble) for each in answers]

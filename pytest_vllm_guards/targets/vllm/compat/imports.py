@@ -5,6 +5,9 @@ from __future__ import annotations
 import functools
 import gc
 import importlib.metadata
+import logging.config
+from typing import Any
+from unittest import mock
 
 from . import release
 
@@ -29,6 +32,7 @@ _FOR_SERVING = tuple(
 def import_engine(*, serving: bool = False) -> None:
     # The engine scans all installed packages for plugins many times in each start.
     importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)  # type: ignore[assignment]
+    logging.config.dictConfig = _configure_logging  # type: ignore[assignment]
     gc.disable()
     try:
         _ = release.module().LLM
@@ -41,3 +45,10 @@ def import_engine(*, serving: bool = False) -> None:
         # Otherwise every fork walks, and so copies, the whole imported heap.
         gc.freeze()
         gc.enable()
+
+
+def _configure_logging(config: Any, configure: Any = logging.config.dictConfig) -> None:
+    """Each start does this, and for each of some thousand loggers it clears the caches of all."""
+    with mock.patch.object(logging.Manager, "_clear_cache", lambda manager: None):
+        configure(config)
+    logging.root.setLevel(logging.root.level)

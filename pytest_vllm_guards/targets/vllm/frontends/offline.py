@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -103,7 +104,10 @@ class OfflineFrontEnd:
         except Exception as error:
             steps.withdraw(ticket)
             reached_core = self._id in self._in_core.values()
-            return _translated(error, in_engine=bool(self._id), reached_core=reached_core)
+            told = _translated(error, in_engine=bool(self._id), reached_core=reached_core)
+            if told is error and not alone:  # If the batch then hangs, this says why.
+                traceback.print_exc()
+            return told
         return str(self._id)
 
     def _embeddings(self, count: int) -> Any:
