@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from pytest_vllm_guards.contract import Description, Unsupported
-from pytest_vllm_guards.contract.requirements import CORE, REQUIREMENTS
+from pytest_vllm_guards.contract.requirements import PROFILES, REQUIREMENTS
 from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from .cases.added import added_checks
@@ -19,7 +19,7 @@ from .cases.subject import Subject
 
 
 def checks_of(guard: str, engine: Description) -> list[Check]:
-    folder = "core" if guard in CORE else "hardened"
+    folder = next(name for name, guards in PROFILES.items() if guard in guards)
     found: list[Check] = importlib.import_module(f".{folder}.{guard}", __name__).suite.checks(
         engine
     )
@@ -41,7 +41,7 @@ def checks_of(guard: str, engine: Description) -> list[Check]:
 
 
 def _lacking(engine: Description) -> Scenario:
-    raise Unsupported("the engine has no field that this requirement could be tried on")
+    raise Unsupported("the target offers nothing that this requirement could be tried on")
 
 
 @functools.cache

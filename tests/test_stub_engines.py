@@ -45,7 +45,7 @@ class InProcess(Engine):
 def passed(how, field="", wanted=lambda check, scenario: True):
     """The checks that pass, of those that are wanted."""
     engines = functools.cache(lambda config: InProcess(Stub(how, field), config))
-    executor, found, tried = Executor(engines), [], 0
+    executor, found, tried = Executor(engines, lambda config: None), [], 0
     for check in catalogue(PROFILES["hardened"], engines(Config()).description):
         if check.id == "VOC-1":  # Its vocabularies take seconds to make.
             continue

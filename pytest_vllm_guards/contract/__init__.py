@@ -11,6 +11,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from .stepping import Schedule, Stepper
+
 __all__ = [
     "FIELD_KINDS",
     "Busy",
@@ -33,6 +35,17 @@ __all__ = [
 
 Expectation = Literal["valid", "invalid", "either"]
 """A case's class: it must be served, it must be rejected, or it may be either."""
+
+Moment = Literal["", "uploading", "sent", "unanswered", "overtaken", "decoding", "finished"]
+"""In a request's life, as its client sees it.
+
+uploading   Half of its body is sent.
+sent        All of it is.
+unanswered  A few milliseconds later, if no output has come.
+overtaken   A later request has been answered, and this one has had no output.
+decoding    Its first token has come, and not its last.
+finished    Its finish reason has come.
+"""
 
 FIELD_KINDS = (
     *("token_id", "token_ids", "token_map", "count", "length", "integer", "float"),
@@ -69,6 +82,10 @@ class Capability(str, enum.Enum):
     """Honours `Request.stream`."""
     VOCAB_COST = "vocab_cost"
     """Honours `Config.vocab_size`, answers `front_end_seconds`, and can run twice at once."""
+    STEPPING = "stepping"
+    """Answers `stepper`."""
+    HANG_UP = "hang_up"
+    """Honours `Request.hang_up`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,6 +169,10 @@ class Description:
     """The engine's processes are not below the target's, so the kit cannot watch them."""
     harm: Sequence[Harm] = ()
     """What went wrong while `start` was finding out what the engine can do. It fails the run."""
+    adapters: Sequence[str] = ()
+    """The loaded adapters, as values for `Request.adapter`."""
+    unstepped: Sequence[str] = ()
+    """The fields of `stepping.Setup` and `stepping.Ask` that `Target.stepper` cannot honour."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,6 +205,9 @@ class Request:
     """One of `Description.routes`, in place of the usual one."""
     costly: bool = False
     """It may be legal and merely slow. The target may cancel it, and say so in its reply."""
+    adapter: str = ""
+    hang_up: Moment = ""
+    """When the client closes its connection. In a batch, the next request is sent after that."""
 
 
 @dataclass(frozen=True)
@@ -227,6 +251,10 @@ class Reply:
     span: tuple[float, float] | None = None
     """When its first and its last token were made, by a clock or a step count that its batch
     shares. This is how the kit sees that requests ran side by side."""
+    hung_up: bool = False
+    """The moment of `Request.hang_up` came, and the client left then."""
+    cached_tokens: int | None = None
+    """How many of the prompt's tokens the engine says that it took from its cache."""
 
 
 @dataclass(frozen=True)
@@ -300,6 +328,10 @@ class Target(abc.ABC):
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
         """Serve requests side by side, submitted in order. Needed for `Capability.BATCH`."""
         raise Unsupported("the target has no generate_batch")
+
+    def stepper(self, schedule: Schedule) -> Stepper:
+        """A fresh engine, set up for this schedule. Needed for `Capability.STEPPING`."""
+        raise Unsupported("the target has no stepper")
 
     def grammar_calls(self) -> Sequence[GrammarCall]:
         """What grammars were handed since this was last called. Needed for `Capability.DRAFTS`."""

@@ -14,7 +14,8 @@ _PREFIXES = {
     "neighbours": "NEI",
 }
 HARDENED = tuple(_PREFIXES)
-PROFILES = {"core": CORE, "hardened": CORE + HARDENED}
+SERVING = ("cancellation", "batching", "caching")
+PROFILES = {"core": CORE, "hardened": CORE + HARDENED, "serving": CORE + HARDENED + SERVING}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,14 @@ def requirement_for(guard: str, expectation: str) -> str:
 def _hardened(guard: str, *rows: tuple[str, str]) -> list[Requirement]:
     return [
         Requirement(f"{_PREFIXES[guard]}-{number}", guard, text, fix, main=number <= 2)
+        for number, (text, fix) in enumerate(rows, 1)
+    ]
+
+
+def _serving(guard: str, prefix: str, main: str, *rows: tuple[str, str]) -> list[Requirement]:
+    """`main` holds the numbers of the main ones."""
+    return [
+        Requirement(f"{prefix}-{number}", guard, text, fix, main=str(number) in main.split())
         for number, (text, fix) in enumerate(rows, 1)
     ]
 
@@ -261,6 +270,78 @@ _ALL = (
         (
             "Running requests finish unchanged whatever becomes of a doubtful one.",
             "Fail that request alone, and not its batch or the engine.",
+        ),
+    ),
+    *_serving(
+        "cancellation",
+        "CAN",
+        "1 3",
+        (
+            "A request that leaves, in any phase, harms neither the engine nor another request.",
+            "Let every step expect that its requests may be gone, and free only what is theirs.",
+        ),
+        (
+            "A request that has left or ended is no longer run, and gets no more output.",
+            "Take it, and each of its completions, out of every queue that it may be in.",
+        ),
+        (
+            "A request that has left gives back all that it held.",
+            "Free its blocks, its seat and its state on the abort's path, as at a normal end.",
+        ),
+        (
+            "A request ID can be used again. While it is in use, the second may be rejected.",
+            "Give each request an ID of the engine's own, and keep the client's only for replies.",
+        ),
+        (
+            "Under any schedule of aborts, each request ends once, and with its right reply.",
+            "Follow the shrunk schedule step by step: each move in it is needed.",
+        ),
+    ),
+    *_serving(
+        "batching",
+        "BAT",
+        "1 2",
+        (
+            "Requests of unlike lengths each get the reply that they get alone.",
+            "Keep each request's positions, slots and output in its own row, as rows come and go.",
+        ),
+        (
+            "A request with an optional feature and one without do not affect each other.",
+            "Write a row's whole state when a request takes it, and move it with the request.",
+        ),
+        (
+            "Requests for different adapters each get their own adapter's reply.",
+            "Carry the adapter with the request into every step, and into the cache's keys.",
+        ),
+        (
+            "Under any schedule of mixed requests, each ends once, and with its right reply.",
+            "Follow the shrunk schedule step by step: each move in it is needed.",
+        ),
+    ),
+    *_serving(
+        "caching",
+        "CAC",
+        "1",
+        (
+            "A repeat or a near-repeat of a prompt gets the reply that it gets with no cache.",
+            "Key a block by all tokens up to its end, and publish it only once it is computed.",
+        ),
+        (
+            "Nothing cached is shared between salts, adapters, or tokens and embeddings.",
+            "Put each of them into the key of the first block.",
+        ),
+        (
+            "Eviction, preemption and a reset of the cache change no reply.",
+            "Drop a block's key when it is reused, or when its step is called off. Resume a "
+            "request from its tokens alone.",
+        ),
+        (
+            "With a cache that is too small for the load, every request still ends.",
+            "Never preempt the request that is furthest ahead: break ties in a fixed order.",
+        ),
+        (
+            "Under any schedule on a tight cache, each request ends once, with its right reply.",
+            "Follow the shrunk schedule step by step: each move in it is needed.",
         ),
     ),
 )

@@ -7,15 +7,18 @@ pickled, rearranged and replayed. Nothing here touches an engine.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec
 
 from . import Capability, Config, Description, Expectation, GrammarCall, Reply, Request, Unsupported
+from .simulation import Log
+from .stepping import Schedule
 
 _P = ParamSpec("_P")
 
 Outcome = Literal["accepted", "rejected", "errored", "crashed", "hung"]
+Severity = Literal["crash", "corruption", "hang", "wrong_reply", "internal_error", "lax"]
 Role = Literal["control", "ordinary", "bystander", "valid", "invalid", "either"]
 """Why a call is sent.
 
@@ -38,7 +41,7 @@ class HandToGrammar:
     token_ids: Sequence[int]
 
 
-Call = Request | DrawPrompts | HandToGrammar
+Call = Request | DrawPrompts | HandToGrammar | Schedule
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,7 @@ class Answer:
     grammar_calls: Sequence[GrammarCall] = ()
     front_end_seconds: float = 0.0
     drawn: Drawn | None = None
+    log: Log | None = None
     output: str = ""
     """The engine's traceback or last output."""
     raised: Raised | None = None
@@ -121,6 +125,8 @@ class Send:
     """The check is `unsupported` unless these hold of the reply."""
     config: Config | None = None
     """Send it to a second engine, which runs beside the check's own."""
+    afresh: bool = False
+    """Restart the engine first, which empties its caches."""
 
     @property
     def is_control(self) -> bool:
@@ -137,7 +143,13 @@ class Scenario:
     caveat: str = ""
     """Why it can show a fault, and cannot show that there is none."""
     larger: Scenario | None = None
-    """Played next, if this one leaves the check `unsupported`."""
+    """Played next, if this one leaves the check `unsupported`, unless a control was refused."""
+    variants: Sequence[Scenario] = ()
+    """The same with other prompts. A wrong reply that one of them does not show may be noise."""
+    simpler: Callable[[Any], Iterable[Scenario]] | None = None
+    """For the call that failed, scenarios to try in its place."""
+    replay: object = None
+    """The example of a search that gives this scenario."""
 
     @property
     def sends(self) -> list[Send]:
@@ -157,7 +169,8 @@ class Scenario:
             return moved(value) if isinstance(value, Send) else value
 
         steps = [tuple(map(moved, members(step))) for step in self.steps]
-        return Scenario(steps, self.caveat, self.larger and self.larger.changed(change))
+        variants = [each.changed(change) for each in self.variants]
+        return Scenario(steps, self.caveat, self.larger and self.larger.changed(change), variants)
 
 
 @dataclass(frozen=True)
@@ -165,6 +178,7 @@ class Search:
     """Scenarios made from the examples of a Hypothesis strategy."""
 
     strategy: Any
+    """Or a function that draws one from a `random.Random`, if its scenarios shrink themselves."""
     scenario: Callable[[Any], Scenario]
     scale: int = 1
     """How many to try for each of --vllm-guards-examples."""
@@ -193,9 +207,13 @@ class Check:
 class Unmet(Exception):
     rule = ""
 
-    def __init__(self, expected: str, got: str = "") -> None:
+    def __init__(self, expected: str, got: str = "", severity: Severity | None = None) -> None:
         super().__init__(f"expected {expected}; got {got}")
-        self.expected, self.got = expected, got
+        self.expected, self.got, self.severity = expected, got, severity
+
+
+class Lacking(Unsupported):
+    """The engine cleanly refused a legal request, so it has no such feature."""
 
 
 class NotInstalled(Unsupported):
@@ -221,9 +239,10 @@ def rule(function: Callable[Concatenate[Answer, _P], None]) -> Callable[..., For
     return formula(function)
 
 
-def expect(holds: object, expected: str, got: str = "") -> None:
+def expect(holds: object, expected: str, got: str = "", severity: Severity | None = None) -> None:
+    """`severity` is for a rule that sees more than a wrong reply."""
     if not holds:
-        raise Unmet(expected, got)
+        raise Unmet(expected, got, severity)
 
 
 def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
@@ -238,8 +257,8 @@ def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
     return FUNCTIONS[value.name](*first, *(evaluate(each, answers) for each in value.arguments))
 
 
-def refusal(answer: Answer) -> Unsupported:
-    return Unsupported(f"the engine refused the check's legal request: {answer.message}")
+def refusal(answer: Answer) -> Lacking:
+    return Lacking(f"the engine refused the check's legal request: {answer.message}")
 
 
 def members(step: Step) -> tuple[Send, ...]:

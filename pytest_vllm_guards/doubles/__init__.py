@@ -3,7 +3,12 @@
 Importing this needs only the standard library and numpy. `doubles.strategies` needs Hypothesis.
 """
 
-from .assertions import assert_draft_trimmed, assert_no_padding_seen, assert_offset_checked
+from .assertions import (
+    assert_draft_trimmed,
+    assert_no_padding_seen,
+    assert_offset_checked,
+    assert_schedule_holds,
+)
 from .grammars import RaisingGrammar, RecordingGrammar, WarningGrammar
 from .inputs import (
     ClampingInputProcessor,
@@ -29,4 +34,5 @@ __all__ = [
     "assert_draft_trimmed",
     "assert_no_padding_seen",
     "assert_offset_checked",
+    "assert_schedule_holds",
 ]

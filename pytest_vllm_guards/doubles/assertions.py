@@ -8,6 +8,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..contract import GrammarCall
+from ..contract.invariants import INVARIANTS
+from ..contract.scenario import Unmet
+from ..contract.simulation import simulate
+from ..contract.stepping import Schedule, Stepper
 from ..targets.weightless.errors import is_client_error
 from .inputs import OFFSET
 
@@ -64,3 +68,14 @@ def assert_no_padding_seen(calls: Sequence[GrammarCall]) -> None:
             raise AssertionError(f"padding reached the grammar: {call.method}({call.token_ids})")
     if not any(call.token_ids for call in calls):
         raise AssertionError("no token reached the grammar, so this shows nothing about padding")
+
+
+def assert_schedule_holds(schedule: Schedule, stepper: Stepper) -> None:
+    """Play the schedule on a fresh stepper, and hold it to every invariant of the simulation."""
+    __tracebackhide__ = True
+    log = simulate(schedule, stepper)
+    try:
+        for invariant in INVARIANTS:
+            invariant(schedule, log)
+    except Unmet as unmet:
+        raise AssertionError("\n".join([str(unmet), str(schedule), *log.story])) from None

@@ -1,13 +1,16 @@
-"""Hypothesis strategies for offsets and padded drafts, weighted towards where engines break."""
+"""Hypothesis strategies for offsets, drafts and schedules, weighted towards where engines break."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-__all__ = ["illegal_offsets", "legal_offsets", "padded_drafts"]
+from ..contract.schedules import drawn
+from ..contract.stepping import Schedule
+
+__all__ = ["illegal_offsets", "legal_offsets", "padded_drafts", "schedules"]
 
 # Around the limits of the integer types that a request passes through.
 _HUGE = [2**bits + step for bits in (31, 32, 63, 64, 127) for step in (-1, 0)]
@@ -67,3 +70,11 @@ def _pairs(
 def _require_positive(name: str, value: int) -> None:
     if value < 1:
         raise InvalidArgument(f"{name} must be at least 1, not {value}")
+
+
+def schedules(*, without: Collection[str] = ()) -> st.SearchStrategy[Schedule]:
+    """Arrivals, steps and aborts for a `Stepper`, with prompts that share prefixes.
+
+    `without` names the fields of `Setup` and `Ask` that the engine lacks.
+    """
+    return st.randoms(use_true_random=False).map(lambda dice: drawn(dice, without=without))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..contract import Capability, Config, Description, Request, Unsupported
 from ..contract.scenario import Answer, Call, Scenario, Send, evaluate, members
+from ..contract.stepping import Schedule
 from ..isolation.engine import Engine
 
 
@@ -28,6 +29,7 @@ class Exchange:
     def kinds(self) -> tuple[object, object, object]:
         """From the narrowest: these very calls, any with their fields, any served or not."""
         fields = frozenset(name for each in self.calls for name in getattr(each, "params", ()))
+        fields |= {"hang_up" for each in self.calls if getattr(each, "hang_up", "")}
         return repr(self.calls), (self.served, fields), self.served
 
 
@@ -42,8 +44,10 @@ class Trace:
 
 
 class Executor:
-    def __init__(self, engine_for: Callable[[Config], Engine]) -> None:
-        self._engine_for = engine_for
+    def __init__(
+        self, engine_for: Callable[[Config], Engine], retire: Callable[[Config], None]
+    ) -> None:
+        self._engine_for, self._retire = engine_for, retire
         # Checks share requests. A restart is dear, so what is sure to kill is not sent again.
         self.fatal: dict[tuple[Config, str], list[Answer]] = {}
         self.patience: dict[object, float] = {}
@@ -75,10 +79,14 @@ class Executor:
         if (config, key) in self.fatal:
             return self.fatal[config, key]
         engine = self._engine_for(config)
+        if sends[0].afresh and engine.history:
+            self._retire(config)
+            engine = self._engine_for(config)
         require(engine.description, _needs(calls, engine.description))
         trace.engines.update(dict.fromkeys(sends, engine))
         controls = self._controls.setdefault(engine, {}) if sends[0].is_control else {}
-        if key in controls:
+        is_a_repeat = sends[0].evidence and any(it.call is sends[0].call for it in trace.answers)
+        if key in controls and not (is_a_repeat and not sends[1:]):
             return controls[key]
         began, answers = time.monotonic(), engine.send(calls, followed=sends[0].is_control)
         served = all(each.outcome == "accepted" for each in answers)
@@ -106,6 +114,8 @@ def _filled(call: Call, trace: Trace) -> Call:
 
 
 def _needs(calls: Sequence[Call], engine: Description) -> Iterator[Capability]:
+    if isinstance(calls[0], Schedule):
+        yield Capability.STEPPING
     for request in (each for each in calls if isinstance(each, Request)):
         truncates = {*request.params} - {*engine.fields} >= {"truncate_prompt_tokens"}
         needed = {
@@ -115,6 +125,7 @@ def _needs(calls: Sequence[Call], engine: Description) -> Iterator[Capability]:
             Capability.TEXT: isinstance(request.prompt, str) and request.form != "chat",
             Capability.TOKENS: not isinstance(request.prompt, str),
             Capability.STREAMING: request.stream,
+            Capability.HANG_UP: request.hang_up,
             Capability.LOGITS: request.logits,
             Capability.DRAFTS: request.drafts,
             Capability.TRUNCATION: truncates,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from ..contract import Request, Unsupported
@@ -11,8 +12,10 @@ from ..contract.scenario import (
     Answer,
     Call,
     Formula,
+    Lacking,
     Scenario,
     Send,
+    Severity,
     Unmet,
     evaluate,
     members,
@@ -51,9 +54,20 @@ class Judgement:
     replay: object = None
     """The example that a search found."""
     absent_program: str = ""
+    lacking: bool = False
+    """It is `unsupported` because the engine cleanly refused a legal request."""
+    severity: Severity | None = None
+    reached: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
 def judge(scenario: Scenario, trace: Trace) -> Judgement:
+    reached: Counter[str] = Counter()
+    for send, answer in trace.answers.items():
+        reached.update(answer.log.reached if answer.log and not send.is_control else ())
+    return dataclasses.replace(_judged(scenario, trace), reached=+reached, replay=scenario.replay)
+
+
+def _judged(scenario: Scenario, trace: Trace) -> Judgement:
     """Harm comes first, wherever it is. Then the controls, and then the case and its evidence."""
     if not any(each.is_control for each in scenario.sends):
         return Judgement(
@@ -64,7 +78,7 @@ def judge(scenario: Scenario, trace: Trace) -> Judgement:
     for send, answer in sorted(played, key=lambda each: each[0].role != "bystander"):
         if answer.harmful:
             return _failed(scenario, trace, send, Unmet(_EXPECTED[send.role]))
-    doubts: list[str] = []
+    doubts: list[Unsupported] = []
     for controls in (True, False):
         for send, answer in played:
             try:
@@ -73,13 +87,14 @@ def judge(scenario: Scenario, trace: Trace) -> Judgement:
             except Unmet as unmet:
                 return _failed(scenario, trace, send, unmet)
             except Unsupported as doubt:
-                doubts.append(str(doubt))
+                doubts.append(doubt)
         if doubts:
             break
-    doubts += filter(None, [trace.stopped, *_gaps(scenario, trace)])
+    doubts += map(Unsupported, filter(None, [trace.stopped, *_gaps(scenario, trace)]))
     cases = [answer for send, answer in played if send.role in ("valid", "invalid", "either")]
     if doubts:
-        return Judgement("unsupported", doubts[0], answer=cases[-1] if cases else None)
+        last, lacking = cases[-1] if cases else None, isinstance(doubts[0], Lacking)
+        return Judgement("unsupported", str(doubts[0]), answer=last, lacking=lacking)
     return Judgement("passed", answer=cases[-1])
 
 
@@ -101,7 +116,7 @@ def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: 
         raise Unsupported("it was cancelled before any output; the engine still serves")
     if send.role == "invalid":
         raise Unmet(_EXPECTED[send.role])
-    if answer.reply.cancelled:
+    if answer.reply.cancelled or answer.reply.hung_up:
         return
     _apply(send.rules, answer, trace)
     if isinstance(send.call, Request) and not answer.has_output:
@@ -136,6 +151,9 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[str]:
             spans = [each.reply.span for each in served if each.outcome == "accepted"]
             if not any(each and spans[-1] and _overlap(each, spans[-1]) for each in spans[:-1]):
                 yield "the requests of the batch were not seen to run side by side"
+    leavers = [each for each in trace.answers.values() if getattr(each.request, "hang_up", "")]
+    if 2 * sum(each.reply.hung_up for each in leavers) < len(leavers):
+        yield "the request had ended before the moment came to hang up on it"
     if scenario.caveat:
         yield f"no fault was seen, which proves nothing: {scenario.caveat}"
 
@@ -148,7 +166,8 @@ def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judge
     answer = trace.answers[send]
     played = [each for each in map(members, scenario.steps) if each[0] in trace.answers]
     *before, step = played[: 1 + next(n for n, each in enumerate(played) if send in each)]
-    suspects = sorted(step, key=lambda each: (each.role == "bystander", each is not send))
+    stays = {each: not getattr(each.call, "hang_up", "") for each in step}
+    suspects = sorted(step, key=lambda it: (stays[it], it.role == "bystander", it is not send))
     beside = "a request beside it: " * (send.role == "bystander")
     return Judgement(
         "failed",
@@ -158,6 +177,7 @@ def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judge
         steps=[[trace.answers[each].request for each in one] for one in (*before, step)],
         controls=[a.request for s, a in trace.answers.items() if s.is_control and s is not send],
         rule=unmet.rule,
+        severity=unmet.severity,
         expected=unmet.expected,
         got=beside + ": ".join(filter(None, [answer.outcome, unmet.got or answer.message])),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import random
 import time
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,8 @@ def search(
     """
     if what.replayable and replay is not None:
         return attempt(what.scenario(replay))
+    if callable(what.strategy):
+        return _drawn(what, attempt, random.Random(seed), examples * what.scale)
     seen: dict[str, Judgement] = {}
     count, deadline = examples * what.scale, float("inf")
 
@@ -60,6 +63,23 @@ def search(
     try:
         found = hypothesis.find(what.strategy, fails, settings=settings, random=random.Random(seed))
     except NoSuchExample:
-        order = ("error", "not_run", "passed", "unsupported")
-        return min(seen.values(), key=lambda each: order.index(each.status))
+        return min(seen.values(), key=_weight)
     return seen[repr(found)]
+
+
+def _drawn(
+    what: Search, attempt: Callable[[Scenario], Judgement], dice: random.Random, count: int
+) -> Judgement:
+    """Only the weightiest judgement is kept, so that memory does not grow with the count."""
+    reached: Counter[str] = Counter()
+    best = Judgement("unsupported")
+    for _ in range(count):
+        found = attempt(what.scenario(what.strategy(dice)))
+        reached.update(found.reached)
+        if (best := min(found, best, key=_weight)).status == "failed":
+            break
+    return dataclasses.replace(best, reached=reached)
+
+
+def _weight(judgement: Judgement) -> int:
+    return ("failed", "error", "not_run", "passed", "unsupported").index(judgement.status)

@@ -10,7 +10,8 @@ import msgspec
 
 from ..contract import Config, Harm, Request
 from ..contract.requirements import REQUIREMENTS
-from ..contract.scenario import Answer
+from ..contract.scenario import Answer, Call
+from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
 from ..isolation.channel import plain
 from ..report.model import Severity
@@ -18,6 +19,7 @@ from ..support.text import brief
 from .causes import origin
 from .suspects import kind_of, suspects
 
+PLAIN = "plain-request"
 _OF_HARM: dict[str, Severity] = {"crashed": "crash", "hung": "hang", "errored": "internal_error"}
 
 
@@ -62,15 +64,14 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
         outcome=answer.outcome,
         rule=failure.rule,
         leak=late and len(steps) > 1,
-        kinds=[kind_of(*each) for each in odd.items()] or ["plain-request"],
+        kinds=[kind_of(*each) for each in odd.items()] or [PLAIN],
         fields=list(odd),
-        what=" with ".join(_in_words(*each, failure.sent[0]) for each in odd.items())
-        or "a plain request",
+        what=_what(odd, answer.request if not failure.sent else failure.sent[0]),
         frame=_frame(answer),
         role=failure.send.role if failure.send else "",
         early=answer.early,
         late=late,
-        steered=any(getattr(each, "drafts", ()) for each in failure.sent) or "logits" in odd,
+        steered="logits" in odd or any(map(_needs_a_stand_in, failure.sent)),
         config=config,
         suspect=next((n for n, it in enumerate(last) if it is failure.sent[0]), 0),
         steps=json.dumps(steps if scriptable else [], default=plain),
@@ -103,6 +104,8 @@ def _severity(failure: Judgement, requirement: str) -> Severity:
     known = REQUIREMENTS.get(requirement)
     if known and known.defence_in_depth:
         return "lax"
+    if failure.severity:
+        return failure.severity
     if answer.outcome in ("crashed", "hung"):
         return _OF_HARM[answer.outcome]
     if answer.fatal or role == "bystander" or (failure.history and failure.confirmed):
@@ -111,6 +114,16 @@ def _severity(failure: Judgement, requirement: str) -> Severity:
         return "internal_error"
     let_through = role == "invalid" or (failure.rule and known and known.unseen_by_clients)
     return "lax" if let_through and answer.outcome == "accepted" else "wrong_reply"
+
+
+def _needs_a_stand_in(call: Call) -> bool:
+    return isinstance(call, Schedule) or bool(getattr(call, "drafts", ()))
+
+
+def _what(odd: dict[str, Any], call: Call) -> str:
+    if isinstance(call, Schedule):
+        return f"a schedule with {', '.join(odd)}" if odd else "a plain schedule"
+    return " with ".join(_in_words(*each, call) for each in odd.items()) or "a plain request"
 
 
 def _in_words(name: str, value: Any, call: object) -> str:

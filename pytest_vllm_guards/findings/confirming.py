@@ -8,6 +8,7 @@ from ..contract import Config
 from ..contract.scenario import Answer, Scenario
 from ..execution.executor import Executor, Trace
 from ..execution.judgement import Judgement, judge
+from ..execution.shrinking import simplest
 from ..isolation.engine import Engine, StartError
 from ..isolation.pool import Pool
 from .blame import Blame, unconfirmed
@@ -15,11 +16,12 @@ from .causes import Cause, cause_of, owned
 
 _TRIES = 3
 _DEAR_SECONDS = 5.0
+_NOISE = "a reply differed, but not with each of several other prompts, so that may be noise"
 
 
 class Confirmer:
     def __init__(self, pool: Pool) -> None:
-        self._pool, self._executor = pool, Executor(pool.get)
+        self._pool, self._executor = pool, Executor(pool.get, pool.retire)
         self.blame = Blame(pool, self._executor)
         self._causes: set[Cause] = set()
 
@@ -28,16 +30,36 @@ class Confirmer:
         self._executor.fatal.clear()
 
     def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
+        """A failure is confirmed, and then shrunk where the scenario knows how."""
+        found = self._confirmed(scenario, config, check)
+        if found.status == "unsupported" and scenario.larger and not found.lacking:
+            return self.attempt(scenario.larger, config, check)
+        if not (scenario.simpler and found.answer and found.sent) or found.answer.fatal:
+            return found
+        small = simplest(scenario, found, lambda each: self._play(each, config, check)[0])
+        shrunk = self._confirmed(small, config, check)
+        return dataclasses.replace(shrunk if shrunk.sent else found, reached=found.reached)
+
+    def _play(self, scenario: Scenario, config: Config, check: str) -> tuple[Judgement, Trace]:
+        self._pool.keep_only({config, *(each.config or config for each in scenario.sends)})
+        trace = self._executor.play(scenario, config, check)
+        return owned(judge(scenario, trace)), trace
+
+    def _confirmed(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         def play() -> tuple[Judgement, Trace]:
-            self._pool.keep_only({config, *(each.config or config for each in scenario.sends)})
-            trace = self._executor.play(scenario, config, check)
-            return owned(judge(scenario, trace)), trace
+            return self._play(scenario, config, check)
 
         def fails_again() -> Answer | None:
             again = play()[0]
             return again.answer if _same(again, first) else None
 
         again, trace = play()
+        for variant in scenario.variants if again.rule else ():
+            other = self._play(variant, config, check)[0]
+            if other.answer and other.answer.harmful:
+                return self._confirmed(variant, config, check)
+            if len(other.steps) != len(again.steps):  # It passed, or failed at another step.
+                return Judgement("unsupported", _NOISE)
         for _ in range(_TRIES):
             first = again
             if first.send is None or first.answer is None:

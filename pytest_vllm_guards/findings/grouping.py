@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
 from ..report.model import SEVERITIES, CheckResult, Finding
 from ..support.text import shortened
-from .clues import Clue
+from .clues import PLAIN, Clue
 
 _Key = tuple[str, ...]
 _EFFECTS = {
@@ -78,10 +78,10 @@ def _joined(groups: dict[_Key, list[Failure]]) -> Iterator[tuple[_Key, Failure]]
             yield from ((key, each) for each in group)
             continue
         clue = bare[key]
-        alike = [
-            k for k, v in bare.items() if v.symptom == clue.symptom and {*v.kinds} <= {*clue.kinds}
-        ]
-        fewest = min(alike, key=lambda each: len(bare[each].kinds))
+        # A rule that a plain request breaks is broken with any field.
+        kinds = {*clue.kinds, *[PLAIN] * bool(clue.rule)}
+        alike = [k for k, v in bare.items() if v.symptom == clue.symptom and {*v.kinds} <= kinds]
+        fewest = min(alike, key=lambda each: len({*bare[each].kinds} - {PLAIN}))
         yield from ((traced.get((clue.symptom, each.clue.what), fewest), each) for each in group)
 
 
@@ -114,7 +114,7 @@ def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
     effect = _EFFECTS[str(check.outcome)]
     if check.requirement == "RUN-3":
         return f"unconfirmed: something {effect}, and was not seen to repeat"
-    if clue.severity == "corruption":
+    if clue.severity == "corruption" and not (clue.rule and clue.steered):
         effect = "spoils the replies to other requests"
     elif clue.rule and not clue.late:
         effect = f"gets: {shortened(check.got.partition(': ')[2], 70)}"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ..contract import Request
+from ..contract.schedules import traits
+from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
 
 _INCIDENTAL = {"max_tokens", "temperature"}
@@ -16,18 +18,22 @@ def suspects(failure: Judgement) -> dict[str, Any]:
     if not failure.sent:
         return {}
     call, controls = failure.sent[0], failure.controls
+    if isinstance(call, Schedule):
+        return dict.fromkeys(traits(call), True)
     if not isinstance(call, Request):
         return dict([next(iter(vars(call).items()))])
-    ours = _values(call)
+    ours = values_of(call, *_STEERING)
     if failure.send and failure.send.role == "bystander":  # The logits only make the harm show.
         ours.pop("logits", None)
-    others = [_values(each) for each in controls if isinstance(each, Request)]
+    others = [values_of(each, *_STEERING) for each in controls if isinstance(each, Request)]
     differences = [[k for k in ours if repr(ours[k]) != repr(each.get(k))] for each in others]
     names = min(
         filter(None, differences),
         key=lambda some: (len({*some} - _INCIDENTAL), len(some)),
         default=[],
     )
+    if call.hang_up:  # Whatever else is odd about it only makes the moment come.
+        return {"hang_up": call.hang_up}
     steering = [each for each in _STEERING if each in names][:1]
     return {k: ours[k] for k in sorted(steering or {*names} - _INCIDENTAL or names)}
 
@@ -42,7 +48,8 @@ def kind_of(name: str, value: Any) -> str:
     return f"long-{name}" if len(value) > ordinary else name if value else f"empty-{name}"
 
 
-def _values(request: Request) -> dict[str, Any]:
-    how = {name: getattr(request, name) for name in (*_STEERING, "stream", "route")}
+def values_of(request: Request, *more: str) -> dict[str, Any]:
+    """Its prompt, its parameters, and whatever is unusual in how it is sent."""
+    how = {it: getattr(request, it) for it in (*more, "stream", "route", "adapter", "hang_up")}
     how["form"] = request.form != "plain" and request.form
     return {"prompt": request.prompt, **request.params, **{k: v for k, v in how.items() if v}}

@@ -23,6 +23,8 @@ from ..contract import (
     Unsupported,
 )
 from ..contract.scenario import Answer, Call, Drawn, DrawPrompts, HandToGrammar, Outcome
+from ..contract.simulation import Log
+from ..contract.stepping import Schedule
 from ..errors import GuardsError
 from ..support.text import one_line, quoted
 from . import tracebacks
@@ -71,6 +73,7 @@ class _Answer(msgspec.Struct):
     parameter: str | None = None
     reached_core: bool = False
     drawn: Drawn | None = None
+    log: Log | None = None
     seconds: float | None = None
 
 
@@ -123,7 +126,8 @@ class Engine:
             self.kill()
             raise Unsupported("the engine was still at work on it, and was restarted to cancel it")
         served = all(each.outcome == "accepted" for each in answers)
-        if not any(each.fatal for each in answers) and not (followed and served):
+        spared = served and (followed or isinstance(calls[0], Schedule))
+        if not spared and not any(each.fatal for each in answers):
             errored = any(each.harmful for each in answers)
             if trouble := self._trouble(errored):
                 answers = [_followed_by(each, trouble) for each in answers]
@@ -294,7 +298,9 @@ class Engine:
                 answered.calls,
                 answered.seconds,
                 each.drawn,
-                fatal=each.outcome == "crashed",
+                each.log,
+                # A schedule has an engine of its own, whose death ends no process.
+                fatal=each.outcome == "crashed" and not isinstance(call, Schedule),
             )
             for call, each in zip(calls, answered.answers, strict=True)
         ]
@@ -313,6 +319,8 @@ class Engine:
         self.asked = time.monotonic()
         if isinstance(first, Request):
             self._process.send("generate", timeout, requests=calls)
+        elif isinstance(first, Schedule):
+            self._process.send("simulate", timeout, schedule=first)
         else:
             command = "hand_to_grammar" if isinstance(first, HandToGrammar) else "draw"
             self._process.send(command, timeout, **vars(first))

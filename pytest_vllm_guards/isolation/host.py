@@ -26,6 +26,8 @@ from ..contract import (
     Target,
     Unsupported,
 )
+from ..contract.simulation import simulate
+from ..contract.stepping import schedule_of
 from ..errors import GuardsError
 from .channel import Channel
 from .digest import identity
@@ -121,6 +123,18 @@ class Host:
             answers = [EngineDied(f"a process of the engine died, {dead}")] * len(batch)
         calls = self.target.grammar_calls()
         return {"answers": list(map(_answer, answers)), "calls": calls, "seconds": seconds}
+
+    def simulate(self, schedule: dict[str, Any]) -> dict[str, Any]:
+        try:
+            played = schedule_of(schedule)
+            log = simulate(played, self.target.stepper(played))
+        except Exception as error:
+            if isinstance(error, EngineDied):
+                traceback.print_exception(error.__cause__)
+            return {"answers": [_answer(error)]}
+        finally:
+            self.target.grammar_calls()  # They are no request's.
+        return {"answers": [{"outcome": "accepted", "log": log}]}
 
     def draw(self, generator: str, per_entry: int) -> dict[str, Any]:
         try:

@@ -65,6 +65,8 @@ class Launcher:
             **os.environ,
             "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(kit)])),
             "PYTHONUNBUFFERED": "1",
+            # Request IDs pass through an engine's sets, whose order would make its schedule vary.
+            "PYTHONHASHSEED": "0",
             "TMPDIR": str(self._scratch),
         }
 

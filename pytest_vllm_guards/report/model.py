@@ -10,12 +10,12 @@ from typing import Literal, get_args
 import msgspec
 
 from ..contract.scenario import Outcome as Outcome
+from ..contract.scenario import Severity as Severity
 
 FORMAT = 1
 
 Status = Literal["passed", "failed", "unsupported", "error", "not_run"]
 Verdict = Literal["pass", "fail", "unproven"]
-Severity = Literal["crash", "corruption", "hang", "wrong_reply", "internal_error", "lax"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -47,6 +47,8 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     waiver: str = ""
     confirmed: bool | None = None
     history: tuple[str, ...] = ()
+    reached: dict[str, int] = {}
+    """Of a simulated check: how often each state of the engine was reached."""
 
     @property
     def served(self) -> bool:
@@ -149,6 +151,8 @@ class Report(msgspec.Struct, kw_only=True):
     checks: list[CheckResult]
     incidents: list[CheckResult] = []
     """Harm that is pinned on no check."""
+    reached: dict[str, int] = {}
+    """The sum of the checks'."""
 
     @property
     def records(self) -> list[CheckResult]:

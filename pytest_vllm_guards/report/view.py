@@ -108,6 +108,9 @@ class View:
             "Device": target.device,
             "Python": code.python,
             "Kit": f"{kit.version}, catalogue {kit.catalogue[:16] or 'unknown'}",
+            "Reached": ", ".join(
+                f"{name}: {count:,}" for name, count in self.report.reached.items()
+            ),
             "Seed": str(run.seed),
             "Date": run.date,
             "Repeat": prefix + run.command,

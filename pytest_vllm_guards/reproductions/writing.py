@@ -108,8 +108,13 @@ class Writer:
                         "notes": [_NOTES[form], *_circumstances(engine, clue.config)],
                         "judged_by": _judged_by(failure),
                         "suspect": clue.suspect,
-                        "bystanders": [n for n in range(len(some[-1])) if n != clue.suspect],
+                        "bystanders": [
+                            n
+                            for n, it in enumerate(some[-1])
+                            if n != clue.suspect and not it["hang_up"]
+                        ],
                         "wrong": "",
+                        "hangs_up": any(each["hang_up"] for step in some for each in step),
                         "seconds": f"{min(limits.request_seconds, _HANG_SECONDS):g}",
                         "settle": f"{limits.settle_seconds:g}" * clue.late,
                     }
@@ -127,7 +132,7 @@ class Writer:
             said = [
                 line.partition(": ")[2]
                 for line in self._run(draft)[1].splitlines()
-                if line.startswith(("served: ", "rejected: "))
+                if line.startswith(("served: ", "rejected: ", "left: "))
             ][-len(draft["steps"][-1]) :]
             with contextlib.suppress(IndexError, SyntaxError, ValueError):
                 draft["wrong"] = ast.literal_eval(said[draft["suspect"]])

@@ -143,9 +143,7 @@ class Conductor:
             plan = check.plan(dataclasses.replace(running, fields=fields))
 
             def attempt(scenario: Scenario) -> Judgement:
-                judged = self._confirmer.attempt(scenario, config, check.id)
-                retry = judged.status == "unsupported" and scenario.larger
-                return attempt(retry) if retry else judged
+                return self._confirmer.attempt(scenario, config, check.id)
 
             if isinstance(plan, Search):
                 seed, examples = self._settings.seed, self._settings.examples

@@ -9,8 +9,10 @@ from typing import Any
 
 from ..contract import Harm, Request
 from ..contract.requirements import REQUIREMENTS
-from ..contract.scenario import Call, Check
+from ..contract.scenario import Answer, Call, Check
+from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
+from ..findings.suspects import values_of
 from ..report.model import CheckResult
 from ..support.text import brief, shortened
 from .catalogue import guard_of, node_id
@@ -24,7 +26,9 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
     details = _details(judgement)
     if judgement.status == "failed":
         earlier = [each.check for each in judgement.history if judgement.confirmed]
-        replay = "" if judgement.replay is None else json.dumps(judgement.replay)
+        replay = (
+            json.dumps(judgement.replay) if check.search and judgement.replay is not None else ""
+        )
         names = dict.fromkeys([*earlier, check.id])
         details["repeat"] = settings.command(*map(node_id, names), replay=replay)
     return CheckResult(
@@ -75,10 +79,15 @@ def _details(judgement: Judgement) -> dict[str, Any]:
         "sent": _step(judgement.sent),
         "expected": _kept(judgement.expected),
         "got": _kept(judgement.got),
-        "output": answer.output if answer and answer.harmful else "",
+        "output": _output(answer) if answer and judgement.status == "failed" else "",
+        "reached": dict(sorted(judgement.reached.items())),
         "confirmed": judgement.confirmed,
         "history": tuple(f"{each.check}: {_step(each.calls)}" for each in history),
     }
+
+
+def _output(answer: Answer) -> str:
+    return "\n".join(answer.log.story) if answer.log else answer.output * answer.harmful
 
 
 def _step(calls: Sequence[Call]) -> str:
@@ -88,10 +97,11 @@ def _step(calls: Sequence[Call]) -> str:
 
 def describe(call: Call) -> str:
     """As text, which keeps 2**127 and NaN whole for every JSON reader."""
+    if isinstance(call, Schedule):
+        return str(call)
     if not isinstance(call, Request):
         return "  ".join(f"{name}={brief(value)}" for name, value in vars(call).items())
-    how = {"stream": call.stream, "route": call.route, "form": call.form != "plain" and call.form}
-    values = {"prompt": call.prompt, **call.params, **{k: v for k, v in how.items() if v}}
+    values = values_of(call)
     words = [f"{name}={brief(value)}" for name, value in values.items()]
     if call.logits:
         groups = itertools.groupby(call.logits, key=call.logits.__getitem__)

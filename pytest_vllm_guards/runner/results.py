@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
@@ -103,6 +104,9 @@ class Results:
             findings=[each for each, _ in self.findings()],
             checks=checks,
             incidents=incidents,
+            reached=dict(
+                sorted(sum((Counter(it.reached) for it in checks if it.reached), Counter()).items())
+            ),
         )
 
 

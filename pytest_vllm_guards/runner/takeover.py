@@ -42,7 +42,7 @@ def take_over(
         raise pytest.UsageError(f"vllm-guards: {error}") from None
     config.known_args_namespace.noconftest = True
     hooks = ["target"] if needs_hook(settings.target) else []
-    _load_root_conftest(config, hooks + ["fields", "cases"] * (settings.profile == "hardened"))
+    _load_root_conftest(config, hooks + ["fields", "cases"] * (settings.profile != "core"))
     # A project's addopts may hold flags of the conftest files that are now off.
     unknown = set(parser.parse_known_and_unknown_args(args)[1]) - set(words)
     args[:] = [each for each in args if each not in unknown]

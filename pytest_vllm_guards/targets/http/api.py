@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...contract import Rejected, Reply, Request
-from .client import Client, Late
+from .client import Client, Late, Response
 from .dialects import Dialect
+from .leaving import hang_up
 from .replies import read_cancelled, read_reply
 
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
@@ -34,7 +35,9 @@ class Api:
         if request.costly:
             how["seconds"] = min(_PATIENCE_SECONDS, self.client.timeout / 2)
         try:
-            response = self.client.exchange(*self.written(request), **how)
+            response = self._left(request) if request.hang_up else self._sent(request, **how)
+            if isinstance(response, Reply):
+                return response
             return read_reply(response, stream=request.stream, echo="echo" in request.params)
         except Late as late:
             if not request.costly:
@@ -46,6 +49,15 @@ class Api:
                 if name in self.dialect.names and self.dialect.names[name] in words:
                     refusal.parameter = name
             raise
+
+    def _sent(self, request: Request, **how: Any) -> Response:
+        return self.client.exchange(*self.written(request), **how)
+
+    def _left(self, request: Request) -> Reply | Response:
+        brief = dataclasses.replace(request, params={"max_tokens": 1}, hang_up="", stream=False)
+        return hang_up(
+            self.client, self.written(request), request.hang_up, lambda: self._sent(brief)
+        )
 
     def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         """In order. Each is sent whole, and a stream has begun, before the next is sent."""
@@ -72,7 +84,7 @@ class Api:
             text = request.prompt if isinstance(request.prompt, str) else "hello"
             request = dataclasses.replace(request, prompt=text, form="chat")
         chat, dialect = request.form == "chat", self.dialect
-        body: dict[str, Any] = {"model": self.model}
+        body: dict[str, Any] = {"model": request.adapter or self.model}
         if chat:
             body["messages"] = [{"role": "user", "content": request.prompt}]
         else:

@@ -85,8 +85,15 @@ class Client:
         *,
         seconds: float | None = None,
         on_progress: Callable[[], object] = lambda: None,
+        patience: Callable[[], float | None] = lambda: None,
+        until: Callable[[Response], bool] | None = None,
+        cut: bool = False,
     ) -> Response:
-        """`on_progress` is called once the request is out, and at each piece of the reply."""
+        """`on_progress` is called once the request is out, and at each piece of the reply.
+
+        The last three are ways to hang up, with `Late`: at a silence after the time that `patience`
+        gives once the request is out, when `until` holds of the reply so far, or in mid-body.
+        """
         # A new connection: one that the server closed while idle would look like its death.
         kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
         connection = kind(self._host, self.port, timeout=seconds)
@@ -98,22 +105,26 @@ class Client:
             line = _Line(connection.sock, deadline)
             # A server may refuse a large body, and hang up, before it has read it all.
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
-                connection.request(
-                    "POST" if body else "GET", self._root + path, body, self._headers
-                )
+                headers = {**self._headers, **({"Content-Length": str(len(body))} if body else {})}
+                sent = body[: len(body) // 2] if cut and body else body
+                connection.request("POST" if body else "GET", self._root + path, sent, headers)
             on_progress()
+            if (pause := patience()) is not None:
+                line.leave_at = time.monotonic() + pause
             response = http.client.HTTPResponse(line)  # type: ignore[arg-type]
             response.begin()
             status, retry_after = response.status, response.getheader("Retry-After")
             while piece := response.read1(2**16):
                 pieces.append((piece, Arrival(line.empty_at, time.monotonic())))
                 on_progress()
+                if until and until(self._response(status, retry_after, pieces)):
+                    raise TimeoutError
                 if (size := size + len(piece)) > MAX_REPLY_BYTES:
                     raise BadReply(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
         except TimeoutError:
-            if not seconds:
+            if not (seconds or until):
                 raise
-            raise Late(seconds, self._response(status, retry_after, pieces)) from None
+            raise Late(seconds or 0, self._response(status, retry_after, pieces)) from None
         finally:
             connection.close()
         return self._response(status, retry_after, pieces)
@@ -152,6 +163,8 @@ class _Line(io.RawIOBase):
 
     def __init__(self, connected: socket.socket, deadline: float | None) -> None:
         self._socket, self._deadline, self.empty_at = connected, deadline, time.monotonic()
+        self.leave_at: float | None = None
+        """Unlike at the deadline, what has come by then is still read."""
 
     def makefile(self, mode: str) -> io.BufferedReader[_Line]:
         return io.BufferedReader(self)
@@ -168,7 +181,9 @@ class _Line(io.RawIOBase):
         with contextlib.suppress(BlockingIOError, ssl.SSLWantReadError):
             return self._socket.recv_into(buffer)
         self.empty_at = now
-        self._socket.settimeout(self._deadline and self._deadline - now)
+        if (end := self.leave_at or self._deadline) and now >= end:
+            raise TimeoutError
+        self._socket.settimeout(end and end - now)
         return self._socket.recv_into(buffer)
 
 

@@ -10,6 +10,7 @@ from ...contract import Capability
 
 OFFSET = "routed_experts_prompt_start"
 _BASICS = frozenset({Capability.TEXT, Capability.CHAT, Capability.STREAMING, Capability.BATCH})
+_BASICS |= {Capability.HANG_UP}
 
 
 @dataclasses.dataclass(frozen=True)

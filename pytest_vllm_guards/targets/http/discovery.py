@@ -19,6 +19,7 @@ from .probing import Prober, unanswered
 _LIMIT = 100.0  # OpenAI's for a bias, which most servers keep.
 _PLAIN = {"max_tokens": 2, "temperature": 0}
 _FREE_LENGTH = 16
+_MOST_ADAPTERS = 2
 _TEXTS = ("hello", "a b c", "one two", "the")
 _CONTEXT_KEYS = ("max_model_len", "context_length", "context_window", "n_ctx")
 _PINNED = 'the letter "a", by logit_bias: the server fails on what this model says by itself'
@@ -121,7 +122,8 @@ def discover(
     prober: Prober, dialect: Dialect, hints: Mapping[str, Any]
 ) -> tuple[Description, Manner]:
     """`hints` are the user's options: model, vocab_size, context_length and tokenizer."""
-    model, entry = _model(prober, hints["model"])
+    entries = _models(prober)
+    model, entry = _chosen(entries, hints["model"])
     about = [*map(prober.ask, dialect.about), entry]
     rows = hints["vocab_size"] or _count(about, "n_vocab", "vocab_size")
     if hints["tokenizer"]:
@@ -167,6 +169,9 @@ def discover(
         context_length=hints["context_length"] or _count(about, *_CONTEXT_KEYS),
         fields=openapi.surface(prober.ask("/openapi.json"), dialect),
         routes=routes,
+        adapters=[it["id"] for it in entries if it.get("parent") and it is not entry][
+            :_MOST_ADAPTERS
+        ],
         also_legal=dialect.also_legal,
         steering_caveat=caveat,
         configurable=False,
@@ -178,7 +183,7 @@ def discover(
     ), probes.manner
 
 
-def _model(prober: Prober, wanted: str | None) -> tuple[str, Mapping[str, Any]]:
+def _models(prober: Prober) -> list[dict[str, Any]]:
     def listing() -> Any:
         response = prober.client.exchange("/v1/models", seconds=prober.client.timeout)
         if (status := response.status) in (401, 403):
@@ -189,8 +194,12 @@ def _model(prober: Prober, wanted: str | None) -> tuple[str, Mapping[str, Any]]:
 
     listed = prober.probe("models", "GET /v1/models", listing)
     entries = [each for each in listed if isinstance(each, dict)] if type(listed) is list else []
+    return [each for each in entries if isinstance(each.get("id"), str)]
+
+
+def _chosen(entries: list[dict[str, Any]], wanted: str | None) -> tuple[str, Mapping[str, Any]]:
     for entry in entries:
-        if isinstance(entry.get("id"), str) and wanted in (None, entry["id"]):
+        if wanted in (None, entry["id"]):
             return entry["id"], entry
     if wanted is None:
         raise GuardsError("/v1/models lists no model; name one with the option model")

@@ -38,6 +38,17 @@ def read_cancelled(response: Response) -> Reply:
     return Reply(cancelled=True, text=response.text[:200] if '"choices"' in response.text else "")
 
 
+def progress(response: Response) -> str:
+    """How far an unfinished reply has come: "", "output" or "end"."""
+    if response.text.lstrip().startswith("{"):
+        return "end"
+    chunks = [_chunk(each) for each, _ in response.events if each.strip().endswith("}")]
+    choices = [each for chunk in chunks for each in chunk.get("choices") or ()]
+    if _last(choices, "finish_reason"):
+        return "end"
+    return "output" * any(_text(each) or _token_ids(each) for each in choices)
+
+
 def _chunk(text: str) -> Any:
     chunk = parsed(text)
     if chunk.get("error") or chunk.get("object") == "error":
@@ -87,6 +98,9 @@ def _joined(chunks: Sequence[Any], echo: bool) -> Reply:
         routing=[row for each in rows for row in _rows(each)] if rows else None,
         finish_reason=_optional(str, _last(first, "finish_reason")),
         completions=completions,
+        cached_tokens=_optional(
+            int, (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+        ),
         logprobs=logprobs[len(echoed) :],
         prompt_logprobs=[len(each or ()) for each in of_the_prompt] or echoed,
     )

@@ -20,7 +20,7 @@ def spell(
 ) -> dict[str, Any]:
     """`exact`: the script sends just what the kit sent, so it gets the reply that the kit got."""
     unnamed = dataclasses.replace(api, model="$MODEL")
-    written = [[_readable(*unnamed.written(each)) for each in step] for step in steps]
+    written = [[_spelled(unnamed, each) for each in step] for step in steps]
     return {"model": api.model, "key_variable": key_variable, "steps": written, "exact": exact}
 
 
@@ -29,6 +29,10 @@ def run(file: str, url: str) -> tuple[int, str]:
     command = [sys.executable, "-I", file, url, "--allow-remote"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     return done.returncode, done.stdout + done.stderr
+
+
+def _spelled(api: Api, request: Request) -> list[Any]:
+    return _readable(*api.written(request)) + [request.hang_up] * bool(request.hang_up)
 
 
 def _readable(route: str, body: bytes) -> list[Any]:

@@ -2,32 +2,23 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
 from ...contract import Config, GrammarCall
-from .grammar import BACKENDS, Grammar, Mask
+from ...contract.stepping import Setup
+from .batcher import Batcher
+from .cache import PagedCache
+from .grammar import BACKENDS, Mask
 from .inputs import CONTEXT_LENGTH
+from .jobs import Job as Job
 from .sampler import Logits, Sampler
 from .wire import CoreRequest
+from .worker import SteeredWorker, Worker
 
-
-@dataclasses.dataclass
-class Job:
-    request: CoreRequest
-    grammar: Grammar | None
-    random: np.random.Generator
-    output: list[int] = dataclasses.field(default_factory=list)
-    draft: list[int] = dataclasses.field(default_factory=list)
-    finished: bool = False
-    routing: list[int] | None = None
-    siblings: list[Job] = dataclasses.field(default_factory=list)
-    stopped: bool = False
-    drafts_accepted: int = 0
-    steps: list[int] = dataclasses.field(default_factory=list)
+_ROOMY = Setup(block_size=8, cache_tokens=2**15, seats=2**10, step_tokens=2**15)
 
 
 class Scheduler:
@@ -36,7 +27,10 @@ class Scheduler:
         self.tokenizer = sampler.tokenizer
         self.grammar_calls: list[GrammarCall] = []
         self.running: list[Job] = []
+        """All that are unfinished, in the order of their arrival."""
         self.clock = 0
+        self.batcher = Batcher(_ROOMY, PagedCache(8, _ROOMY.cache_tokens // 8))
+        self.worker: Worker = SteeredWorker(self.tokenizer.rows)
 
     def add(self, request: CoreRequest) -> Job:
         self.sampler.admit(request)
@@ -51,15 +45,29 @@ class Scheduler:
         ]
         return job
 
+    def abort(self, job: Job) -> None:
+        if job in self.running:
+            self.running.remove(job)
+            self.batcher.release(job)
+
     def step(self) -> None:
+        batch = self.batcher.plan(self.running)
+        self.worker.compute(batch)
+        for job in batch:
+            self.batcher.advance(job, job.computed + job.scheduled)
+        ready = [job for job in batch if job.computed == len(job.tokens)]
         # As on a device, the whole batch shares one table of masks.
-        table = [mask for job in self.running for mask in self.masks(job)]
+        table = [mask for job in ready for mask in self.masks(job)]
         row, self.clock = 0, self.clock + 1
-        for job in self.running:
+        for job in ready:
             rows = len(job.draft) + 1
             self.verify(job, table[row : row + rows])
             row += rows
+            self.batcher.advance(job, len(job.tokens) - 1)  # Past the drafts that were accepted.
             job.draft = self.propose(job)
+        for job in self.running:
+            if job.finished:
+                self.batcher.release(job)
         self.running = [job for job in self.running if not job.finished]
 
     def unpadded(self, draft: Sequence[int]) -> list[int]:
@@ -67,10 +75,8 @@ class Scheduler:
         return list(draft[:padding])
 
     def propose(self, job: Job) -> list[int]:
-        rows = job.request.drafts
-        if job.finished or not rows:
+        if job.finished or not (draft := self.worker.draft(job)[: self.config.draft_length]):
             return []
-        draft = rows[len(job.output) % len(rows)][: self.config.draft_length]
         # An async step is scheduled before its draft exists, so it is taken as it comes.
         if job.grammar is None or self.config.async_scheduling:
             return draft
@@ -100,9 +106,7 @@ class Scheduler:
                 break
 
     def model(self, job: Job) -> Logits:
-        logits = np.zeros(self.tokenizer.rows)
-        logits[list(job.request.logits)] = list(job.request.logits.values())
-        return logits
+        return self.worker.logits(job)
 
     def append(self, job: Job, token: int) -> None:
         job.output.append(token)

@@ -20,12 +20,16 @@ from ...contract import (
     Request,
     Target,
 )
+from ...contract.stepping import Schedule, Stepper
 from . import wire
+from .batcher import Batcher
+from .cache import PagedCache
 from .grammar import BACKENDS
 from .inputs import CONTEXT_LENGTH, InputProcessor
 from .parameters import FIELDS, Parameters
 from .sampler import Sampler
 from .scheduler import Job, Scheduler
+from .stepper import ReferenceStepper
 from .tokenizer import Tokenizer
 
 
@@ -37,6 +41,9 @@ class ReferenceTarget(Target):
     inputs_class = InputProcessor
     scheduler_class = Scheduler
     sampler_class = Sampler
+    batcher_class = Batcher
+    cache_class = PagedCache
+    stepper_class = ReferenceStepper
 
     def start(self, config: Config) -> Description:
         tokenizer = self.tokenizer = self.tokenizer_class(config.vocab_size or 300, config.narrow)
@@ -46,7 +53,7 @@ class ReferenceTarget(Target):
         return Description(
             name="reference",
             version=__version__,
-            capabilities=set(Capability) - {Capability.STREAMING},
+            capabilities=set(Capability) - {Capability.STREAMING, Capability.HANG_UP},
             context_length=CONTEXT_LENGTH,
             grammar_backends=list(BACKENDS),
             ran={"engine": "the kit's own reference engine", "device": "cpu"},
@@ -84,6 +91,18 @@ class ReferenceTarget(Target):
         answers = [job if isinstance(job, Exception) else self.reply(job) for job in jobs]
         self._seconds += time.thread_time() - began
         return answers
+
+    def stepper(self, schedule: Schedule) -> Stepper:
+        setup = schedule.setup
+        config = Config(
+            draft_length=setup.draft_length,
+            async_scheduling=setup.async_scheduling,
+            grammar_backend=setup.grammar_backend or None,
+        )
+        scheduler = self.scheduler_class(self.scheduler.sampler, config)
+        cache = self.cache_class(setup.block_size, setup.cache_tokens // setup.block_size)
+        scheduler.batcher = self.batcher_class(setup, cache)
+        return self.stepper_class(scheduler)
 
     def admit(self, request: Request) -> bytes | Exception:
         try:

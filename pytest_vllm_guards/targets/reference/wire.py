@@ -21,6 +21,10 @@ class CoreRequest(msgspec.Struct, kw_only=True):
     stop_token_ids: list[int] = []
     stop: list[str] = []
     routed_experts_prompt_start: int = 0
+    salt: str = ""
+    adapter: int = 0
+    priority: int = 0
+    prompt_logprobs: bool = False
     # For the stand-in model and drafter.
     logits: dict[int, float] = {}
     drafts: list[list[int]] = []

@@ -30,6 +30,7 @@ def ran_and_replaced(
 
     if worker_kind == "scripted":
         replaced["worker"] = f"{_short(facts.worker)}: scripted tokens, drafts and routing rows"
+        replaced["worker, when stepped"] = "the kit's OracleWorker: a model of hashes"
     elif worker_kind == "adapted":
         replaced["worker"] = f"{_short(facts.worker)}, around the engine's runner"
         replaced["device"] = "the CPU, with kernels in Triton's interpreter"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import os
 import pkgutil
@@ -22,11 +23,12 @@ from ...contract import (
     Target,
     Unsupported,
 )
+from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
 from ..tokens import token_facts
 from ..weightless import late_imports, model, preload
 from . import parts, plugins, probes, variables
-from .compat import grammars, imports, parameters, release, server
+from .compat import grammars, imports, in_process, parameters, release, server
 from .frontends.offline import OfflineFrontEnd
 from .options import Options
 from .probes import generators, spy, witness
@@ -37,6 +39,8 @@ _WORKERS = {
     "scripted": f"{__package__}.workers.scripted.ScriptedWorker",
     "adapted": f"{__package__}.workers.adapted.AdaptedWorker",
 }
+_ORACLE = f"{__package__}.workers.oracle.OracleWorker"
+_OF_THE_MODEL = ("tokenizer", "tokenizer_mode", "hf_overrides", "logits_processors")
 # With no cache the engine turns chunking off, and would never schedule a prompt longer than a step.
 _UNCHUNKED = dict.fromkeys(("max_model_len", "max_num_batched_tokens"), model.CONTEXT_LENGTH)
 _FAVOURED = 64
@@ -182,6 +186,20 @@ class VllmTarget(Target):
             raise Unsupported("with this worker the requests of a batch share their logits")
         return self._front.serve(requests)
 
+    def stepper(self, schedule: Schedule) -> Stepper:
+        from .frontends.stepped import SteppedFrontEnd
+
+        given = {k: v for k, v in self._options.engine_args.items() if k not in _OF_THE_MODEL}
+        own = {"model": self._stepped_model, "enforce_eager": True, "worker_cls": _ORACLE}
+        try:
+            return SteppedFrontEnd(schedule, {**given, **own})
+        except Exception as error:
+            raise Unsupported(f"the engine does not start with these settings: {error!r}") from None
+
+    @functools.cached_property
+    def _stepped_model(self) -> str:
+        return str(model.write_model(Path(tempfile.mkdtemp()), model.ARCHITECTURE, experts=False))
+
     def grammar_calls(self) -> Sequence[GrammarCall]:
         return spy.take_calls()
 
@@ -227,20 +245,13 @@ class VllmTarget(Target):
             arguments["worker_cls"] = self._worker_class
             arguments.setdefault("enable_prefix_caching", self._kind == "scripted")
         if self._adds_embeddings():  # Only where needed, for the same reason as the experts.
-            wanted = config.embeddings or given.engine_args.get("enable_prompt_embeds", False)
-            arguments["enable_prompt_embeds"] = wanted and not (
-                config.sampler or config.draft_length
-            )
+            wanted = given.engine_args.get("enable_prompt_embeds", False)
+            plain = not (config.sampler or config.draft_length)
+            arguments["enable_prompt_embeds"] = config.embeddings or (wanted and plain)
         if parameters.knows_offsets():
             arguments["enable_return_routed_experts"] = config.routing
         if config.draft_length:
-            # The one method that needs no draft model and allows both kinds of scheduling.
-            arguments["speculative_config"] = {
-                "method": "ngram_gpu",
-                "num_speculative_tokens": config.draft_length,
-                "prompt_lookup_min": 1,
-                "prompt_lookup_max": 3,
-            }
+            arguments["speculative_config"] = in_process.speculation(config.draft_length)
         if config.grammar_backend:
             others = arguments.get("structured_outputs_config", {})
             arguments["structured_outputs_config"] = {**others, "backend": config.grammar_backend}
@@ -281,6 +292,9 @@ class VllmTarget(Target):
         asked_for_embeddings = given.engine_args.get("enable_prompt_embeds", False)
         holds = {
             Capability.STREAMING: given.frontend != "offline",
+            Capability.HANG_UP: given.frontend != "offline",
+            # A worker of the user's stands in for what a platform's scheduler needs of it.
+            Capability.STEPPING: given.worker in ("auto", "scripted"),
             Capability.CHAT: made_up or getattr(self._tokenizer, "chat_template", None),
             Capability.EMBEDDINGS: self._adds_embeddings()
             or (asked_for_embeddings and given.frontend != "rust"),

@@ -32,7 +32,7 @@ _FOR_SERVING = tuple(
 def import_engine(*, serving: bool = False) -> None:
     # The engine scans all installed packages for plugins many times in each start.
     importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)  # type: ignore[assignment]
-    logging.config.dictConfig = _configure_logging  # type: ignore[assignment]
+    logging.config.dictConfig = _configure_logging
     gc.disable()
     try:
         _ = release.module().LLM
@@ -49,6 +49,6 @@ def import_engine(*, serving: bool = False) -> None:
 
 def _configure_logging(config: Any, configure: Any = logging.config.dictConfig) -> None:
     """Each start does this, and for each of some thousand loggers it clears the caches of all."""
-    with mock.patch.object(logging.Manager, "_clear_cache", lambda manager: None):
+    with mock.patch.object(logging.Manager, "_clear_cache", lambda manager: None):  # noqa: PT008
         configure(config)
     logging.root.setLevel(logging.root.level)

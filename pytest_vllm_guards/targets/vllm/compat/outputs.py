@@ -1,8 +1,9 @@
-"""A model runner's output. Its log-probabilities have the right shape, and made-up values."""
+"""A model runner's output. Unless they are given, its log-probabilities are made up."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,43 @@ import torch
 
 from . import release
 
+Scored = Sequence[tuple[int, float]]
+"""Tokens, each with its log-probability."""
+
 
 def runner_output(requests: list[str], **contents: Any) -> Any:
     kind = release.module("v1.outputs").ModelRunnerOutput
     if "req_id_to_index" in release.fields(kind):
         contents["req_id_to_index"] = {request: n for n, request in enumerate(requests)}
     return kind(req_ids=requests, **contents)
+
+
+def scored_output(
+    requests: list[str], sampled: Sequence[Scored], prompts: Mapping[str, Scored]
+) -> Any:
+    source, rows = release.module("v1.outputs"), [row for each in sampled for row in each]
+    starts = list(itertools.accumulate(map(len, sampled), initial=0))
+    return runner_output(
+        requests,
+        sampled_token_ids=[[token for token, _ in each] for each in sampled],
+        logprobs=source.LogprobsLists(*_columns(rows), starts) if rows else None,
+        prompt_logprobs_dict={
+            request: source.LogprobsTensors(*map(torch.from_numpy, _columns(each)))
+            for request, each in prompts.items()
+        },
+    )
+
+
+def _columns(rows: Scored) -> tuple[Any, Any, Any]:
+    tokens, scores = zip(*rows, strict=True)
+    ranks = np.ones(len(rows), np.int32)
+    return np.array(tokens, np.int32)[:, None], np.array(scores, np.float32)[:, None], ranks
+
+
+def steps_in_flight(scheduler_config: Any) -> int:
+    """How many steps the scheduler may be ahead of the outputs that it has seen."""
+    depth: int = getattr(scheduler_config, "async_scheduling_depth", 2)
+    return depth - 1 if scheduler_config.async_scheduling else 0
 
 
 def sample_logprobs(steps: Iterable[tuple[Any, list[int]]], rows: int) -> Any:

@@ -49,14 +49,19 @@ class ServedFrontEnd:
     def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         """In order: each has reached the core, or has its answer, before the next is sent."""
         with ThreadPoolExecutor(len(requests)) as threads:
-            answers = []
-            for request, ticket in zip(requests, steps.issue_tickets(requests), strict=True):
+            answers, tickets = [], steps.issue_tickets(requests)
+            for request, ticket in zip(requests, tickets, strict=True):
                 answers.append(threads.submit(self._answer, request, ticket))
                 steps.wait_for_arrival(ticket)
+                if request.hang_up:
+                    steps.release(tickets)
+                    answers[-1].result()
         return [each.result() for each in answers]
 
     def _answer(self, request: Request, ticket: int) -> Reply | Exception:
-        api = Api(self.client, DIALECTS["vllm"], _MODEL, lambda sent, *_: _steer(sent, ticket))
+        api = Api(
+            self.client, DIALECTS["vllm"], _MODEL, lambda it: _steer(it, ticket * (it is request))
+        )
         try:
             return steps.with_evidence(api.generate(request), ticket)
         except Exception as error:

@@ -36,6 +36,12 @@ def withdraw(ticket: int) -> None:
     shared(f"awaited/{ticket}").unlink(missing_ok=True)
 
 
+def release(tickets: Sequence[int]) -> None:
+    """Let the core run, because the next request is sent only when one has got further."""
+    for ticket in tickets:
+        withdraw(ticket)
+
+
 def wait_for_arrival(ticket: int) -> None:
     while shared(f"awaited/{ticket}").exists():
         time.sleep(_PAUSE_SECONDS)

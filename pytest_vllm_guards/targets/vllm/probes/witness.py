@@ -68,6 +68,8 @@ def install() -> None:
 
     @functools.wraps(admit)
     def observe_first(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        if not hasattr(self, "_process_engine_step"):  # It is stepped by hand, and has no loop.
+            return admit(self, request, *args, **kwargs)
         if "_guards_steps" not in vars(self):
             self._guards_steps = steps.Recorder(self)
             shared("core").write_text(json.dumps(dataclasses.asdict(_observed(self))))

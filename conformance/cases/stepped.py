@@ -1,0 +1,181 @@
+"""The shape of a simulated check: schedules on a stepped engine, held to the invariants."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from pytest_vllm_guards.contract import Capability, Unsupported, invariants, schedules
+from pytest_vllm_guards.contract.oracle import right_answer
+from pytest_vllm_guards.contract.scenario import (
+    Answer,
+    Formula,
+    Scenario,
+    Search,
+    Send,
+    expect,
+    rule,
+)
+from pytest_vllm_guards.contract.simulation import Fate, Log
+from pytest_vllm_guards.contract.stepping import Ask, Move, Phase, Schedule, Setup
+
+from .subject import Subject
+
+_T = TypeVar("_T")
+EXAMPLES_EACH = 8
+MODES: list[dict[str, Any]] = [
+    {"draft_length": length, "async_scheduling": asynchronous}
+    for length in (0, 2)
+    for asynchronous in (False, True)
+]
+LONG = "abcdefbadcfeacebdfafbecdfedcbaab"
+FEATURES: dict[str, dict[str, Any]] = {
+    "n": {"n": 2},
+    "grammar": {"grammar": 5},
+    "slow-grammar": {"grammar": 5, "compile_steps": 2},
+    "stop": {"stop": "?"},
+    "stop-token": {"stop_token": "?"},
+    "logprobs": {"logprobs": True},
+    "prompt-logprobs": {"prompt_logprobs": True},
+    "priority": {"priority": 1},
+    "stream": {"stream": True},
+    "salt": {"salt": "x"},
+    "embeddings": {"embeddings": True},
+    "adapter": {"adapter": 1},
+}
+
+
+def _as_rule(invariant: Callable[[Schedule, Log], None]) -> Formula:
+    @functools.wraps(invariant)
+    def holds(answer: Answer) -> None:
+        assert isinstance(answer.request, Schedule)
+        invariant(answer.request, _log(answer))
+
+    return rule(holds)()
+
+
+RULES = {each.__name__: _as_rule(each) for each in invariants.INVARIANTS}
+
+
+def if_stepped(table: Mapping[str, _T]) -> Callable[[Subject], Mapping[str, _T]]:
+    return lambda engine: table if engine.can(Capability.STEPPING) else {}
+
+
+def send(name: str, prompt: str, max_tokens: int = 4, **features: Any) -> Move:
+    """A stop of "?" is the one that ends the request the latest."""
+    ask = Ask(name, prompt, max_tokens, **features)
+    tokens = right_answer(schedules.stripped(ask, ["stop", "stop_token"])).tokens
+    for field, width in (("stop", 2), ("stop_token", 1)):
+        if features.get(field) == "?":
+            stops = (tokens[n : n + width] for n in range(len(tokens) - width))
+            latest: Any = {field: max(stops, key=tokens.index)}
+            ask = dataclasses.replace(ask, **latest)
+    return Move("send", ask)
+
+
+def wait(name: str, phase: Phase = "finished") -> Move:
+    return Move("wait", name=name, phase=phase)
+
+
+def steps(count: int) -> Move:
+    return Move("step", count=count)
+
+
+def in_each_mode(engine: Subject, moves: Iterable[Move], **setup: Any) -> list[Schedule]:
+    """Sync and async, with and without drafts, as far as the engine has them."""
+    moves = tuple(moves)
+    found = list(dict.fromkeys(Schedule(moves, Setup(**{**mode, **setup})) for mode in MODES))
+    if lacking := found[0].options.intersection(engine.described.unstepped):
+        raise Unsupported(f"the stepped engine lacks: {', '.join(sorted(lacking))}")
+    return [each for each in found if each.options.isdisjoint(engine.described.unstepped)]
+
+
+def simulated(
+    engine: Subject,
+    played: Sequence[Schedule],
+    *evidence: Formula,
+    only: Sequence[str] = (),
+    somewhere: str = "",
+) -> Scenario:
+    """`evidence` must hold of each schedule, and one at least must reach the state `somewhere`.
+
+    `only` names the invariants to judge, if not all.
+    """
+    rules = [each for name, each in RULES.items() if name in (only or RULES)]
+    cases = [Send(each, "valid", rules, [came_to_rest(), *evidence]) for each in played]
+    if somewhere:
+        last = cases.pop()
+        more = [*last.evidence, any_reached(somewhere, *cases)]
+        cases.append(dataclasses.replace(last, evidence=more))
+    # If even this goes wrong, the likeliest cause is a stand-in that does not fit the engine.
+    trivial = Schedule((send("A", "a", 1),))
+    control = Send(trivial, "control", evidence=list(RULES.values()))
+    return Scenario(
+        [engine.plain(), control, *cases],
+        simpler=functools.partial(_simpler, engine, only),
+        replay=schedules.as_json(played[0]),
+    )
+
+
+def _simpler(engine: Subject, only: Sequence[str], failed: object) -> Iterator[Scenario]:
+    if isinstance(failed, Schedule):
+        yield from (simulated(engine, [each], only=only) for each in schedules.simpler(failed))
+
+
+def search(engine: Subject, leaning: schedules.Leaning) -> Search:
+    def draw(dice: random.Random) -> Schedule:
+        described = engine.described
+        return schedules.drawn(dice, leaning, described.unstepped, described.grammar_backends)
+
+    def scenario(example: Any) -> Scenario:
+        try:
+            schedule = (
+                example if isinstance(example, Schedule) else msgspec.convert(example, Schedule)
+            )
+        except msgspec.ValidationError as error:
+            raise Unsupported(f"--vllm-guards-replay is no schedule: {error}") from None
+        return simulated(engine, [schedule])
+
+    return Search(draw, scenario, EXAMPLES_EACH, replayable=True)
+
+
+@rule
+def came_to_rest(answer: Answer) -> None:
+    log = _log(answer)
+    expect(not (log.impossible or log.stalled), "the schedule is played to its end", "it is not")
+
+
+@rule
+def left_in(answer: Answer, name: str, phase: str) -> None:
+    found = _fate(answer, name).left_in
+    expect(found == phase, f"{name} is aborted while {phase}", f"it was {found}")
+
+
+@rule
+def met(answer: Answer, name: str, other: str) -> None:
+    expect(other in _fate(answer, name).beside, f"{name} and {other} share a step", "they do not")
+
+
+@rule
+def went_through(answer: Answer, name: str, state: str) -> None:
+    expect(state in _fate(answer, name).states, f"{name} reaches: {state}", "it does not")
+
+
+@rule
+def any_reached(answer: Answer, state: str, *others: Answer) -> None:
+    holds = any(_log(each).reached.get(state) for each in (answer, *others))
+    expect(holds, f"a schedule reaches: {state}", "none does")
+
+
+def _log(answer: Answer) -> Log:
+    assert answer.log is not None
+    return answer.log
+
+
+def _fate(answer: Answer, name: str) -> Fate:
+    return _log(answer).fates.get(name, Fate())

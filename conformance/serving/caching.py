@@ -1,0 +1,292 @@
+"""The `caching` guard: reuse, eviction and preemption change no reply, and share nothing secret."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import secrets
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from pytest_vllm_guards.contract import Capability, Request, Unsupported
+from pytest_vllm_guards.contract.oracle import right_answer
+from pytest_vllm_guards.contract.scenario import (
+    Answer,
+    Scenario,
+    Search,
+    Send,
+    Step,
+    expect,
+    formula,
+    rule,
+)
+from pytest_vllm_guards.contract.schedules import Leaning
+from pytest_vllm_guards.contract.stepping import CONTEXT, Ask, Move
+
+from ..cases import stepped
+from ..cases.live import Manner, as_alone, in_some_manner, voices
+from ..cases.rules import differs_from, same_as
+from ..cases.stepped import (
+    FEATURES,
+    LONG,
+    if_stepped,
+    in_each_mode,
+    send,
+    simulated,
+    steps,
+    wait,
+    went_through,
+)
+from ..cases.subject import Subject
+from ..cases.suite import Suite
+
+suite = Suite("caching")
+
+Near = Callable[[Any, Any], Any]
+"""From a prompt and an unrelated one of its length, a prompt that is nearly the first."""
+Twin = Callable[[Request, Request], Request]
+
+
+def changed(at: Callable[[int], int]) -> Near:
+    def near(prompt: Any, other: Any) -> Any:
+        place = at(len(prompt))
+        new = next(other[n : n + 1] for n in range(len(other)) if other[n] != prompt[place])
+        return prompt[:place] + new + prompt[place + 1 :]
+
+    return near
+
+
+NEAR: dict[str, Near] = {
+    "repeat": lambda prompt, _: prompt,
+    "shorter": lambda prompt, _: prompt[: len(prompt) * 2 // 3],
+    "one-shorter": lambda prompt, _: prompt[:-1],
+    "longer": lambda prompt, other: prompt + other[:3],
+    "other-first-token": changed(lambda length: 0),
+    "other-middle-token": changed(lambda length: length // 2 - 1),
+    "other-last-token": changed(lambda length: length - 1),
+    "other-first-half": lambda prompt, other: (
+        other[: len(prompt) // 2] + prompt[len(prompt) // 2 :]
+    ),
+}
+APART: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+    "salts": ({"salt": "x"}, {"salt": "y"}),
+    "salt": ({}, {"salt": "x"}),
+    "adapters": ({"adapter": 1}, {"adapter": 2}),
+    "adapter": ({}, {"adapter": 1}),
+    "embeddings": ({}, {"embeddings": True}),
+}
+POLICIES = {"by-arrival": False, "by-priority": True}
+FILLERS = 16
+
+
+@suite.check("CAC-1.stepped", cases=if_stepped(NEAR))
+def a_near_repeat_gets_its_own_reply(engine: Subject, near: Near) -> Scenario:
+    """At once, during the first one's prefill, and after it; at a block's edge and off it."""
+    played = []
+    for length, between in ((16, []), (18, [steps(2)]), (16, [wait("A")])):
+        prompt, other = LONG[:length], LONG[::-1][:length]
+        moves = [send("X", other, 1), wait("X"), send("A", prompt), *between]
+        moves += [send("B", near(prompt, other)), wait("B"), send("C", prompt)]
+        played += in_each_mode(engine, moves, chunk=5)
+    return simulated(engine, played, went_through("C", "cache hit"))
+
+
+@suite.check(
+    "CAC-1.stepped.next-turn", cases=if_stepped({"": {}, "embeddings": {"embeddings": True}})
+)
+def a_conversation_goes_on_from_cached_output(engine: Subject, form: dict[str, Any]) -> Scenario:
+    """Blocks that were filled in decoding have held rejected drafts."""
+    history = LONG[:5] + right_answer(Ask("A", LONG[:5], 20, **form)).tokens
+    moves = [send("A", LONG[:5], 20, **form), wait("A")]
+    moves += [send(name, history[:end] + "ab", **form) for name, end in (("B", 25), ("C", 12))]
+    played = in_each_mode(engine, moves) + in_each_mode(engine, moves, block_size=2)
+    return simulated(engine, played, went_through("B", "cache hit"))
+
+
+@suite.check("CAC-1.stepped.with", cases=if_stepped(FEATURES))
+def a_feature_survives_a_cache_hit(engine: Subject, features: dict[str, Any]) -> Scenario:
+    moves = [send("A", LONG[:12], 8, **features), wait("A"), send("B", LONG[:12], 8, **features)]
+    moves += [send("C", LONG[:6] + "ffffff", 8, **features), send("D", LONG[:12], 8)]
+    return simulated(engine, in_each_mode(engine, moves), somewhere="cache hit")
+
+
+@suite.check("CAC-2.stepped", cases=if_stepped(APART))
+def what_differs_shares_nothing(engine: Subject, case: tuple[Any, Any]) -> Scenario:
+    played = []
+    for one, other in (case, case[::-1]):
+        moves = [send("A", LONG[:13], **one), wait("A"), send("B", LONG[:13], **other), wait("B")]
+        played += in_each_mode(engine, [*moves, send("C", LONG[:13], **one)])
+    return simulated(engine, played, went_through("C", "cache hit"))
+
+
+@suite.check("CAC-3.stepped.eviction", cases=if_stepped({"whole": 28, "tail": 18}))
+def an_evicted_block_is_not_found(engine: Subject, length: int) -> Scenario:
+    moves = [send("A", LONG[:17]), wait("A"), send("B", LONG[::-1][:length]), wait("B")]
+    played = in_each_mode(engine, [*moves, send("C", LONG[:17])], cache_tokens=CONTEXT)
+    return simulated(engine, played, went_through("B", "eviction"))
+
+
+@suite.check("CAC-3.stepped.shared", cases=if_stepped({"": None}))
+def a_shared_block_outlives_its_first_user(engine: Subject, _: None) -> Scenario:
+    moves = [send("A", LONG[:13], 3), steps(1), send("B", LONG[:13], 10), wait("A")]
+    played = in_each_mode(engine, [*moves, send("C", LONG[::-1][:22], 2)], cache_tokens=CONTEXT + 8)
+    return simulated(engine, played, went_through("B", "cache hit"))
+
+
+@suite.check(
+    "CAC-3.stepped.preemption",
+    cases=if_stepped({"plain": {}, **{k: v for k, v in FEATURES.items() if k != "priority"}}),
+)
+def a_preempted_request_goes_on_as_it_was(engine: Subject, features: dict[str, Any]) -> Scenario:
+    moves = [send("A", LONG[:13], 18), send("B", LONG[::-1][:11], 18, **features)]
+    played = in_each_mode(engine, moves, cache_tokens=CONTEXT)
+    played += in_each_mode(engine, moves, cache_tokens=CONTEXT, block_size=2, chunk=5)
+    return simulated(engine, played, somewhere="preemption")
+
+
+@suite.check("CAC-3.stepped.preemption.mid-prefill", cases=if_stepped(POLICIES))
+def blocks_of_a_step_that_is_called_off_are_not_found(engine: Subject, policy: bool) -> Scenario:
+    """A came first and matters least, so it may lose a place in the step that it has been given."""
+    played = []
+    for chunk, length, pause in itertools.product((5, 7), (3, 6, 9), (1, 2, 3)):
+        moves = [send("A", LONG[:29], 2, priority=1), send("W", "f", 8), steps(pause)]
+        moves += [send("B", LONG[::-1][:length], 3)]
+        setup = {"chunk": chunk, "block_size": 2, "priorities": policy, "overcommit": True}
+        played += in_each_mode(engine, moves, cache_tokens=CONTEXT, draft_length=0, **setup)
+    return simulated(engine, played, somewhere="preemption")
+
+
+@suite.check("CAC-3.stepped.reset", cases=if_stepped({"idle": "reset", "running": "force-reset"}))
+def nothing_outlives_a_reset(engine: Subject, verb: Any) -> Scenario:
+    before = [wait("A"), steps(3)] if verb == "reset" else [wait("A", "decoding"), steps(1)]
+    moves = [send("A", LONG[:13], 12), *before, Move(verb), send("B", LONG[:13])]
+    return simulated(engine, in_each_mode(engine, moves), somewhere="cache reset")
+
+
+@suite.check(
+    "CAC-4.stepped",
+    cases=if_stepped(
+        {f"{load}.{k}": (load, v) for load in ("equals", "siblings") for k, v in POLICIES.items()}
+    ),
+)
+def a_small_cache_still_gets_all_done(engine: Subject, case: tuple[str, bool]) -> Scenario:
+    """Each could have the whole cache to itself, and none has a better claim to it."""
+    played = []
+    for overcommit, length, chunk in itertools.product((False, True), (3, 14), (0, 3)):
+        moves = [send("A", LONG[:length], 28, n=3)]
+        if case[0] == "equals":
+            moves = [send(name, LONG[n : n + length], 28) for n, name in enumerate("ABC")]
+        setup = {"priorities": case[1], "overcommit": overcommit, "chunk": chunk}
+        if not (overcommit and "overcommit" in engine.described.unstepped):
+            played += in_each_mode(engine, moves, cache_tokens=CONTEXT, draft_length=0, **setup)
+    return simulated(engine, played, somewhere="preemption")
+
+
+@suite.check("CAC-5.search", cases=if_stepped({"": None}))
+def search_schedules_on_a_tight_cache(engine: Subject, _: None) -> Search:
+    return stepped.search(engine, Leaning(aborts=0.03, features=0.1, pressure=1))
+
+
+def colds(engine: Subject) -> list[str]:
+    """The ways in which a client can get a reply that no cache had a part in."""
+    if engine.can(Capability.STEPPING):
+        return []
+    salted, restartable = engine.knows("cache_salt"), engine.described.restartable
+    return ["salt"] * salted + ["restart"] * restartable + ["eviction"]
+
+
+@suite.check("CAC-1.live.repeat", cases=lambda engine: {"": None} if colds(engine) else {})
+def a_repeat_gets_the_first_reply(engine: Subject, _: None) -> Scenario:
+    return twins(engine, "", {"repeat": lambda one, _: one})
+
+
+@suite.check(
+    "CAC-1.live", cases=lambda engine: {it: it for it in colds(engine) if it != "eviction"}
+)
+@suite.check("CAC-3.live", cases=lambda engine: {it: it for it in colds(engine)[-1:]})
+def a_near_repeat_gets_the_reply_of_a_cold_cache(engine: Subject, cold: str) -> Scenario:
+    def twin(near: Near) -> Twin:
+        return lambda one, other: dataclasses.replace(one, prompt=near(one.prompt, other.prompt))
+
+    return twins(engine, cold, {name: twin(near) for name, near in NEAR.items()})
+
+
+@suite.check(
+    "CAC-2.live.adapters",
+    cases=lambda engine: {it: it for it in colds(engine) if engine.described.adapters},
+)
+def an_adapter_reads_no_other_ones_cache(engine: Subject, cold: str) -> Scenario:
+    def twin(name: str) -> Twin:
+        return lambda one, _: dataclasses.replace(one, adapter=name)
+
+    return twins(engine, cold, {f"the adapter {it}": twin(it) for it in engine.described.adapters})
+
+
+@suite.check("CAC-2.live.salts", cases=lambda engine: {"": None} if "salt" in colds(engine) else {})
+def another_salt_finds_nothing_cached(engine: Subject, _: None) -> Scenario:
+    manner = Manner(engine, voices(engine)[-1])
+    prompt = manner.prompt("salts", prompt_length(engine))
+    first, other = (manner.request(prompt, cache_salt=new_salt()) for _ in range(2))
+    cold = Send(first, "control")
+    hit = Send(
+        manner.request(prompt, cache_salt=salt_of(cold)), "valid", evidence=[is_cached(True)]
+    )
+    return Scenario([cold, hit, Send(other, "valid", [is_cached(False)])])
+
+
+def twins(engine: Subject, cold: str, kinds: Mapping[str, Twin]) -> Scenario:
+    """Each twin is sent after its original, and again when the cache cannot have either."""
+
+    def build(manner: Manner) -> list[Step]:
+        short, other = (Send(manner.request(manner.prompt(it, 3)), "control") for it in "ab")
+        repeats = Send(short.call, "control", evidence=[same_as(short), differs_from(other)])
+        warm, again = [], []
+        for name, twin in kinds.items():
+            prompts = (manner.prompt(f"{cold} {name} {it}", prompt_length(engine)) for it in "ab")
+            one, unrelated = map(manner.request, prompts)
+            first, near = Send(one, "valid"), Send(request := twin(one, unrelated), "valid")
+            warm += [Send(unrelated, "valid"), first, near, Send(one, "valid", [as_alone(first)])]
+            if cold == "salt":
+                salted = {**request.params, "cache_salt": new_salt()}
+                request = dataclasses.replace(request, params=salted)
+            evidence = [is_cached(False)] * (cold == "eviction")
+            again += [Send(request, "valid", [as_alone(near)], evidence)] * bool(cold)
+        return [short, other, repeats, *emptied(manner, cold, warm), *emptied(manner, cold, again)]
+
+    return in_some_manner(
+        engine, build, [4], [it for it in voices(engine) if it != "steered"] or ["free"]
+    )
+
+
+def emptied(manner: Manner, how: str, sends: list[Send]) -> list[Send]:
+    if how == "restart":
+        return [Send(manner.engine.request(), "valid", afresh=True), *sends]
+    length = 2 * prompt_length(manner.engine) - 8
+    prompts = (manner.prompt(f"filler {n}", length) for n in range(FILLERS * (how == "eviction")))
+    return [*(Send(manner.request(each, max_tokens=1), "valid") for each in prompts), *sends]
+
+
+def prompt_length(engine: Subject) -> int:
+    """Several blocks of the usual sizes. A text may take two tokens for each letter."""
+    return min((engine.described.context_length or 256) // (4 if engine.prefers_text else 2), 96)
+
+
+@formula
+def new_salt() -> str:
+    """Another at each play, because a server keeps what an earlier run has sent it."""
+    return secrets.token_hex(16)
+
+
+@formula
+def salt_of(answer: Answer) -> Any:
+    assert isinstance(answer.request, Request)
+    return answer.request.params["cache_salt"]
+
+
+@rule
+def is_cached(answer: Answer, wanted: bool) -> None:
+    """A few tokens may be any prompt's, such as a first one that the server adds."""
+    if (count := answer.reply.cached_tokens) is None:
+        raise Unsupported("the engine does not say how much of a prompt it had cached")
+    words = "a prefix is cached" if wanted else "nothing of the prompt is cached"
+    expect((count > 4) == wanted, words, f"{count} cached tokens")

@@ -1,0 +1,35 @@
+"""One completion, as the engine core keeps it."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from .grammar import Grammar
+from .wire import CoreRequest
+
+
+@dataclasses.dataclass(eq=False)
+class Job:
+    request: CoreRequest
+    grammar: Grammar | None
+    random: np.random.Generator
+    output: list[int] = dataclasses.field(default_factory=list)
+    draft: list[int] = dataclasses.field(default_factory=list)
+    finished: bool = False
+    routing: list[int] | None = None
+    siblings: list[Job] = dataclasses.field(default_factory=list)
+    stopped: bool = False
+    drafts_accepted: int = 0
+    steps: list[int] = dataclasses.field(default_factory=list)
+    blocks: list[int] = dataclasses.field(default_factory=list)
+    computed: int = 0
+    """How many of its tokens are in its blocks."""
+    scheduled: int = 0
+    """How many more this step computes, without drafts."""
+
+    @property
+    def tokens(self) -> list[int]:
+        embedded = [int(row[0]) for row in self.request.prompt_embeddings or ()]
+        return [*(self.request.prompt_token_ids or embedded), *self.output]

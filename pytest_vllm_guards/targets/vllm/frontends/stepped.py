@@ -1,0 +1,165 @@
+"""The stepped front end: `LLMEngine` and its core in this process, with the oracle's worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+import torch
+
+from ....contract import Rejected
+from ....contract.oracle import END, LETTERS, OracleModel
+from ....contract.stepping import Ask, Output, Schedule, Stepper
+from ...weightless.errors import is_client_error
+from ..compat import in_process, parameters, release, server
+from ..workers.oracle import NAME
+
+
+class SteppedFrontEnd(Stepper):
+    def __init__(self, schedule: Schedule, engine_args: Mapping[str, Any]) -> None:
+        self._engine = in_process.engine({**engine_args, **in_process.arguments(schedule)})
+        self._core = self._engine.engine_core.engine_core
+        self._core.structured_output_manager.executor = self._compiler = _Compiler()
+        self._worker = self._core.model_executor.driver_worker.worker
+        tokenizer = self._engine.get_tokenizer()
+        letters = {each: tokenizer.convert_tokens_to_ids(each) for each in LETTERS}
+        self.model = self._worker.model = OracleModel({**letters, END: tokenizer.eos_token_id})
+        self._worker.asks = self._asks = {each.name: each for each in schedule.asks}
+        self._ids: dict[str, str] = {}
+
+    def add(self, ask: Ask) -> None:
+        self._compiler.delay = ask.compile_steps
+        adapter = None
+        if ask.adapter:
+            name = f"adapter{ask.adapter}"
+            adapter = release.module("lora.request").LoRARequest(name, ask.adapter, name)
+        try:
+            self._ids[ask.name] = self._engine.add_request(
+                ask.request_id or ask.name,
+                self._prompt(ask),
+                self._params(ask),
+                arrival_time=1.0 + len(self._ids),
+                lora_request=adapter,
+                priority=ask.priority,
+            )
+        except Exception as error:
+            if is_client_error(error, server.http_status(error, in_engine=True)):
+                raise Rejected(str(error)) from None
+            raise
+
+    def abort(self, ask: Ask) -> None:
+        self._core.abort_requests(self._forgotten(ask))
+
+    def step_and_abort(self, ask: Ask) -> Sequence[Output]:
+        """The core's input thread puts an abort on two queues: for this step, and for after it."""
+        requests = self._forgotten(ask)
+        if early := getattr(self._core, "aborts_queue", None):
+            early.put(requests)
+        outputs = self.step()
+        self._core.abort_requests(requests)
+        return outputs
+
+    def step(self) -> Sequence[Output]:
+        self._compiler.tick()
+        return [each for result in self._engine.step() for each in self._outputs(result)]
+
+    def is_idle(self) -> bool:
+        return not (self._core.scheduler.has_requests() or self._core.batch_queue)
+
+    def held(self) -> str:
+        scheduler, front = self._core.scheduler, self._engine.output_processor
+        pool = scheduler.kv_cache_manager.block_pool
+        counts = {
+            "cache blocks": pool.num_gpu_blocks - 1 - pool.get_num_free_blocks(),  # One is null.
+            "requests in the scheduler": len(scheduler.requests),
+            "requests in the worker": len(self._worker.sequences),
+            "requests in the front end": len(front.request_states) + len(front.parent_requests),
+        }
+        return ", ".join(f"{count} {name}" for name, count in counts.items() if count)
+
+    def preempted(self) -> set[str]:
+        requests = self._core.scheduler.requests.values()
+        waiting = (each for each in requests if each.status.name == "PREEMPTED")
+        return {each.sampling_params.extra_args[NAME] for each in waiting}
+
+    def reset_cache(self, force: bool) -> bool:
+        return bool(self._engine.reset_prefix_cache(force))
+
+    def close(self) -> None:
+        in_process.release_engine(self._engine)
+
+    def _forgotten(self, ask: Ask) -> list[str]:
+        """The front end drops it by its internal ID, as a server does. These are the core's."""
+        known = [self._ids[ask.name]] if ask.name in self._ids else []
+        return list(self._engine.output_processor.abort_requests(known, True))
+
+    def _prompt(self, ask: Ask) -> dict[str, Any]:
+        """Its text is never tokenized. It comes back with each output, and says whose that is."""
+        tokens = self.model.encode(ask.prompt)
+        prompt: dict[str, Any] = {"prompt_token_ids": tokens}
+        if ask.embeddings:
+            width = release.config_of(self._engine).model_config.get_hidden_size()
+            prompt = {"prompt_embeds": torch.tensor(tokens).float()[:, None].repeat(1, width)}
+        return prompt | {"prompt": ask.name} | ({"cache_salt": ask.salt} if ask.salt else {})
+
+    def _params(self, ask: Ask) -> Any:
+        kinds = release.module("sampling_params").RequestOutputKind
+        params = {
+            "n": ask.n,
+            "seed": 0,
+            "max_tokens": ask.max_tokens,
+            "stop": ask.stop or None,
+            "stop_token_ids": self.model.encode(ask.stop_token) or None,
+            "logprobs": 0 if ask.logprobs else None,
+            "prompt_logprobs": 0 if ask.prompt_logprobs else None,
+            "structured_outputs": {"regex": ask.regex} if ask.grammar else None,
+            "output_kind": kinds.DELTA if ask.stream else kinds.FINAL_ONLY,
+        }
+        return parameters.sampling_params(params, {NAME: ask.name})
+
+    def _outputs(self, result: Any) -> list[Output]:
+        rows = result.prompt_logprobs
+        prompt = self.model.encode(self._asks[result.prompt].prompt)
+        return [
+            Output(
+                name=result.prompt,
+                index=each.index,
+                token_ids=each.token_ids,
+                text=each.text,
+                logprobs=_scores(each.token_ids, each.logprobs or ()),
+                prompt_logprobs=_scores(prompt[1:], rows[1:]) if rows else None,
+                finish_reason=each.finish_reason,
+            )
+            for each in result.outputs
+        ]
+
+
+def _scores(tokens: Sequence[int], rows: Sequence[Any]) -> list[float]:
+    """1 is no log-probability: it stands for a row that is not its token's."""
+    padded = [*tokens, *[None] * len(rows)]
+    return [row[it].logprob if it in row else 1.0 for it, row in zip(padded, rows, strict=False)]
+
+
+class _Compiler:
+    """In place of the thread pool, so that the schedule says when a grammar is ready."""
+
+    def __init__(self) -> None:
+        self.delay = self._clock = 0
+        self._jobs: list[tuple[int, Future[Any], Callable[[], Any]]] = []
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._jobs.append((self._clock + self.delay, future, lambda: function(*arguments)))
+        return future
+
+    def tick(self) -> None:
+        due = [each for each in self._jobs if each[0] <= self._clock]
+        self._jobs = [each for each in self._jobs if each[0] > self._clock]
+        self._clock += 1
+        for _, future, job in due:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:
+                    future.set_exception(error)

@@ -1,0 +1,147 @@
+"""Faults for the guards of the profile `serving`. Importing this gives all the earlier ones too."""
+
+import msgspec
+from faults import fault
+from hardened_faults import planted
+
+__all__ = ["planted"]
+
+
+@fault("CAN-1.stepped.decoding.abort", "scheduler", "abort")
+def an_abort_frees_shared_blocks(sound, self, job):
+    self.batcher.cache.users.update(
+        {each: 1 - self.batcher.cache.users[each] for each in job.blocks}
+    )
+    self.batcher.cache.free = dict.fromkeys(job.blocks) | self.batcher.cache.free
+    sound(job)
+
+
+@fault("CAN-1.stepped.finished.abort", "scheduler", "abort")
+def an_abort_expects_its_request(sound, self, job):
+    self.running.index(job)
+    sound(job)
+
+
+@fault("CAN-2.stepped.preempted.abort", "scheduler", "abort")
+def an_abort_misses_the_preempted(sound, self, job):
+    if job not in self.batcher.preempted:
+        sound(job)
+
+
+@fault("CAN-2.stepped.decoding.siblings", "stepper", "jobs_of")
+def an_abort_misses_further_completions(sound, self, ask):
+    return sound(ask)[:1]
+
+
+@fault("CAN-3.stepped.prefilling.abort", "scheduler", "abort")
+def an_abort_in_prefill_keeps_the_blocks(sound, self, job):
+    job.blocks = job.blocks if job.output else []
+    sound(job)
+
+
+@fault("CAN-4.stepped.in-use.second", "stepper", "jobs_of")
+def an_abort_goes_by_the_clients_id(sound, self, ask):
+    name = ask.request_id or ask.name
+    return [job for job, it in self.open.items() if (it.ask.request_id or it.ask.name) == name]
+
+
+@fault("CAN-5.search", "scheduler", "abort")
+def an_abort_publishes_what_was_only_allocated(sound, self, job):
+    self.batcher.cache.publish(job.request, job.tokens, job.blocks)
+    sound(job)
+
+
+@fault("BAT-1.stepped", "batcher", "plan")
+def a_chunk_is_as_long_as_the_first(sound, self, jobs):
+    batch = sound(jobs)
+    if batch[1:] and batch[-1].scheduled > batch[0].scheduled > 1:
+        batch[-1].computed += batch[-1].scheduled - batch[0].scheduled
+        batch[-1].scheduled = batch[0].scheduled
+    return batch
+
+
+@fault("BAT-1.live", "scheduler", "append")
+def the_first_to_end_ends_the_next(sound, self, job, token):
+    sound(job, token)
+    job.finished |= self.running[0].finished
+
+
+@fault("BAT-2.stepped.grammar", "scheduler", "masks")
+def the_first_grammar_masks_those_behind(sound, self, job):
+    first = self.running[0]
+    return sound(job) if job.grammar or job.draft or not first.grammar else [first.grammar.mask()]
+
+
+@fault("BAT-2.live.logit_bias", "scheduler", "model")
+def a_bias_reaches_every_row(sound, self, job):
+    logits = sound(job)
+    for each in (each for each in self.running if each is not job):
+        logits[list(each.request.logit_bias)] += list(each.request.logit_bias.values())
+    return logits
+
+
+@fault("BAT-3.stepped", "batcher", "plan")
+def a_batch_has_one_adapter(sound, self, jobs):
+    batch = sound(jobs)
+    for job in batch:
+        job.request = msgspec.structs.replace(job.request, adapter=batch[0].request.adapter)
+    return batch
+
+
+@fault("BAT-4.search", "batcher", "admit")
+def a_hit_loses_prompt_logprobs(sound, self, job):
+    request, job.request = job.request, msgspec.structs.replace(job.request, prompt_logprobs=False)
+    sound(job)
+    job.request = request
+
+
+@fault("CAC-1.stepped.other-first-half", "cache", "key")
+def a_key_forgets_the_prefix(sound, self, request, tokens):
+    return len(tokens), sound(request, tokens[-self.block_size :])
+
+
+@fault("CAC-1.stepped.next-turn", "batcher", "advance")
+def publishes_a_block_before_its_last_token(sound, self, job, computed):
+    sound(job, computed)
+    self.cache.publish(job.request, job.tokens, job.blocks)
+    job.computed += bool(job.output) and computed % self.cache.block_size == 1 and bool(job.draft)
+
+
+@fault("CAC-2.stepped.salts", "cache", "key")
+def a_key_has_only_whether_there_is_a_salt(sound, self, request, tokens):
+    return sound(msgspec.structs.replace(request, salt="x" * bool(request.salt)), tokens)
+
+
+@fault("CAC-2.stepped.adapter", "cache", "key")
+def a_key_has_no_adapter(sound, self, request, tokens):
+    return sound(msgspec.structs.replace(request, adapter=0), tokens)
+
+
+@fault("CAC-3.stepped.eviction", "cache", "evict")
+def an_evicted_block_keeps_its_key(sound, self, block):
+    self.keys.pop(block, None)
+
+
+@fault("CAC-3.stepped.reset", "cache", "reset")
+def a_reset_does_nothing(sound, self):
+    pass
+
+
+@fault("CAC-3.stepped.preemption.grammar", "batcher", "preempt")
+def a_preemption_rewinds_the_grammar(sound, self, job):
+    sound(job)
+    if job.grammar and job.output:
+        job.grammar.rollback(1)
+
+
+@fault("CAC-4.stepped", "batcher", "rank")
+def the_furthest_ahead_is_preempted(sound, self, job):
+    return job.computed
+
+
+@fault("CAC-5.search", "cache", "take")
+def a_hit_leaves_the_block_free(sound, self, block):
+    was_free = block in self.free and block in self.keys
+    sound(block)
+    self.free |= {block: None} if was_free else {}
+    return block
