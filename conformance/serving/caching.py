@@ -77,6 +77,8 @@ APART: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }
 POLICIES = {"by-arrival": False, "by-priority": True}
 FILLERS = 16
+# The prompt's length, the chunk, and whether it asks for the prompt's logprobs.
+CROWDING = [(3, 0, False), (14, 0, False), (14, 3, False), (14, 0, True), (23, 5, True)]
 
 
 @suite.check("CAC-1.stepped", cases=if_stepped(NEAR))
@@ -101,6 +103,14 @@ def a_conversation_goes_on_from_cached_output(engine: Subject, form: dict[str, A
     moves += [send(name, history[:end] + "ab", **form) for name, end in (("B", 25), ("C", 12))]
     played = in_each_mode(engine, moves) + in_each_mode(engine, moves, block_size=2)
     return simulated(engine, played, went_through("B", "cache hit"))
+
+
+@suite.check("CAC-1.stepped.one-token-left", cases=if_stepped({"": 0, "tiny-chunks": 2}))
+def a_hit_may_leave_a_single_token(engine: Subject, chunk: int) -> Scenario:
+    """Its first step then looks like one of decoding, and has no drafts."""
+    moves = [send("A", LONG[:13], 14), wait("A", "decoding"), steps(1), send("B", LONG[:13])]
+    played = in_each_mode(engine, [*moves, wait("A"), send("C", LONG[:13])], chunk=chunk)
+    return simulated(engine, played, went_through("C", "cache hit"))
 
 
 @suite.check("CAC-1.stepped.with", cases=if_stepped(FEATURES))
@@ -170,14 +180,18 @@ def nothing_outlives_a_reset(engine: Subject, verb: Any) -> Scenario:
     ),
 )
 def a_small_cache_still_gets_all_done(engine: Subject, case: tuple[str, bool]) -> Scenario:
-    """Each could have the whole cache to itself, and none has a better claim to it."""
-    played = []
-    for overcommit, length, chunk in itertools.product((False, True), (3, 14), (0, 3)):
-        moves = [send("A", LONG[:length], 28, n=3)]
+    """Each could have the whole cache to itself, and none has a better claim to it.
+
+    One that asks for its prompt's logprobs reads no cache, so a preemption costs it all its work.
+    """
+    played, lacking = [], engine.described.unstepped
+    for overcommit, (length, chunk, scored) in itertools.product((False, True), CROWDING):
+        moves = [send("A", LONG[:length], 28, n=3, prompt_logprobs=scored)]
         if case[0] == "equals":
-            moves = [send(name, LONG[n : n + length], 28) for n, name in enumerate("ABC")]
+            prompts = {name: LONG[n : n + length] for n, name in enumerate("ABC")}
+            moves = [send(*each, 28, prompt_logprobs=scored) for each in prompts.items()]
         setup = {"priorities": case[1], "overcommit": overcommit, "chunk": chunk}
-        if not (overcommit and "overcommit" in engine.described.unstepped):
+        if {"overcommit" * overcommit, "prompt_logprobs" * scored}.isdisjoint(lacking):
             played += in_each_mode(engine, moves, cache_tokens=CONTEXT, draft_length=0, **setup)
     return simulated(engine, played, somewhere="preemption")
 

@@ -98,7 +98,7 @@ class OracleModel:
         """The drafter knows the model and no grammar, and errs one time in four."""
         letters = self.spell(token_ids)
         for _ in range(count):
-            state = _states(ask, letters)[-1]
+            state = _state(ask, letters)
             letters += _ranking(state, index)[state % 4 == 0]
         return [self.token_ids[each] for each in letters[len(token_ids) :]]
 
@@ -120,15 +120,16 @@ def right_answer(ask: Ask, index: int = 0) -> Right:
     while not reason:
         place = len(tokens)
         allowed = LETTERS[place % 3 * 2 :][:2] if place < 3 * ask.grammar else END
-        states = _states(ask, ask.prompt + tokens)
-        tokens += next(it for it in _ranking(states[-1], index) if not ask.grammar or it in allowed)
+        ranking = _ranking(_state(ask, ask.prompt + tokens), index)
+        tokens += next(it for it in ranking if not ask.grammar or it in allowed)
         if tokens[-1] in (END, ask.stop_token):
             text, reason = tokens[:-1], "stop"
         elif ask.stop and tokens.endswith(ask.stop):
             text, reason = tokens.removesuffix(ask.stop), "stop"
         elif len(tokens) == min(ask.max_tokens, CONTEXT - len(ask.prompt)):
             text, reason = tokens, "length"
-    scores, split = tuple(map(_logprob, states)), len(ask.prompt) - 1
+    whole, split = ask.prompt + tokens, len(ask.prompt) - 1
+    scores = tuple(_logprob(_state(ask, whole[:end])) for end in range(1, len(whole)))
     return Right(tokens, text, reason, scores[split:], scores[:split])
 
 
@@ -140,18 +141,33 @@ def _attend(values: Iterable[int]) -> list[int]:
     return list(itertools.accumulate(values, _mix))
 
 
-def _stored(ask: Ask, letters: str, adapter: int, start: int = 0) -> list[int]:
+def _stored(ask: Ask, letters: str, adapter: int, start: int) -> list[int]:
+    kind = _kind(ask, adapter)
+    return [_entry(kind, place, letter) for place, letter in enumerate(letters[start:], start)]
+
+
+def _kind(ask: Ask, adapter: int) -> tuple[int, int]:
     """A salt changes no real cache. Here it does, so that sharing across salts shows."""
-    flavour = _mix(zlib.crc32(ask.salt.encode()), adapter)
-    embedded = len(ask.prompt) * ask.embeddings
-    return [
-        _mix(flavour, (2 * place + (place < embedded)) * 256 + ord(letter))
-        for place, letter in enumerate(letters[start:], start)
-    ]
+    return _mix(zlib.crc32(ask.salt.encode()), adapter), len(ask.prompt) * ask.embeddings
 
 
-def _states(ask: Ask, letters: str) -> list[int]:
-    return _attend(_attend(_stored(ask, letters, ask.adapter)))
+def _entry(kind: tuple[int, int], place: int, letter: str) -> int:
+    flavour, embedded = kind
+    return _mix(flavour, (2 * place + (place < embedded)) * 256 + ord(letter))
+
+
+def _state(ask: Ask, letters: str) -> int:
+    return _uncached(_kind(ask, ask.adapter), letters)[1]
+
+
+@functools.lru_cache(4096)
+def _uncached(kind: tuple[int, int], letters: str) -> tuple[int, int]:
+    """What each layer makes of these letters, with no KV cache."""
+    entry = _entry(kind, len(letters) - 1, letters[-1])
+    if len(letters) == 1:
+        return entry, entry
+    low, high = _uncached(kind, letters[:-1])
+    return (low := _mix(low, entry)), _mix(high, low)
 
 
 def _ranking(state: int, index: int) -> str:

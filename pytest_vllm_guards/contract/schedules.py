@@ -44,7 +44,7 @@ def drawn(
         cache_tokens=CONTEXT + spare * size,
         seats=dice.choice([3, 6]),
         step_tokens=dice.choice([12, 16, 24, 64]),
-        chunk=dice.choice([0, 0, 3, 5]),
+        chunk=dice.choice([0, 0, 4, 5]),
         draft_length=dice.choice([0, 0, 2, 3]),
         async_scheduling=dice.random() < 0.5,
         priorities=dice.random() < 0.5,
@@ -87,6 +87,7 @@ def _ask(dice: random.Random, name: str, earlier: Sequence[Ask], chance: float) 
         fields["request_id"] = dice.choice(earlier).name
     if "grammar" in fields:
         fields["compile_steps"] = dice.choice([0, 1, 4])
+        fields.pop("stop_token", None)  # Engines differ, with reason, on which of the two wins.
     if fields.get("embeddings"):  # They have no token whose probability could be given.
         fields.pop("prompt_logprobs", None)
     how: Any = {"priority": dice.randrange(3), "stream": dice.random() < 0.5}

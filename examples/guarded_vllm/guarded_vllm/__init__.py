@@ -25,6 +25,9 @@ GUARDS = (
     "draft_padding",
     "outlines_padding",
     "benchmark_prompts",
+    "called_off_blocks",
+    "arrival_ties",
+    "tiny_chunks",
 )
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
+import functools
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+from unittest import mock
 
 from ....contract.stepping import CONTEXT, Schedule
 from . import release
@@ -43,12 +47,44 @@ def speculation(draft_length: int) -> dict[str, Any] | None:
 
 
 def engine(engine_args: Mapping[str, Any]) -> Any:
-    release.module("v1.engine.core").freeze_gc_heap = lambda: None  # It would keep each for ever.
     numbers = itertools.count()
     release.module("v1.engine.input_processor").random_uuid = lambda: f"{next(numbers):08}"
-    config = release.module().EngineArgs(**engine_args).create_engine_config()
-    executor = release.module("v1.executor.abstract").Executor.get_class(config)
-    return release.module("v1.engine.llm_engine").LLMEngine(config, executor, False)
+    with contextlib.ExitStack() as patches:
+        for owner, name, replacement in _shortcuts():
+            patches.enter_context(mock.patch.object(owner, name, replacement))
+        config = release.module().EngineArgs(**engine_args).create_engine_config()
+        executor = release.module("v1.executor.abstract").Executor.get_class(config)
+        return release.module("v1.engine.llm_engine").LLMEngine(config, executor, False)
+
+
+@functools.cache
+def _shortcuts() -> list[tuple[Any, str, Callable[..., Any]]]:
+    """Most of a start goes to reading the model's files, and to copying its tokenizer."""
+    wanted: list[tuple[str, str, Callable[[Any], Callable[..., Any]]]] = [
+        ("v1.engine.core", "freeze_gc_heap", _skipping),  # It would keep each for ever.
+        ("renderers.hf", "maybe_make_thread_pool", _skipping),
+        ("renderers.base", "maybe_make_thread_pool", _skipping),
+        ("config.model", "get_config", _remembering),
+        ("config.model", "try_get_generation_config", _remembering),
+        ("config.model", "get_hf_image_processor_config", _remembering),
+    ]
+    found = ((release.optional_module(module), name, make) for module, name, make in wanted)
+    return [(it, name, make(getattr(it, name))) for it, name, make in found if hasattr(it, name)]
+
+
+def _skipping(function: Callable[..., Any]) -> Callable[..., None]:
+    return lambda *_: None
+
+
+def _remembering(read: Callable[..., Any]) -> Callable[..., Any]:
+    known: dict[str, Any] = {}
+
+    def remembered(model: str, *args: Any, **kwargs: Any) -> Any:
+        if model not in known:
+            known[model] = read(model, *args, **kwargs)
+        return copy.copy(known[model])
+
+    return remembered
 
 
 def release_engine(made: Any) -> None:

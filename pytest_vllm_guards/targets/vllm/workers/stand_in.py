@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -11,6 +11,11 @@ from ..compat import release, runner
 
 
 class StandInModel(torch.nn.Module):
+    # So that the engine starts with adapters on. The oracle's worker stands in for them.
+    supports_lora = True
+    packed_modules_mapping: ClassVar[dict[str, list[str]]] = {}
+    embedding_modules: ClassVar[dict[str, str]] = {}
+
     def __init__(self, *, vllm_config: Any = None, prefix: str = "", **renamed: Any) -> None:
         super().__init__()
         config = (vllm_config or next(iter(renamed.values()))).model_config
