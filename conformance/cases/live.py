@@ -20,8 +20,7 @@ from .subject import FAVOURED, RUNNER_UP, Subject
 
 _T = TypeVar("_T")
 VARIANTS = 8
-LENGTHS = (16, 100)
-"""Of the output. The longer is tried only if the engine is too quick for the shorter."""
+_SHARES = 5
 
 
 class Manner(NamedTuple):
@@ -59,6 +58,20 @@ def is_exact(engine: Subject) -> bool:
     return engine.can(Capability.LOGITS) and not engine.described.steers_by_bias
 
 
+def room(engine: Subject) -> int:
+    """The tokens that each of several running requests may take.
+
+    Some servers share one context among four slots. CAC-4 alone is about overfilling that.
+    """
+    context = engine.described.context_length or 512
+    return context if is_exact(engine) else context // _SHARES
+
+
+def output_lengths(engine: Subject) -> tuple[int, ...]:
+    """The longer is tried only if the engine is too quick for the shorter."""
+    return 16, max(20, min(100, room(engine) - 20))
+
+
 def offered(table: Mapping[str, _T], *needs: Capability) -> Callable[[Subject], Mapping[str, _T]]:
     return lambda engine: table if all(map(engine.can, needs)) else {}
 
@@ -73,13 +86,13 @@ def voices(engine: Subject) -> list[str]:
 def in_some_manner(
     engine: Subject,
     build: Callable[[Manner], Sequence[Step]],
-    lengths: Sequence[int] = LENGTHS,
+    lengths: Sequence[int] = (),
     among: Sequence[str] = (),
 ) -> Scenario:
     """Each manner is tried in turn, until one shows something."""
     scenario = None
     for voice in reversed(among or voices(engine)):
-        for length in reversed(lengths):
+        for length in reversed(lengths or output_lengths(engine)):
             count = 1 if is_exact(engine) else VARIANTS
             first, *others = (build(Manner(engine, voice, length, n)) for n in range(count))
             scenario = Scenario(first, larger=scenario, variants=list(map(Scenario, others)))

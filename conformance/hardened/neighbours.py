@@ -10,12 +10,12 @@ from pytest_vllm_guards.contract.scenario import Check, Scenario
 from ..cases.added import added_checks
 from ..cases.constrained import constraint_checks
 from ..cases.fields import field_checks
+from ..cases.live import output_lengths
 from ..cases.prompts import prompt_id_checks, prompt_length_checks
 from ..cases.single import among_bystanders, case
 from ..cases.subject import Subject
 from ..cases.suite import Suite
 
-LENGTHS = (16, 100)
 # One intruder for each place where a request can go wrong: the front end, the wire, the scheduler,
 # the grammar, the worker's admission and the logits.
 INTRUDERS = {
@@ -41,7 +41,8 @@ def intruding(check: Check) -> Check:
         assert isinstance(alone, Scenario)
         if any(each.role == "bystander" for each in alone.sends):
             return alone
-        return among_bystanders(engine, alone, list(map(engine.leaning_to, "uvw")), LENGTHS)
+        logits = list(map(engine.leaning_to, "uvw"))
+        return among_bystanders(engine, alone, logits, output_lengths(engine))
 
     assert check.expectation is not None
     details = {"config": check.config, "needs": [Capability.BATCH], "reports": check.reports}

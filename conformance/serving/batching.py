@@ -15,13 +15,13 @@ from ..cases import stepped
 from ..cases.features import close_call
 from ..cases.fields import RANDOM, fields_of
 from ..cases.live import (
-    LENGTHS,
     Manner,
     as_alone,
     company,
     in_some_manner,
     is_exact,
     offered,
+    output_lengths,
     ran_beside,
 )
 from ..cases.rules import same_as
@@ -208,4 +208,4 @@ def says(manner: Manner, prompt: Any, number: int, **params: Any) -> Request:
 
 
 def lengths_for(engine: Subject) -> tuple[int, ...]:
-    return (4, *LENGTHS) if is_exact(engine) else LENGTHS
+    return (4,) * is_exact(engine) + output_lengths(engine)

@@ -24,7 +24,7 @@ from pytest_vllm_guards.contract.schedules import Leaning
 from pytest_vllm_guards.contract.stepping import CONTEXT, Ask, Move
 
 from ..cases import stepped
-from ..cases.live import Manner, as_alone, in_some_manner, voices
+from ..cases.live import Manner, as_alone, in_some_manner, is_exact, voices
 from ..cases.rules import differs_from, same_as
 from ..cases.stepped import (
     FEATURES,
@@ -77,6 +77,7 @@ APART: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
 }
 POLICIES = {"by-arrival": False, "by-priority": True}
 FILLERS = 16
+LOAD, LONGEST_LOAD = 7, 1024
 # The prompt's length, the chunk, and whether it asks for the prompt's logprobs.
 CROWDING = [(3, 0, False), (14, 0, False), (14, 3, False), (14, 0, True), (23, 5, True)]
 
@@ -246,6 +247,24 @@ def another_salt_finds_nothing_cached(engine: Subject, _: None) -> Scenario:
         manner.request(prompt, cache_salt=salt_of(cold)), "valid", evidence=[is_cached(True)]
     )
     return Scenario([cold, hit, Send(other, "valid", [is_cached(False)])])
+
+
+@suite.check(
+    "CAC-4.live",
+    cases=lambda engine: {} if is_exact(engine) else {"overload": None},
+    needs=[Capability.BATCH],
+)
+def requests_that_each_fill_the_context_all_end(engine: Subject, _: None) -> Scenario:
+    """Each may be served or cleanly refused. From outside, a full cache cannot be seen."""
+    manner, context = Manner(engine, voices(engine)[-1]), min(engine.context, LONGEST_LOAD)
+    length = context // (4 if engine.prefers_text else 2)
+    first, *others = (
+        manner.request(manner.prompt(f"load {n}", length), max_tokens=min(context // 3, 100))
+        for n in range(LOAD)
+    )
+    batch = tuple(Send(dataclasses.replace(each, costly=True), "either") for each in others)
+    steps: list[Step] = [engine.plain(), Send(first, "control"), batch]
+    return Scenario(steps, "the server does not show whether its cache was full")
 
 
 def twins(engine: Subject, cold: str, kinds: Mapping[str, Twin]) -> Scenario:

@@ -12,7 +12,7 @@ from pytest_vllm_guards.contract.schedules import Leaning
 from pytest_vllm_guards.contract.stepping import CONTEXT, Move, Phase
 
 from ..cases import stepped
-from ..cases.live import Manner, as_alone, company, in_some_manner, offered
+from ..cases.live import Manner, as_alone, company, in_some_manner, offered, room
 from ..cases.rules import same_as
 from ..cases.stepped import LONG, if_stepped, in_each_mode, left_in, send, simulated, steps, wait
 from ..cases.subject import Subject
@@ -117,9 +117,10 @@ def search_schedules_with_many_aborts(engine: Subject, _: None) -> Search:
 
 def leaver(manner: Manner, label: str, moment: Moment, stream: bool, **params: Any) -> Request:
     """It asks for far more than it stays for, and shares a prefix with the first bystander."""
-    context = manner.engine.described.context_length or 128
-    length = min(context // 2, LONGEST_PROMPT) if moment == "unanswered" else 20
-    most = manner.length if moment == "finished" else min(context - 2 * length - 8, LONGEST_OUTPUT)
+    tokens = room(manner.engine)
+    length = min(tokens // 2, LONGEST_PROMPT) if moment == "unanswered" else 20
+    left = tokens - length * (1 + manner.engine.prefers_text) - 8
+    most = manner.length if moment == "finished" else min(left, LONGEST_OUTPUT)
     prompt = manner.prompt(label, length)
     request = manner.request(prompt, "z", max_tokens=max(most, manner.length), **params)
     return dataclasses.replace(request, hang_up=moment, stream=stream)

@@ -25,6 +25,9 @@ SOURCE = ROOT / "examples" / "guarded_vllm"
 PROFILE = "--vllm-guards-profile=hardened"
 # For each guard, a check that fails without it.
 NEEDED_FOR = {
+    "arrival_ties": "CAC-4.stepped.siblings.by-priority",
+    "called_off_blocks": "CAC-3.stepped.preemption.mid-prefill.by-priority",
+    "tiny_chunks": "CAC-1.stepped.one-token-left.tiny-chunks",
     "array_bounds": "GRA-3.json_schema.costly-items",
     "bad_words": "TOK-3.bad_words.input-only",
     "benchmark_prompts": "UNA-2.RandomDataset",
@@ -155,7 +158,7 @@ def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend):
     conductor = Conductor(settings, location, lambda line: None)
     with contextlib.closing(conductor.pool):
         engine = conductor.describe()
-        checks = {each.id: each for each in catalogue(PROFILES["hardened"], engine)}
+        checks = {each.id: each for each in catalogue(PROFILES["serving"], engine)}
 
         def status(check):
             # Under an ID of its own, or the conductor would give the result that it has.

@@ -1,0 +1,63 @@
+"""The live checks of cancellation, batching and caching, against a server with real connections."""
+
+import subprocess
+import sys
+
+import pytest
+import traffic
+from harness import results
+
+from pytest_vllm_guards.targets.http.client import Client
+
+CAUGHT_BY = {
+    "dies-of-an-early-hang-up": "CAN-1.live.alone.prefilling.stream",
+    "a-hang-up-spoils-a-neighbour": "CAN-1.live.decoding.stream",
+    "keeps-the-slot": "CAN-3.live.decoding.stream",
+    "mixes-ids": "CAN-4.live.in-use",
+    "pads-wrongly": "BAT-1.live.rising",
+    "leaks-a-penalty": "BAT-2.live.presence_penalty.last",
+    "mixes-adapters": "BAT-3.live.first",
+    "keys-by-one-block": "CAC-1.live.salt",
+    "shares-between-adapters": "CAC-2.live.adapters.salt",
+    "shares-between-salts": "CAC-2.live.salts",
+}
+
+
+def statuses(habit, prefix):
+    url, command = traffic.launching(habit)
+    return {each.id: each.status for each in results(url, prefix, launch=command, timeout=2)}
+
+
+@pytest.mark.parametrize("habit", CAUGHT_BY)
+def test_a_bad_habit_is_caught(habit):
+    assert statuses(habit, CAUGHT_BY[habit]) == {CAUGHT_BY[habit]: "failed"}
+
+
+def test_the_sound_server_passes_the_same_checks():
+    wanted = tuple(CAUGHT_BY.values())
+    assert statuses("", wanted) == dict.fromkeys(wanted, "passed")
+
+
+def test_noise_is_never_a_failure():
+    found = statuses("noisy", ("CAN-1.live.decoding", "BAT-1.live", "BAT-3.live", "CAC-4"))
+    assert set(found.values()) <= {"passed", "unsupported"}
+    assert found["CAC-4.live.overload"] == "unsupported"
+
+
+def test_a_script_hangs_up_too(project):
+    url, command = traffic.launching(habit := "dies-of-an-early-hang-up")
+    flags = ["--vllm-guards-profile=serving", "--vllm-guards-repro=repro"]
+    run = project.guards(url, f"--vllm-guards-launch={command}", *flags, "-k", CAUGHT_BY[habit])
+    (finding,) = run.report["findings"]
+    assert (finding["severity"], finding["confirmed"]) == ("crash", True)
+    script = project.folder / "repro" / finding["script"]
+    assert "def hang_up(" in script.read_text()
+
+    url, command = traffic.launching()
+    with subprocess.Popen(command.split()) as server:
+        try:
+            while not Client(url).is_listening():
+                assert server.poll() is None
+            assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
+        finally:
+            server.kill()
