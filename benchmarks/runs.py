@@ -1,14 +1,17 @@
 """How long a run takes, against the engine's own import, and how much memory the kit uses.
 
-python benchmarks/runs.py [ENGINE_PYTHON ...] [--hardened ENGINE_PYTHON] [--reports FOLDER]
+python benchmarks/runs.py [PYTHON ...] [--hardened PYTHON] [--serving PYTHON] [--reports FOLDER]
 
 With no engine it times the reference engine. `--hardened` takes vLLM 0.35.0, and times that profile
-on it, a rerun of one finding, and the profile again with examples/guarded_vllm.
+on it, a rerun of one finding, and the profile again with examples/guarded_vllm. `--serving`
+times the guards that this profile adds, and the simulation alone.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
+import json
 import os
 import shutil
 import subprocess
@@ -17,53 +20,65 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 _ROOT = Path(__file__).resolve().parents[1]
+_TRAFFIC = "only=cancellation,batching,caching"
 _QUIET = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 
 
-def timed(*command: str) -> tuple[float, float]:
-    """Seconds, and the peak megabytes of the command's own process."""
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    """The peak of the command's own process."""
+    engine_megabytes: float
+    """That of the largest process below it."""
+
+
+def timed(*command: str) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        began, peak = time.perf_counter(), 0
+        began, peak, below = time.perf_counter(), 0, 0
         process = psutil.Popen(
             command, cwd=folder, env=os.environ | _QUIET, stdout=subprocess.DEVNULL
         )
         while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.05)
+            with contextlib.suppress(psutil.Error):
+                peak = max(peak, process.memory_info().rss)
+                below = max([below, *(it.memory_info().rss for it in process.children(True))])
+            time.sleep(0.2)
     if process.returncode not in (0, 1):
         sys.exit(f"{' '.join(command)} ended with {process.returncode}")
-    return time.perf_counter() - began, peak / 1e6
+    return Cost(time.perf_counter() - began, peak / 1e6, below / 1e6)
 
 
-def guards(target: str, *flags: str) -> tuple[float, float]:
+def guards(target: str, *flags: str) -> Cost:
     words = [f"--vllm-guards-{it}" if "=" in it else it for it in (f"target={target}", *flags)]
     return timed(sys.executable, "-m", "pytest", *words)
 
 
 def reference() -> None:
     os.environ["PYTHONPATH"] = str(_ROOT / "benchmarks")
-    seconds, megabytes = min(guards("reference") for _ in range(3))
+    seconds, megabytes, _ = min(guards("reference") for _ in range(3))
     print(f"reference, core: {seconds:.1f} s, {megabytes:.0f} MB")
-    seconds, megabytes = guards("reference", "profile=hardened")
+    seconds, megabytes, _ = guards("reference", "profile=hardened")
     print(f"reference, hardened: {seconds:.1f} s, {megabytes:.0f} MB")
     for count in (1000, 10_000):
         added = [f"option=count={count}", "profile=hardened", "only=numbers"]
-        seconds, megabytes = guards("many_cases:ManyCases", *added)
+        seconds, megabytes, _ = guards("many_cases:ManyCases", *added)
         print(f"reference, {count} added cases: {seconds:.1f} s, {megabytes:.0f} MB")
 
 
-def against_the_import(python: str) -> Callable[..., None]:
+def against_the_import(python: str) -> Callable[..., Cost]:
     code = "from vllm import LLM; import vllm.v1.engine.core"
-    base, _ = min(timed(python, "-c", code) for _ in range(2))
+    base = min(timed(python, "-c", code) for _ in range(2)).seconds
     print(f"{python}: import {base:.1f} s", flush=True)
 
-    def run(name: str, *flags: str) -> None:
-        seconds, megabytes = guards("vllm", f"python={python}", *flags)
+    def run(name: str, *flags: str) -> Cost:
+        seconds, megabytes, _ = cost = guards("vllm", f"python={python}", *flags)
         print(f"  {name}: {seconds:.1f} s, {seconds / base:.1f}x, {megabytes:.0f} MB", flush=True)
+        return cost
 
     return run
 
@@ -84,17 +99,37 @@ def hardened(python: str, reports: str | None) -> None:
         run("hardened, with the plugin", profile, *kept("guarded"))
 
 
+def serving(python: str, reports: str | None) -> None:
+    run, profile = against_the_import(python), "profile=serving"
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = reports or scratch
+        run("the guards of traffic", profile, _TRAFFIC, f"report={folder}/traffic.json")
+        points = []
+        for examples in (10, 100):
+            search = ["vllm-guards/batching::BAT-4.search", f"examples={examples}"]
+            cost = run(f"{examples} examples", profile, *search, f"report={folder}/search.json")
+            played = json.loads(Path(folder, "search.json").read_text())["reached"]["schedule"]
+            print(f"    {played} schedules; the engine has {cost.engine_megabytes:.0f} MB")
+            points.append((played, cost.seconds))
+    # One process works at a time, so a second of the clock is at most one of a CPU.
+    (few, short), (many, long) = points
+    print(f"  {(many - few) / (long - short):.0f} schedules a second")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("engines", nargs="*", type=os.path.abspath)
     parser.add_argument("--hardened", type=os.path.abspath)
-    parser.add_argument("--reports", type=os.path.abspath, help="keep those of --hardened here")
+    parser.add_argument("--serving", type=os.path.abspath)
+    parser.add_argument("--reports", type=os.path.abspath, help="keep the long runs' reports here")
     given = parser.parse_args()
     for python in given.engines:
         against_the_import(python)("offsets and padding", "only=offsets,padding")
     if given.hardened:
         hardened(given.hardened, given.reports)
-    elif not given.engines:
+    if given.serving:
+        serving(given.serving, given.reports)
+    if not (given.engines or given.hardened or given.serving):
         reference()
 
 

@@ -1,4 +1,4 @@
-"""What an engine offers so that the kit can step it by hand. docs/serving.md walks through it.
+"""What an engine offers so that the kit can step it by hand. docs/traffic.md walks through it.
 
 Like the rest of the contract, this needs only the standard library.
 """

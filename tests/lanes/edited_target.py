@@ -40,8 +40,8 @@ EDITS = {
     ),
     "BAT-1.stepped.rising": (
         f"{SCHEDULER}.update_from_output",
-        "req_index = model_runner_output.req_id_to_index[req_id]",
-        "req_index = min(2, model_runner_output.req_id_to_index[req_id])",
+        "req_index = req_indices[req_id]",
+        "req_index = min(2, req_indices[req_id])",
     ),
     "BAT-2.live.logit_bias.last": (
         "vllm.v1.worker.gpu.sample.logit_bias:LogitBiasState.add_request",
@@ -50,9 +50,9 @@ EDITS = {
     ),
     "BAT-3.stepped.switching": (f"{HASHES}:_gen_lora_extra_hash_keys", "not lora_request", "True"),
     "BAT-4.search": (
-        "vllm.v1.core.kv_cache_manager:KVCacheManager.get_computed_blocks",
-        "not self.prefix_cache_lookup_enabled(request)",
-        "False",
+        f"{SCHEDULER}.update_from_output",
+        "logprobs.slice_request(req_index,",
+        "logprobs.slice_request(0,",
     ),
     "CAC-1.stepped.other-first-half": (
         f"{HASHES}:hash_block_tokens",

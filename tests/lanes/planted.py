@@ -38,7 +38,9 @@ def test_each_edit_turns_its_check_red(tmp_path):
                 conductor.pool.end_all()
                 named.write_text(edit)
             renamed = dataclasses.replace(checks[check], id=f"{check}.{bool(edit)}")
-            return conductor.result(renamed, [], engine).status
+            result = conductor.result(renamed, [], engine)
+            print(check, result.status, result.reason or result.got)
+            return result.status
 
         assert {each: status(each, "") for each in EDITS} == dict.fromkeys(EDITS, "passed")
         assert {each: status(each, each) for each in EDITS} == dict.fromkeys(EDITS, "failed")
