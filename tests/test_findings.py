@@ -82,7 +82,7 @@ def test_three_faults_are_three_findings_with_three_scripts(three):
     assert "\x1b" not in page + file.read_text()
 
     # The script's own rule for a remote address, with every way to connect taken out.
-    source = file.read_text().partition("\ndef send(")[0]
+    source = file.read_text().partition("\ndef connect(")[0]
     assert "http.client." not in source
     project.write("head.py", source)
     assert script(project.folder / "head.py", "http://example.invalid") == 2

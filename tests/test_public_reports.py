@@ -48,8 +48,9 @@ def checks():
         routes=["chat", "generate"],
         grammar_backends=["xgrammar", "guidance", "outlines"],
         generators=["random"],
+        adapters=["one", "other"],
     )
-    return catalogue(PROFILES["hardened"], engine)
+    return catalogue(PROFILES["serving"], engine)
 
 
 def test_check_ids_are_unique(checks):
@@ -70,7 +71,7 @@ def test_every_row_has_either_checks_or_a_reason(table):
         assert list(row) == ["url", "checks", "needs", "reason", "source"], row
         assert bool(row["checks"].strip()) != bool(row["reason"].strip()), row
         assert row["checks"] or not row["needs"], row
-        assert row["source"] in ("read", "not found"), row
+        assert row["source"] in ("read", "not found", "summary"), row
 
 
 def test_enough_reports_are_covered(pairs):

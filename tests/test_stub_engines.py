@@ -46,7 +46,7 @@ def passed(how, field="", wanted=lambda check, scenario: True):
     """The checks that pass, of those that are wanted."""
     engines = functools.cache(lambda config: InProcess(Stub(how, field), config))
     executor, found, tried = Executor(engines, lambda config: None), [], 0
-    for check in catalogue(PROFILES["hardened"], engines(Config()).description):
+    for check in catalogue(PROFILES["serving"], engines(Config()).description):
         if check.id == "VOC-1":  # Its vocabularies take seconds to make.
             continue
         plan = check.plan(engines(check.config).description)

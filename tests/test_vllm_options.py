@@ -132,4 +132,4 @@ def test_the_report_claims_no_device_for_a_scripted_worker():
     facts = dataclasses.replace(VENDOR, worker=f"{KIT}.workers.scripted.ScriptedWorker", runner="")
     ran, replaced = parts.ran_and_replaced(facts, PLAIN, "scripted", steered=True)
     assert set(ran) == {"platform", "scheduler"}
-    assert set(replaced) == {"worker", "model"}
+    assert set(replaced) == {"worker", "worker, when stepped", "model"}
