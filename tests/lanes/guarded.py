@@ -14,7 +14,7 @@ import pytest
 from engines import fork, python_of, vllm
 from harness import ROOT
 
-from pytest_vllm_guards.contract.requirements import PROFILES
+from pytest_vllm_guards.contract.requirements import PROFILES, SERVING
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.conductor import Conductor
@@ -130,6 +130,15 @@ def test_without_the_rust_binary_it_earns_a_certificate(project, plugin, fronten
         (kit, "verify signed.json --report report.json --key public.pem --require hardened"),
     ):
         subprocess.run([program, *words.split()], cwd=project.folder, check=True)
+
+
+@pytest.mark.parametrize("frontend", ["offline", "python"])
+def test_it_passes_the_guards_of_traffic(project, plugin, frontend):
+    flags = ["--vllm-guards-profile=serving", f"--vllm-guards-only={','.join(SERVING)}"]
+    env, options = {"PYTHONPATH": str(plugin)}, {"frontend": frontend}
+    run = vllm(project, VERSION, *flags, env=env, options=options)
+    assert [run.verdicts[each] for each in SERVING] == ["pass"] * len(SERVING), run.output
+    assert not run.report["incidents"]
 
 
 @pytest.mark.parametrize("guarded", [False, True], ids=["stock", "guarded"])

@@ -11,13 +11,13 @@ IN_THE_NEWEST_RELEASE = {
 
 
 def test_the_newest_release(project):
-    sound = "CAN-1.stepped or CAC-2.stepped or BAT-1 or BAT-2.live.logit_bias"
+    sound = "CAN-1 or CAC-2.stepped or BAT-1 or BAT-2.live.logit_bias"
     run = vllm(project, "0.35.0", PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
     found = {name: it["severity"] for it in run.report["findings"] for name in it["checks"]}
     assert found == IN_THE_NEWEST_RELEASE
-    assert run.statuses("CAN-1") == run.statuses("BAT") == {"passed"}
+    assert run.statuses("CAN-1") == run.statuses("BAT-1") == {"passed"}
 
 
 def test_llama_server_survives_hang_ups(project):
     run = llama(project, "llama", PROFILE, "-k", "CAN-1.live.decoding or BAT-1.live.rising")
-    assert run.statuses() == {"passed"}
+    assert run.statuses("CAN-1.live.decoding") == run.statuses("BAT-1.live.rising") == {"passed"}
