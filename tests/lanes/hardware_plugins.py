@@ -20,7 +20,9 @@ def example(project, target, environment, chosen, **options):
 def test_the_plugin_guide_works_as_written(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     output = follow("plugin", tmp_path)
-    assert "OFF-3.twice-length" in output
+    assert "broken: OFF-2, OFF-3" in output
+    assert "broken: UNA-1, UNA-2" in output
+    assert "routed_experts_prompt_start=2**64+1 hangs the engine" in output
     assert "recompute_scheduler.py" in output
 
 
@@ -56,7 +58,12 @@ def test_ascend_has_the_offset_fault(project, recompute, file):
     for part in run.report["target"]["parts"]:
         assert part["ran"]["platform"] == "vllm_ascend.platform.NPUPlatform"
         assert part["ran"]["scheduler"].startswith("vllm_ascend.") or not recompute
-        assert set(part["replaced"]) == {"worker", "model", "device library"}
+        assert set(part["replaced"]) == {
+            "worker",
+            "worker, when stepped",
+            "model",
+            "device library",
+        }
 
 
 @pytest.mark.parametrize(
