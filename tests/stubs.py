@@ -1,5 +1,6 @@
 """Engines that do as little as they can. Each claims all that the reference engine offers."""
 
+import collections
 import dataclasses
 
 from pytest_vllm_guards.contract import Rejected, Reply, Request
@@ -9,7 +10,7 @@ from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 class Stub(ReferenceTarget):
     def __init__(self, how, field=""):
-        self.how, self.field = how, field
+        self.how, self.field, self.batches = how, field, collections.Counter()
 
     def start(self, config):
         description = super().start(config)
@@ -38,6 +39,11 @@ class Stub(ReferenceTarget):
 
     def serves_one_at_a_time(self, requests):
         return [self.sound([each])[0] for each in requests]
+
+    def overlaps_at_the_third_try(self, requests):
+        self.batches[repr(requests)] += 1
+        late = self.batches[repr(requests)] >= 3
+        return self.sound(requests) if late else self.serves_one_at_a_time(requests)
 
     def hides_its_output(self, requests):
         hidden = {"token_ids": None, "text": None, "output_length": 2}

@@ -44,6 +44,16 @@ def test_noise_is_never_a_failure():
     assert found["CAC-4.live.overload"] == "unsupported"
 
 
+@pytest.mark.parametrize(
+    ("how", "status"),
+    [("overlaps_at_the_third_try", "passed"), ("serves_one_at_a_time", "unsupported")],
+)
+def test_a_lost_race_is_run_again_and_earns_nothing_by_itself(how, status):
+    wanted = ("BAT-1.live.rising", "BAT-2.live.seed.first")
+    found = {each.id: each.status for each in results("stubs:Stub", wanted, options={"how": how})}
+    assert found == dict.fromkeys(wanted, status)
+
+
 def test_a_script_hangs_up_too(project):
     url, command = traffic.launching(habit := "dies-of-an-early-hang-up")
     flags = ["--vllm-guards-profile=serving", "--vllm-guards-repro=repro"]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from pytest_vllm_guards.contract import Capability, Request
-from pytest_vllm_guards.contract.scenario import Answer, Scenario, Send, Step, expect, rule
+from pytest_vllm_guards.contract.scenario import Answer, Missed, Scenario, Send, Step, expect, rule
 
 from .rules import differs_from, output_of, same_as
 from .subject import FAVOURED, RUNNER_UP, Subject
@@ -137,5 +137,5 @@ def ran_beside(answer: Answer, one: Answer, *others: Answer) -> None:
     """`one` overlapped this request, or any of the others."""
     span = one.reply.span
     spans = [each.reply.span for each in (answer, *others) if each is not one]
-    holds = span and any(it and max(it[0], span[0]) <= min(it[1], span[1]) for it in spans)
-    expect(holds, "the requests run side by side", "they were not seen to")
+    if not (span and any(it and max(it[0], span[0]) <= min(it[1], span[1]) for it in spans)):
+        raise Missed("the request was not seen to run side by side with another")

@@ -216,6 +216,10 @@ class Lacking(Unsupported):
     """The engine cleanly refused a legal request, so it has no such feature."""
 
 
+class Missed(Unsupported):
+    """The check lost a race with the engine, which it may win the next time."""
+
+
 class NotInstalled(Unsupported):
     """Raised by a plan whose check is about a separate program that this build comes without."""
 

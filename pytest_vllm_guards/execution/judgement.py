@@ -13,6 +13,7 @@ from ..contract.scenario import (
     Call,
     Formula,
     Lacking,
+    Missed,
     Scenario,
     Send,
     Severity,
@@ -56,6 +57,8 @@ class Judgement:
     absent_program: str = ""
     lacking: bool = False
     """It is `unsupported` because the engine cleanly refused a legal request."""
+    missed: bool = False
+    """It is `unsupported` only for its timing."""
     severity: Severity | None = None
     reached: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
@@ -90,11 +93,12 @@ def _judged(scenario: Scenario, trace: Trace) -> Judgement:
                 doubts.append(doubt)
         if doubts:
             break
-    doubts += map(Unsupported, filter(None, [trace.stopped, *_gaps(scenario, trace)]))
+    doubts += _gaps(scenario, trace)
     cases = [answer for send, answer in played if send.role in ("valid", "invalid", "either")]
     if doubts:
         last, lacking = cases[-1] if cases else None, isinstance(doubts[0], Lacking)
-        return Judgement("unsupported", str(doubts[0]), answer=last, lacking=lacking)
+        missed = all(isinstance(each, Missed) for each in doubts)
+        return Judgement("unsupported", str(doubts[0]), answer=last, lacking=lacking, missed=missed)
     return Judgement("passed", answer=cases[-1])
 
 
@@ -141,21 +145,23 @@ def _apply(rules: Sequence[Formula], answer: Answer, trace: Trace) -> None:
             raise
 
 
-def _gaps(scenario: Scenario, trace: Trace) -> Iterator[str]:
+def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:
     """What every pass needs, so that no suite can forget it."""
+    if trace.stopped:
+        yield Unsupported(trace.stopped)
     if not any(send.is_control and answer.has_output for send, answer in trace.answers.items()):
-        yield "no legal request of the check got any output"
+        yield Unsupported("no legal request of the check got any output")
     for batch in map(members, scenario.steps):
         if batch[1:] and not batch[0].is_control and batch[0] in trace.answers:
             served = [trace.answers[each] for each in batch]
             spans = [each.reply.span for each in served if each.outcome == "accepted"]
             if not any(each and spans[-1] and _overlap(each, spans[-1]) for each in spans[:-1]):
-                yield "the requests of the batch were not seen to run side by side"
+                yield Missed("the requests of the batch were not seen to run side by side")
     leavers = [each for each in trace.answers.values() if getattr(each.request, "hang_up", "")]
     if 2 * sum(each.reply.hung_up for each in leavers) < len(leavers):
-        yield "the request had ended before the moment came to hang up on it"
+        yield Missed("the request had ended before the moment came to hang up on it")
     if scenario.caveat:
-        yield f"no fault was seen, which proves nothing: {scenario.caveat}"
+        yield Unsupported(f"no fault was seen, which proves nothing: {scenario.caveat}")
 
 
 def _overlap(one: tuple[float, float], other: tuple[float, float]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 
 from ..contract import Config
 from ..contract.scenario import Answer, Scenario
@@ -16,6 +17,7 @@ from .causes import Cause, cause_of, owned
 
 _TRIES = 3
 _DEAR_SECONDS = 5.0
+_RACES, _RACING_SECONDS = 8, 5.0
 _NOISE = "a reply differed, but not with each of several other prompts, so that may be noise"
 
 
@@ -30,10 +32,19 @@ class Confirmer:
         self._executor.fatal.clear()
 
     def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
+        """A race with a quick engine is run again, so that chance does not decide the status."""
+        deadline = time.monotonic() + _RACING_SECONDS
+        for _ in range(_RACES):
+            found = self._attempt(scenario, config, check)
+            if not found.missed or time.monotonic() > deadline:
+                break
+        return found
+
+    def _attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         """A failure is confirmed, and then shrunk where the scenario knows how."""
         found = self._confirmed(scenario, config, check)
         if found.status == "unsupported" and scenario.larger and not found.lacking:
-            return self.attempt(scenario.larger, config, check)
+            return self._attempt(scenario.larger, config, check)
         if not (scenario.simpler and found.answer and found.sent) or found.answer.fatal:
             return found
         small = simplest(scenario, found, lambda each: self._play(each, config, check)[0])
