@@ -13,7 +13,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from pytest_vllm_guards.contract import Capability, Request
-from pytest_vllm_guards.contract.scenario import Answer, Missed, Scenario, Send, Step, expect, rule
+from pytest_vllm_guards.contract.scenario import (
+    Answer,
+    Missed,
+    Scenario,
+    Send,
+    Step,
+    expect,
+    overlap,
+    rule,
+)
 
 from .rules import differs_from, output_of, same_as
 from .subject import FAVOURED, RUNNER_UP, Subject
@@ -135,7 +144,5 @@ def as_alone(answer: Answer, alone: Answer) -> None:
 @rule
 def ran_beside(answer: Answer, one: Answer, *others: Answer) -> None:
     """`one` overlapped this request, or any of the others."""
-    span = one.reply.span
-    spans = [each.reply.span for each in (answer, *others) if each is not one]
-    if not (span and any(it and max(it[0], span[0]) <= min(it[1], span[1]) for it in spans)):
+    if not any(overlap(one, each) for each in (answer, *others) if each is not one):
         raise Missed("the request was not seen to run side by side with another")

@@ -261,6 +261,12 @@ def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
     return FUNCTIONS[value.name](*first, *(evaluate(each, answers) for each in value.arguments))
 
 
+def overlap(one: Answer, other: Answer) -> bool:
+    """Whether the two were seen to run side by side."""
+    a, b = one.reply.span, other.reply.span
+    return bool(a and b and max(a[0], b[0]) <= min(a[1], b[1]))
+
+
 def refusal(answer: Answer) -> Lacking:
     return Lacking(f"the engine refused the check's legal request: {answer.message}")
 

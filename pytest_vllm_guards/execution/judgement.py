@@ -20,6 +20,7 @@ from ..contract.scenario import (
     Unmet,
     evaluate,
     members,
+    overlap,
     refusal,
 )
 from .executor import Exchange, Trace
@@ -153,19 +154,15 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:
         yield Unsupported("no legal request of the check got any output")
     for batch in map(members, scenario.steps):
         if batch[1:] and not batch[0].is_control and batch[0] in trace.answers:
-            served = [trace.answers[each] for each in batch]
-            spans = [each.reply.span for each in served if each.outcome == "accepted"]
-            if not any(each and spans[-1] and _overlap(each, spans[-1]) for each in spans[:-1]):
+            answers = (trace.answers[each] for each in batch)
+            served = [each for each in answers if each.outcome == "accepted"]
+            if not any(overlap(each, served[-1]) for each in served[:-1]):
                 yield Missed("the requests of the batch were not seen to run side by side")
     leavers = [each for each in trace.answers.values() if getattr(each.request, "hang_up", "")]
     if 2 * sum(each.reply.hung_up for each in leavers) < len(leavers):
         yield Missed("the request had ended before the moment came to hang up on it")
     if scenario.caveat:
         yield Unsupported(f"no fault was seen, which proves nothing: {scenario.caveat}")
-
-
-def _overlap(one: tuple[float, float], other: tuple[float, float]) -> bool:
-    return max(one[0], other[0]) <= min(one[1], other[1])
 
 
 def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judgement:
