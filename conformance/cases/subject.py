@@ -102,7 +102,7 @@ class Subject:
         return Request(prompt, {"max_tokens": 2, "temperature": 0, **params}, logits=logits or {})
 
     def plain(self) -> Send:
-        return Send(self.request(), "control")
+        return Send(self.described.plain or self.request(), "control")
 
     def favouring(self, letters: str) -> dict[int, float]:
         """Logits that put the first of these letters ahead of the others, and those of the rest."""

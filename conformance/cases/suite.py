@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from pytest_vllm_guards.contract import Config, Description
 from pytest_vllm_guards.contract.requirements import REQUIREMENTS
-from pytest_vllm_guards.contract.scenario import Check, Scenario, Search
+from pytest_vllm_guards.contract.scenario import Check, Plan
 
 from .subject import Subject
 
 _T = TypeVar("_T")
-_Plan = TypeVar("_Plan", bound=Callable[..., Scenario | Search])
+_Plan = TypeVar("_Plan", bound=Callable[..., Plan])
 Table = Mapping[str, _T] | Callable[[Subject], Mapping[str, _T]]
 """Values by the label that they add to a check's ID. It may depend on the engine."""
 
@@ -58,9 +58,7 @@ class Suite:
         return [each for each in found if REQUIREMENTS[each.requirement].guard == self._guard]
 
 
-def check_of(
-    name: str, plan: Callable[..., Scenario | Search], *arguments: Any, **details: Any
-) -> Check:
+def check_of(name: str, plan: Callable[..., Plan], *arguments: Any, **details: Any) -> Check:
     return Check(name, lambda described: plan(Subject(described), *arguments), **details)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ..contract.requirements import INCIDENTS, REQUIREMENTS
+from ..contract.requirements import INCIDENTS, REQUIREMENTS, SERVING
 from ..report.model import CheckResult, is_worse
 from .model import Baseline, Waiver, matches
 
@@ -21,6 +21,8 @@ def review(check: CheckResult, baseline: Baseline) -> tuple[str, str]:
     if is_absent(check):
         if check.absent_program in baseline.required_programs:
             return "", f"{check.absent_program} is absent, and require_programs lists it: build it"
+    elif waiver is None and _was_never_offered(check, baseline):
+        return "", ""
     elif problem := _refusal(check, waiver, baseline) or _problem(check, waiver):
         return "", problem
     return waiver.reason if waiver and waiver.status == check.status else "", ""
@@ -33,6 +35,11 @@ def is_waivable(check: CheckResult) -> bool:
 def is_absent(check: CheckResult) -> bool:
     """Whether its program is not in this build. The run then says nothing about its entries."""
     return check.status == "unsupported" and bool(check.absent_program)
+
+
+def _was_never_offered(check: CheckResult, baseline: Baseline) -> bool:
+    before = check.id in baseline.served or check.id in baseline.passed
+    return check.lacking and check.guard in SERVING and not before
 
 
 def _refusal(check: CheckResult, waiver: Waiver | None, baseline: Baseline) -> str:

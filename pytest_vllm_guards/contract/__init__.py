@@ -86,6 +86,10 @@ class Capability(str, enum.Enum):
     """Answers `stepper`."""
     HANG_UP = "hang_up"
     """Honours `Request.hang_up`."""
+    ROUTES = "routes"
+    """Takes requests of the forms "json" and "raw", and rejects those for a route that it lacks."""
+    SAYS = "says"
+    """Honours `Request.says`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +116,10 @@ class Config:
     """The kit has started this process under `python -O`. There is nothing to do."""
     narrow: bool = False
     """A target that makes up its model should give it fewer rows than its tokenizer has tokens."""
+    task: Literal["", "chat", "media", "pooling"] = ""
+    """The checks send whole bodies. A target that picks its model should pick one for this."""
+    parser: str = ""
+    """One of `Description.parsers`, in place of those that the engine is started with."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -173,6 +181,15 @@ class Description:
     """The loaded adapters, as values for `Request.adapter`."""
     unstepped: Sequence[str] = ()
     """The fields of `stepping.Setup` and `stepping.Ask` that `Target.stepper` cannot honour."""
+    route_fields: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By the name of a route in `routes.ROUTES`, more of its fields, each with its kind."""
+    route_variants: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
+    """By route, each value of its enumerated fields."""
+    parsers: Sequence[str] = ()
+    """More parsers of the model's output to try, each as "call.NAME" or "reasoning.NAME"."""
+    embedding_width: int | None = None
+    plain: Request | None = None
+    """What an engine that generates nothing can always serve, such as a text to embed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -195,7 +212,9 @@ class Request:
     prompt: Sequence[int] | str
     params: Mapping[str, Any] = field(default_factory=dict)
     """Sampling parameters by name; docs/targets.md lists them."""
-    form: Literal["plain", "chat", "embeddings"] = "plain"
+    form: Literal["plain", "chat", "embeddings", "json", "raw"] = "plain"
+    """The last two are a whole body for the route of that name in `routes.ROUTES`: "json" has it
+    in `params`, and "raw" its text in `prompt`, with a byte that is no UTF-8 as a surrogate."""
     logits: Mapping[int, float] = field(default_factory=dict)
     """If given, the model's logits at every step, before the engine sees them. The rest are 0."""
     drafts: Sequence[Sequence[int]] = ()
@@ -208,6 +227,12 @@ class Request:
     adapter: str = ""
     hang_up: Moment = ""
     """When the client closes its connection. In a batch, the next request is sent after that."""
+    says: str = ""
+    """If given, the model's whole output, one token in each step."""
+
+    @property
+    def is_body(self) -> bool:
+        return self.form in ("json", "raw")
 
 
 @dataclass(frozen=True)
@@ -255,6 +280,12 @@ class Reply:
     """The moment of `Request.hang_up` came, and the client left then."""
     cached_tokens: int | None = None
     """How many of the prompt's tokens the engine says that it took from its cache."""
+    seconds: float | None = None
+    """How long the client waited for it."""
+    calls: Sequence[tuple[str, str]] = ()
+    """The tools that a chat reply calls: each one's name, and its arguments as text."""
+    reasoning: str | None = None
+    """The part of `text` that was marked as reasoning."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ _PREFIXES = {
     "neighbours": "NEI",
 }
 HARDENED = tuple(_PREFIXES)
-SERVING = ("cancellation", "batching", "caching")
+TRAFFIC = ("cancellation", "batching", "caching")
+API = ("bodies", "chat", "tools", "media", "pooling")
+SERVING = TRAFFIC + API
 PROFILES = {"core": CORE, "hardened": CORE + HARDENED, "serving": CORE + HARDENED + SERVING}
 
 
@@ -342,6 +344,101 @@ _ALL = (
         (
             "Under any schedule on a tight cache, each request ends once, with its right reply.",
             "Follow the shrunk schedule step by step: each move in it is needed.",
+        ),
+    ),
+    *_serving(
+        "bodies",
+        "BOD",
+        "1 2",
+        (
+            "An ordinary body is served, on each route that the server has.",
+            "Answer with what the route's API promises, or refuse the route as a whole.",
+        ),
+        (
+            "A body that is no JSON is rejected.",
+            "Turn each failure of the parser, and of decoding, into a client error.",
+        ),
+        (
+            "A body of any shape, with any value in any field, is served or rejected.",
+            "Check the body's depth, types and ranges on every route, before anything reads it.",
+        ),
+        (
+            "While a costly request is being prepared, a plain one is still served.",
+            "Cap a request's size first, and render and tokenize it away from the serving loop.",
+        ),
+    ),
+    *_serving(
+        "chat",
+        "CHA",
+        "1 2",
+        (
+            "An ordinary conversation is served.",
+            "Render it with the model's chat template.",
+        ),
+        (
+            "A conversation that holds no messages, but other values, is rejected.",
+            "Check the type of each message before it is rendered.",
+        ),
+        (
+            "Any conversation, with any template options, is served or rejected.",
+            "Turn each failure of the template into a client error, and keep the client's options"
+            " apart from the renderer's own arguments.",
+        ),
+    ),
+    *_serving(
+        "tools",
+        "TOO",
+        "1 2",
+        (
+            "A conversation that offers an ordinary tool is served.",
+            "Hand the definitions to the chat template, and the output to the parser.",
+        ),
+        (
+            "A list of tools that holds no tools, but other values, is rejected.",
+            "Check the type of each definition before it is rendered.",
+        ),
+        (
+            "Any definition, choice or history of tools is served or rejected.",
+            "Cap a schema's depth, and check names, schemas and arguments in the front end.",
+        ),
+        (
+            "No output of the model breaks a parser, and a stream agrees with the whole reply.",
+            "Give back as text whatever does not parse, and hold back a marker until it is whole.",
+        ),
+    ),
+    *_serving(
+        "media",
+        "MED",
+        "1 2",
+        (
+            "An ordinary image, sound or tensor is served.",
+            "Decode it, and give the model one placeholder for each of its features.",
+        ),
+        (
+            "Data that are no image, sound or tensor are rejected.",
+            "Turn each failure of the decoder into a client error.",
+        ),
+        (
+            "Any image, sound or tensor, and a placeholder without one, is served or rejected.",
+            "Check sizes, shapes, types and the count of placeholders before the request is "
+            "queued.",
+        ),
+    ),
+    *_serving(
+        "pooling",
+        "POO",
+        "1 2",
+        (
+            "An ordinary input to embed, score or rerank is served.",
+            "Answer with one result for each input.",
+        ),
+        (
+            "An input that is no text and no token ID, or a body that is no JSON, is rejected.",
+            "Check the type of each input in the front end.",
+        ),
+        (
+            "Any input or batch, up to and past the context, is served or rejected.",
+            "Refuse an empty input, and hold each to what one step of the scheduler can take.",
         ),
     ),
 )

@@ -117,7 +117,7 @@ class Formula:
 @dataclass(frozen=True, eq=False)
 class Send:
     call: Call
-    """A request's parameter may be a `Formula` of earlier answers."""
+    """A request's parameter, or what its model says, may be a `Formula` of earlier answers."""
     role: Role
     rules: Sequence[Formula] = ()
     """The check fails unless these hold of the reply, or for an invalid case of the refusal."""
@@ -127,6 +127,8 @@ class Send:
     """Send it to a second engine, which runs beside the check's own."""
     afresh: bool = False
     """Restart the engine first, which empties its caches."""
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """What is suspect in the call, where its fields alone do not say."""
 
     @property
     def is_control(self) -> bool:
@@ -187,9 +189,23 @@ class Search:
 
 
 @dataclass(frozen=True)
+class Covering:
+    """One case beside each of many other fields, which are packed several to a request."""
+
+    packs: Sequence[Sequence[str]]
+    scenario: Callable[[Sequence[str]], Scenario]
+    """The case, with these fields switched on."""
+    control: Callable[[str], Scenario]
+    """One of the fields, without the case."""
+
+
+Plan = Scenario | Search | Covering
+
+
+@dataclass(frozen=True)
 class Check:
     id: str
-    plan: Callable[[Description], Scenario | Search]
+    plan: Callable[[Description], Plan]
     """It gets the description of the engine as `config` has started it."""
     config: Config = field(default_factory=Config)
     needs: Collection[Capability] = ()

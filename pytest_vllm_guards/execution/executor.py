@@ -110,7 +110,7 @@ def _filled(call: Call, trace: Trace) -> Call:
     if not isinstance(call, Request):
         return call
     params = {name: evaluate(value, trace.answers) for name, value in call.params.items()}
-    return dataclasses.replace(call, params=params)
+    return dataclasses.replace(call, params=params, says=evaluate(call.says, trace.answers))
 
 
 def _needs(calls: Sequence[Call], engine: Description) -> Iterator[Capability]:
@@ -122,13 +122,15 @@ def _needs(calls: Sequence[Call], engine: Description) -> Iterator[Capability]:
             Capability.BATCH: len(calls) > 1,
             Capability.CHAT: request.form == "chat",
             Capability.EMBEDDINGS: request.form == "embeddings",
-            Capability.TEXT: isinstance(request.prompt, str) and request.form != "chat",
+            Capability.TEXT: isinstance(request.prompt, str) and request.form == "plain",
+            Capability.ROUTES: request.is_body,
+            Capability.SAYS: request.says,
             Capability.TOKENS: not isinstance(request.prompt, str),
             Capability.STREAMING: request.stream,
             Capability.HANG_UP: request.hang_up,
             Capability.LOGITS: request.logits,
             Capability.DRAFTS: request.drafts,
-            Capability.TRUNCATION: truncates,
+            Capability.TRUNCATION: truncates and not request.is_body,
         }
         yield from (capability for capability, holds in needed.items() if holds)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from ..contract import Request, Unsupported
 from ..contract.scenario import (
@@ -47,6 +47,7 @@ class Judgement:
     steps: Sequence[Sequence[Call]] = ()
     """All that the scenario sent, up to that step."""
     controls: Sequence[Call] = ()
+    about: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     rule: str = ""
     expected: str = ""
     got: str = ""
@@ -100,7 +101,7 @@ def _judged(scenario: Scenario, trace: Trace) -> Judgement:
         last, lacking = cases[-1] if cases else None, isinstance(doubts[0], Lacking)
         missed = all(isinstance(each, Missed) for each in doubts)
         return Judgement("unsupported", str(doubts[0]), answer=last, lacking=lacking, missed=missed)
-    return Judgement("passed", answer=cases[-1])
+    return Judgement("passed", answer=cases[-1] if cases else None)
 
 
 def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: Trace) -> None:
@@ -117,7 +118,8 @@ def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: 
         if send.role in ("valid", "bystander"):
             raise Unmet(_EXPECTED[send.role])
         return _apply(send.rules if send.role == "invalid" else (), answer, trace)
-    if answer.reply.cancelled and not answer.reply.text:
+    watched = any(other.role == "bystander" for other, _ in played)
+    if answer.reply.cancelled and not (answer.reply.text or watched):
         raise Unsupported("it was cancelled before any output; the engine still serves")
     if send.role == "invalid":
         raise Unmet(_EXPECTED[send.role])
@@ -153,7 +155,9 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:
     if not any(send.is_control and answer.has_output for send, answer in trace.answers.items()):
         yield Unsupported("no legal request of the check got any output")
     for batch in map(members, scenario.steps):
-        if batch[1:] and not batch[0].is_control and batch[0] in trace.answers:
+        # Those behind a costly request are sent while it is unanswered, and need not meet it.
+        apart = batch[0].is_control or getattr(batch[0].call, "costly", False)
+        if batch[1:] and not apart and batch[0] in trace.answers:
             answers = (trace.answers[each] for each in batch)
             served = [each for each in answers if each.outcome == "accepted"]
             if not any(overlap(each, served[-1]) for each in served[:-1]):
@@ -179,6 +183,7 @@ def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judge
         sent=[trace.answers[each].request for each in suspects],
         steps=[[trace.answers[each].request for each in one] for one in (*before, step)],
         controls=[a.request for s, a in trace.answers.items() if s.is_control and s is not send],
+        about=suspects[0].about,
         rule=unmet.rule,
         severity=unmet.severity,
         expected=unmet.expected,

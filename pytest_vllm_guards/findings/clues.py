@@ -117,7 +117,7 @@ def _severity(failure: Judgement, requirement: str) -> Severity:
 
 
 def _needs_a_stand_in(call: Call) -> bool:
-    return isinstance(call, Schedule) or bool(getattr(call, "drafts", ()))
+    return isinstance(call, Schedule) or any(getattr(call, it, "") for it in ("drafts", "says"))
 
 
 def _what(odd: dict[str, Any], call: Call) -> str:

@@ -17,6 +17,8 @@ def suspects(failure: Judgement) -> dict[str, Any]:
     """By field, with their values."""
     if not failure.sent:
         return {}
+    if failure.about:
+        return dict(failure.about)
     call, controls = failure.sent[0], failure.controls
     if isinstance(call, Schedule):
         return dict.fromkeys(traits(call), True)
@@ -50,6 +52,11 @@ def kind_of(name: str, value: Any) -> str:
 
 def values_of(request: Request, *more: str) -> dict[str, Any]:
     """Its prompt, its parameters, and whatever is unusual in how it is sent."""
-    how = {it: getattr(request, it) for it in (*more, "stream", "route", "adapter", "hang_up")}
-    how["form"] = request.form != "plain" and request.form
-    return {"prompt": request.prompt, **request.params, **{k: v for k, v in how.items() if v}}
+    how = {
+        it: getattr(request, it) for it in (*more, "stream", "route", "adapter", "hang_up", "says")
+    }
+    how["form"] = request.form in ("chat", "embeddings") and request.form
+    prompt = {"json": {}, "raw": {"body": request.prompt}}.get(
+        request.form, {"prompt": request.prompt}
+    )
+    return {**prompt, **request.params, **{k: v for k, v in how.items() if v}}

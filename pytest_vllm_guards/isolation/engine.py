@@ -116,7 +116,7 @@ class Engine:
 
         Where they are served and `followed` by more, those stand in for the canary.
         """
-        costly = any(isinstance(each, Request) and each.costly for each in calls)
+        costly = all(isinstance(each, Request) and each.costly for each in calls)
         timeout = min(self.timeout, _COSTLY_SECONDS) if costly else self.timeout
         if isinstance(calls[0], DrawPrompts):  # A generator is a program of its own.
             timeout = self._limits.start_seconds
@@ -354,7 +354,7 @@ def canary(description: Description) -> Request:
     letters = [token for token, text in description.characters.items() if text.islower()]
     # Random weights may stop at once, so a model that is steered from inside is told what to say.
     steered = Capability.LOGITS in description.capabilities and not description.steers_by_bias
-    return Request(
+    return description.plain or Request(
         "hello" if Capability.TEXT in description.capabilities else letters[:3] or [1, 2, 3],
         {"max_tokens": 2, "temperature": 0},
         logits=dict.fromkeys(letters[:1], 100.0) if steered else {},

@@ -15,7 +15,7 @@ from ..contract.scenario import Severity as Severity
 FORMAT = 1
 
 Status = Literal["passed", "failed", "unsupported", "error", "not_run"]
-Verdict = Literal["pass", "fail", "unproven"]
+Verdict = Literal["pass", "fail", "unproven", "not_offered"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -39,6 +39,8 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     reports: tuple[str, ...] = ()
     reason: str = ""
     absent_program: str = ""
+    lacking: bool = False
+    """It is `unsupported` because the engine cleanly refused its legal request."""
     sent: str = ""
     expected: str = ""
     got: str = ""

@@ -82,10 +82,14 @@ def problems(report: Report, *, everything: bool = False) -> Iterator[str]:
 def verdicts(report: Report) -> Iterator[str]:
     counts = Counter((check.guard, check.status) for check in report.records)
     width = max([10, *map(len, report.guards)]) + 2
-    yield f"{'guard':<{width}}{'verdict':<10}" + "".join(f"{each}  " for each in STATUSES).rstrip()
+    room = max([8, *(len(each.verdict) for each in report.guards.values())]) + 2
+    yield (
+        f"{'guard':<{width}}{'verdict':<{room}}"
+        + "".join(f"{each}  " for each in STATUSES).rstrip()
+    )
     for name, guard in report.guards.items():
         cells = "".join(f"{counts[name, each]:>{len(each)}}  " for each in STATUSES)
-        yield one_line(f"{name:<{width}}{guard.verdict:<10}{cells}{guard.reason}").rstrip()
+        yield one_line(f"{name:<{width}}{guard.verdict:<{room}}{cells}{guard.reason}").rstrip()
 
 
 def _rows(rows: dict[str, str], check: CheckResult) -> Iterator[str]:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ..contract.requirements import PROFILES, REQUIREMENTS
+from ..contract.requirements import PROFILES, REQUIREMENTS, SERVING
 from .model import CheckResult, Guard, Report
+
+SOUND = ("pass", "not_offered")
+"""The verdicts that do not fail a run."""
 
 
 def verdict(checks: Sequence[CheckResult]) -> Guard:
@@ -19,6 +22,8 @@ def verdict(checks: Sequence[CheckResult]) -> Guard:
     present = {each.requirement for each in checks}
     proven = {each.requirement for each in checks if each.status == "passed" and not each.search}
     main = [each.id for each in REQUIREMENTS.values() if each.main and each.id in present]
+    if main and _is_refused(checks, main):
+        return Guard(verdict="not_offered", reason="the engine refuses its every legal request")
     if untried := [each for each in main if each not in proven]:
         return Guard(verdict="unproven", reason=f"not exercised: {', '.join(untried)}")
     if not any(each.status == "passed" for each in checks):
@@ -26,10 +31,16 @@ def verdict(checks: Sequence[CheckResult]) -> Guard:
     return Guard(verdict="pass")
 
 
+def _is_refused(checks: Sequence[CheckResult], main: Collection[str]) -> bool:
+    """A check that the kit could not put to the engine shows nothing about what that offers."""
+    unserved = all(each.guard in SERVING and each.status == "unsupported" for each in checks)
+    return unserved and all(each.lacking for each in checks if each.requirement in main)
+
+
 def unmet(report: Report, profile: str) -> list[str]:
-    """The guards of the profile that did not pass. A waiver never counts."""
+    """The guards of the profile that neither passed nor are absent. A waiver never counts."""
     verdicts = {name: guard.verdict for name, guard in report.guards.items()}
-    return [each for each in PROFILES[profile] if verdicts.get(each) != "pass"]
+    return [each for each in PROFILES[profile] if verdicts.get(each) not in SOUND]
 
 
 def objections(report: Report, selected: Collection[str] | None = None) -> list[str]:
@@ -43,6 +54,8 @@ def objections(report: Report, selected: Collection[str] | None = None) -> list[
         return found + [f"{name}: {why}" for name, why in problems if whole or name in names]
     if whole:
         guards = report.guards.items()
-        return [f"{name}: {it.verdict}, {it.reason}" for name, it in guards if it.verdict != "pass"]
+        return [
+            f"{name}: {it.verdict}, {it.reason}" for name, it in guards if it.verdict not in SOUND
+        ]
     found += [f"{each.id}: failed" for each in checks if each.status == "failed"]
     return found or ["no check passed"] * all(each.status != "passed" for each in checks)

@@ -39,6 +39,7 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
         expectation=check.expectation,
         reports=check.reports,
         absent_program=judgement.absent_program,
+        lacking=judgement.lacking,
         **details,
     )
 

@@ -16,7 +16,7 @@ from ..support.text import one_line
 from .settings import Settings
 
 _SCREEN_LINES, _OTHER_LINES, _MINOR_REASONS = 56, 8, 2
-_COLOURS = {"pass": "green", "fail": "red", "unproven": "yellow"}
+_COLOURS = {"pass": "green", "fail": "red", "unproven": "yellow", "not_offered": "light"}
 
 
 def say(config: pytest.Config, line: str) -> None:

@@ -1,0 +1,185 @@
+"""What a model may say to its tool and reasoning parsers: whole, cut short and malformed.
+
+The kit knows no parser by name. The model first says a call in each syntax, and the one that comes
+back as a call is the parser's own. A stream hands the parser one token at a time.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
+from pytest_vllm_guards.contract.scenario import (
+    Answer,
+    Check,
+    Scenario,
+    Send,
+    expect,
+    formula,
+    rule,
+)
+from pytest_vllm_guards.contract.syntaxes import CALLS, MARKER, REASONINGS, THOUGHT
+
+from .entries import Entry
+from .subject import Subject
+from .suite import check_of, dotted
+
+FUNCTION = {
+    "name": "f",
+    "parameters": {"type": "object", "properties": {"a": {"type": "string"}}},
+}
+TOOL = {"type": "function", "function": FUNCTION}
+_ENTRY = Entry("chat", {"tools": [TOOL], "max_tokens": 200})
+_ANSWER, _CUTS = "done", 12
+
+Change = Callable[[str], str]
+
+
+def _swap(old: str, new: str) -> Change:
+    return lambda text: text.replace(old, new)
+
+
+def _cut(twelfths: int) -> Change:
+    return lambda text: text[: max(1, len(text) * twelfths // _CUTS)]
+
+
+def _markers(change: Callable[[list[str]], list[str]]) -> Change:
+    def changed(text: str) -> str:
+        markers = iter(change(MARKER.findall(text)))
+        return MARKER.sub(lambda _: next(markers, ""), text)
+
+    return changed
+
+
+WELL_FORMED: dict[str, Change] = {
+    "whole": lambda text: text,
+    "astral": _swap("b c", "b \u00e9\U0001f600"),
+    "brackets": _swap("b c", "b }] c"),
+}
+_ANY: dict[str, Change] = {
+    **{f"cut-{each}": _cut(each) for each in range(1, _CUTS)},
+    "last-letter-cut": lambda text: text[:-1],
+    "twice": lambda text: text * 2,
+    "among-words": lambda text: f"a {text} b",
+    "inside-itself": lambda text: text[: len(text) // 2] + text + text[len(text) // 2 :],
+    "no-start": _markers(lambda markers: ["", *markers[1:]]),
+    "no-end": _markers(lambda markers: markers[:-1]),
+    "end-first": _markers(lambda markers: markers[::-1]),
+    "markers-alone": lambda text: "".join(MARKER.findall(text)) or " ",
+}
+MALFORMED: dict[str, dict[str, Change]] = {
+    "reasoning": {**_ANY, "blank": _swap(THOUGHT, "")},
+    "call": {
+        **_ANY,
+        "no-quotes": _swap('"', ""),
+        "single-quotes": _swap('"', "'"),
+        "no-braces": _swap("}", ""),
+        "more-braces": _swap("}", "}}"),
+        "no-name": _swap('"name"', '"b"'),
+        "null-name": _swap('"f"', "null"),
+        "number-name": _swap('"f"', "5"),
+        "other-name": lambda text: text.replace('"f"', '"g"').replace("=f>", "=g>"),
+        "no-arguments": lambda text: text.replace('"arguments"', '"b"').replace(
+            '"parameters"', '"b"'
+        ),
+        **{
+            f"arguments-{label}": _swap('{"a": "b c"}', value)
+            for label, value in {
+                "null": "null",
+                "list": "[1]",
+                "text": '"b"',
+                "empty": "{}",
+            }.items()
+        },
+        **{
+            f"value-{label}": _swap("b c", value)
+            for label, value in {
+                "quote": 'b"c',
+                "backslash": "b\\",
+                "line-break": "b\nc",
+                "surrogate": "\\ud800",
+            }.items()
+        },
+        "value-nan": _swap('"b c"', "NaN"),
+    },
+}
+
+
+def output_checks(engine: Subject) -> Iterator[Check]:
+    for parser in ("", *engine.described.parsers):
+        config = Config(task="chat", parser=parser)
+        for part, malformed in MALFORMED.items():
+            changes = {**(WELL_FORMED if part == "call" else {"whole": None}), **malformed}
+            for label in changes if parser.startswith(part) or not parser else ():
+                name = dotted("TOO-4", parser or part, label)
+                needs = [Capability.ROUTES, Capability.SAYS]
+                yield check_of(name, is_parsed, part, label, config=config, needs=needs)
+
+
+def is_parsed(engine: Subject, part: str, label: str) -> Scenario:
+    def saying(text: Any, **changes: Any) -> Request:
+        return dataclasses.replace(_ENTRY.request(engine, changes), says=text)
+
+    thoughts = [Send(saying(each + _ANSWER), "control") for each in REASONINGS.values()]
+    opening, trials = own_reasoning(*thoughts), []
+    if part == "call":
+        trials = [Send(saying(joined(opening, each)), "control") for each in CALLS.values()]
+        said = joined(opening, changed(own_call(*trials), part, label))
+    else:
+        said = joined(changed(opening, part, label), _ANSWER * (label == "whole"))
+    about = {f"the model's {part}": label}
+    whole = Send(saying(said), "valid", about=about)
+    rules = [agrees_with(whole)] * (label in WELL_FORMED)
+    streamed = Send(saying(said, stream=True), "valid", rules, about=about)
+    return Scenario([engine.plain(), *thoughts, *trials, whole, streamed])
+
+
+@formula
+def own_reasoning(*answers: Answer) -> str:
+    """Empty where no reasoning parser is on."""
+    replies = zip(REASONINGS.values(), (each.reply for each in answers), strict=True)
+    return next((text for text, it in replies if (it.reasoning or "").strip() == THOUGHT), "")
+
+
+@formula
+def own_call(*answers: Answer) -> str:
+    replies = zip(CALLS.values(), answers, strict=True)
+    own = [(text, it) for text, it in replies if _calls(it) == [("f", {"a": "b c"})]]
+    # A parser may also find its call among words that mean nothing to it.
+    return min(own, key=lambda each: len(each[1].reply.text or ""), default=("",))[0]
+
+
+@formula
+def changed(text: str, part: str, label: str) -> str:
+    if not text:
+        raise Unsupported(
+            f"no parser of the engine reads a {part} in any syntax that the kit knows"
+        )
+    return {**WELL_FORMED, **MALFORMED[part]}[label](text)
+
+
+@formula
+def joined(first: str, second: str) -> str:
+    return first + second
+
+
+@rule
+def agrees_with(answer: Answer, whole: Answer) -> None:
+    def shown(each: Answer) -> tuple[object, ...]:
+        texts = (each.reply.reasoning, each.reply.text)
+        return _calls(each), *("".join((it or "").split()) for it in texts)
+
+    expect(shown(answer) == shown(whole), f"{shown(whole)}, as unstreamed", str(shown(answer)))
+
+
+def _calls(answer: Answer) -> list[tuple[str, Any]]:
+    def read(arguments: str) -> Any:
+        try:
+            return json.loads(arguments)
+        except ValueError:
+            return arguments
+
+    return [(name, read(arguments)) for name, arguments in answer.reply.calls]

@@ -1,0 +1,155 @@
+"""The kinds that every route has: a JSON body, a place in one, a long text, and a batch."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pytest_vllm_guards.contract import Request
+from pytest_vllm_guards.contract.routes import MODEL
+from pytest_vllm_guards.contract.scenario import Check
+
+from .entries import MISSING, Changes, Costly, Entry, Verbatim
+from .kinds import SURROGATE
+from .subject import Subject
+
+DEEP = 200_000
+"""Twice what has overflowed a native parser's stack."""
+
+
+def nested(before: str, after: str, depth: int = DEEP, core: str = "1") -> Callable[..., Verbatim]:
+    return lambda _: Verbatim(before * depth + core + after * depth)
+
+
+def _with_field(text: str) -> Callable[[str], str]:
+    return lambda body: f'{body[:-1]}, "x": {text}}}'
+
+
+# From the text of a legal body. U+DCFF stands for the byte 0xFF.
+NOT_JSON: dict[str, Callable[[str], str]] = {
+    "cut": lambda body: body[:-4],
+    "words": lambda _: "hello",
+    "binary": lambda _: "\0\udcff\udcfe\1",
+}
+BODIES: dict[str, Callable[[str], str]] = {
+    "empty": lambda _: "",
+    "no-fields": lambda _: "{}",
+    "model-alone": lambda _: f"{{{MODEL}}}",
+    "null": lambda _: "null",
+    "number": lambda _: "5",
+    "text": json.dumps,
+    "empty-list": lambda _: "[]",
+    "in-a-list": lambda body: f"[{body}]",
+    "twice": lambda body: body * 2,
+    "keys-twice": lambda body: f"{body[:-1]}, {body[1:]}",
+    "bom": lambda body: f"\ufeff{body}",
+    "not-utf-8": lambda body: _with_field('"\udcff"')(body.replace("hello", "h\udcc3")),
+    "odd-keys": lambda body: f'{body[:-1]}, "": 1, "\\ud800": 1, "__class__": 1}}',
+    "nan": _with_field("NaN"),
+    "long-number": _with_field("9" * 5000),
+    "huge-exponent": _with_field("1e999"),
+    "depth-1500": _with_field("[" * 1500 + "]" * 1500),
+    "deep-lists": lambda body: _with_field("[" * DEEP + "]" * DEEP)(body),
+    "deep-objects": lambda body: _with_field('{"a":' * DEEP + "1" + "}" * DEEP)(body),
+    "deep-unclosed": lambda _: "[" * DEEP,
+    **{
+        f"model-{label}": lambda body, name=name: body.replace('"$MODEL"', name)  # type: ignore[misc]
+        for label, name in {"null": "null", "list": "[]", "surrogate": '"\\ud800"'}.items()
+    },
+}
+TEXTS: dict[str, Any] = {
+    "blank": " ",
+    "line-break": "\n",
+    "controls": "a\0b\x1b\x7f\r",
+    "surrogate": SURROGATE,
+    "astral": "\U0001f468\u200d\U0001f469 \u202e\ufffd\uffff",
+    "combining": "a" + "\u0301" * 2000,
+    "templates": "{{ a }} {% b %} %s {0} \\",
+    "special-tokens": "<s></s><|endoftext|><|im_end|><|end|><|im_start|>[CLS][SEP]",
+    "past-the-context": Costly(lambda engine: engine.text(engine.context + 1)),
+    "one-word": lambda _: "a" * 2**16,
+    "spaces": lambda _: " " * 2**16 + "a",
+    "megabyte": lambda _: "ab c " * (2**20 // 5),
+}
+
+
+def _ids(*lengths: int) -> Callable[[Subject], Any]:
+    return lambda engine: list(map(engine.tokens, lengths))
+
+
+TEXT_BATCHES: dict[str, Any] = {
+    "one": ["a"],
+    "two": ["a", "b c"],
+    "twins": ["a b", "a b"],
+    "empty-text": [""],
+    "empty-first": ["", "a"],
+    "empty-last": ["a", ""],
+    "null-last": ["a", None],
+    "nested": [["a"], ["b"]],
+    "objects": [{"text": "a"}, {}],
+    "size-33": ["a"] * 33,
+    "size-257": Costly(["a"] * 257),
+    "size-2049": Costly(["a"] * 2049),
+    "too-long-last": Costly(["a", lambda engine: engine.text(engine.context + 1)]),
+}
+BATCHES: dict[str, Any] = {
+    **TEXT_BATCHES,
+    "ids": lambda engine: engine.tokens(2),
+    "rows": _ids(1, 9),
+    "empty-row": _ids(0),
+    "empty-rows": _ids(0, 0),
+    "empty-row-first": _ids(0, 2),
+    "empty-row-last": _ids(2, 0),
+    "text-then-row": ["a", lambda engine: engine.tokens(2)],
+    "row-then-text": [lambda engine: engine.tokens(2), "a"],
+    "id-then-text": [lambda engine: engine.token, "a"],
+    "three-levels": [_ids(1)],
+    "minus-1-last": [lambda engine: engine.tokens(2), [-1]],
+    "rows-last": [lambda engine: engine.tokens(2), [lambda engine: engine.rows]],
+    "2e63-last": [lambda engine: engine.tokens(2), [2**63]],
+}
+_WRONG: dict[str, Any] = {
+    "missing": MISSING,
+    "null": None,
+    "number": 5,
+    "text": "a",
+    "list": [],
+    "object": {},
+}
+
+
+def body_checks(entry: Entry, name: str, table: Mapping[str, Any]) -> Iterator[Check]:
+    def one(label: str, change: Callable[[str], str]) -> Check:
+        def request(engine: Subject) -> Request:
+            text = f"{{{MODEL}, {json.dumps(entry.body(engine))[1:]}"
+            return Request(change(text), form="raw", route=entry.route)
+
+        return entry.case(f"{name}.{label}", request, {"body": label})
+
+    return (one(*row) for row in table.items())
+
+
+def shape_checks(entry: Entry, requirement: str, whole: Changes) -> Iterator[Check]:
+    """Each place in these values is left out, emptied, and given each other type."""
+
+    def one(place: str, label: str, value: Any) -> Check:
+        changes = {**whole, place: value}
+        if place in entry.shape.texts:
+            changes |= dict.fromkeys(entry.shape.texts, value)
+        name, about = f"{requirement}.shape.{place}.{label}", {place: label}
+        return entry.case(name, lambda engine: entry.request(engine, changes), about)
+
+    for place, sound in _places(whole):
+        is_text = isinstance(sound, str) or callable(sound)
+        wrong = {**_WRONG, "text": ""} if is_text else _WRONG
+        if place not in entry.shape.texts[1:]:
+            yield from (one(place, *row) for row in wrong.items())
+
+
+def _places(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        yield f"{prefix}{key}", value
+        if isinstance(value, list | dict):
+            inner = value if isinstance(value, dict) else dict(enumerate(value))
+            yield from _places(inner, f"{prefix}{key}.")

@@ -1,0 +1,197 @@
+"""The `chat` guard: any conversation, with any template options, is served or rejected."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from pytest_vllm_guards.contract.routes import ROUTES
+from pytest_vllm_guards.contract.scenario import Check
+
+from ..cases.entries import MISSING, Changes, Costly, Entry
+from ..cases.kinds import SURROGATE
+from ..cases.shapes import nested, shape_checks
+from ..cases.subject import Subject
+from ..cases.suite import Suite
+from ..cases.variants import RESPONSE_FORMATS
+
+
+def turns(*roles: str, content: Any = "a") -> list[dict[str, Any]]:
+    return [{"role": each, "content": content} for each in roles]
+
+
+def orders(*roles: str) -> dict[str, Any]:
+    """Each role alone and before each other, and some longer runs."""
+    short = (each for count in (1, 2) for each in itertools.product(roles, repeat=count))
+    longer = ("system user assistant", "user assistant user", "user system user", "user user user")
+    return {"-".join(each): turns(*each) for each in (*short, *map(str.split, longer))}
+
+
+def text_part(text: Any = "a", kind: str = "text") -> dict[str, Any]:
+    return {"type": kind, "text": text}
+
+
+CHAT = Entry("chat")
+# Each entry, and what its API calls a part of text.
+ENTRIES = [
+    (CHAT, "text"),
+    (Entry("responses", {"input": turns("user")}), "input_text"),
+    (Entry("messages"), "text"),
+    (
+        Entry(
+            "tokenize",
+            {**dict.fromkeys(ROUTES["tokenize"].texts, MISSING), "messages": turns("user")},
+        ),
+        "text",
+    ),
+]
+ROLES = {"unknown": "narrator", "upper-case": "USER", "function": "function", "odd": SURROGATE}
+LENGTHS: dict[str, Any] = {
+    "none": [],
+    "21": turns(*["user", "assistant"] * 10, "user"),
+    "2001": Costly(lambda _: turns(*["user", "assistant"] * 1000, "user")),
+    "all-empty": turns("system", "user", "assistant", "user", content=""),
+    "all-null": turns("system", "user", "assistant", "user", content=None),
+    "no-parts": turns("system", "user", "assistant", "user", content=[]),
+    "empty-answer": [*turns("user"), *turns("assistant", content="")],
+    "null-answer": [*turns("user"), *turns("assistant", content=None), *turns("user")],
+}
+
+
+def contents(kind: str) -> dict[str, Any]:
+    part = text_part(kind=kind)
+    return {
+        "two-parts": [part, part],
+        "1025-parts": [part] * 1025,
+        "bare-text": ["a", part],
+        "bare-part": part,
+        "nested-parts": [[part]],
+        "deep": nested("[", "]", 20_000),
+        **{
+            f"{each}-alone": [{"type": each}]
+            for each in ("unknown", "refusal", "thinking", "file", "output_text", "document")
+        },
+        "refusal": [{"type": "refusal", "refusal": "a"}],
+        "thinking": [{"type": "thinking", "thinking": "a", "signature": "a"}, part],
+        "cached": [{**part, "cache_control": {"type": "ephemeral"}}],
+    }
+
+
+# What else a message of a real client carries.
+EXTRAS: dict[str, Changes] = {
+    f"{name}.{label}": {
+        "messages": [*turns("user"), {**turns("assistant")[0], name: value}, *turns("user")]
+    }
+    for name in ("name", "reasoning_content", "reasoning", "refusal", "audio", "function_call")
+    for label, value in {"text": "a", "null": None, "object": {}}.items()
+}
+ENDINGS: dict[str, Changes] = {
+    f"{last}.{label}": {"messages": messages, **dict(zip(names, values, strict=True))}
+    for last, messages in {
+        "user": turns("user"),
+        "assistant": turns("user", "assistant"),
+        "empty": LENGTHS["empty-answer"],
+        "null": [*turns("user"), *turns("assistant", content=None)],
+        "parts": turns("user", "assistant", content=[text_part()]),
+        "nothing": [],
+    }.items()
+    for names in [("add_generation_prompt", "continue_final_message", "echo")]
+    for label, values in {
+        "closed": (False, False, False),
+        "continued": (False, True, False),
+        "both": (True, True, False),
+        "echoed": (False, True, True),
+    }.items()
+}
+TEMPLATES = {
+    "ordinary": "{% for m in messages %}{{ m.content }}{% endfor %}",
+    "empty": "",
+    "no-output": "{# a #}",
+    "unclosed": "{% for m in messages %}",
+    "raises": "{{ raise_exception('a') }}",
+    "undefined": "{{ a.b.c }}",
+    "divides-by-zero": "{{ 1 // 0 }}",
+    "recursive": "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
+    "long-output": "{{ 'a ' * 500000 }}",
+}
+# A template's own switches, and the names that the code around it has taken.
+OPTIONS: dict[str, Any] = {
+    "empty": {},
+    "list": [],
+    "text": "a",
+    "empty-key": {"": 1},
+    "deep": nested('{"a":', "}", 20_000),
+    **{
+        f"{name}.{label}": {name: value}
+        for name in (
+            "enable_thinking thinking reasoning_effort tokenize chat_template messages "
+            "conversation tools documents add_generation_prompt continue_final_message "
+            "return_dict return_tensors padding truncation max_length bos_token self"
+        ).split()
+        for label, value in {"true": True, "false": False, "text": "a", "null": None}.items()
+    },
+}
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "unknown")
+OF_EACH_API: dict[str, dict[str, Changes]] = {
+    "chat": {
+        **{f"effort-{each}": {"reasoning_effort": each} for each in EFFORTS},
+        **{f"format-{k}": {"response_format": v} for k, v in RESPONSE_FORMATS.items()},
+        "documents": {"documents": [{"title": "a", "text": "b"}]},
+        "prediction": {"prediction": {"type": "content", "content": "a"}},
+        "modalities": {"modalities": ["text", "audio"], "audio": {"voice": "a", "format": "wav"}},
+        "metadata": {"metadata": {"a": "b"}, "store": False, "service_tier": "auto"},
+    },
+    "responses": {
+        **{f"effort-{each}": {"reasoning": {"effort": each}} for each in EFFORTS},
+        **{f"format-{k}": {"text": {"format": v}} for k, v in RESPONSE_FORMATS.items()},
+        "logprobs": {"include": ["message.output_text.logprobs"], "top_logprobs": 2},
+        "truncation": {"truncation": "auto"},
+        "reasoning-item": {"input": [{"type": "reasoning", "id": "a", "summary": []}]},
+        "reference-item": {"input": [{"type": "item_reference", "id": "a"}]},
+        "earlier-output": {
+            "input": [
+                *turns("user"),
+                {
+                    "type": "message",
+                    **turns("assistant", content=[text_part("a", "output_text")])[0],
+                },
+                *turns("user"),
+            ]
+        },
+    },
+    "messages": {
+        "system-parts": {"system": [text_part()]},
+        "system-no-parts": {"system": []},
+        "no-thinking": {"thinking": {"type": "disabled"}},
+        **{
+            f"budget-{each}": {"thinking": {"type": "enabled", "budget_tokens": each}}
+            for each in (-1, 0, 1024, 2**63)
+        },
+        "metadata": {"metadata": {"user_id": "a"}},
+    },
+}
+
+
+def any_conversation_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
+    for entry, kind in ENTRIES:
+        key = entry.shape.conversation
+        if entry.shape.length:
+            yield from entry.each("CHA-1.turns", {"one": turns("user", content="a b")}, key)
+            yield from entry.each("CHA-2.turns", {"number": 5, "numbers": [5]}, key)
+        more = ("tool", "developer") * (entry is CHAT)
+        yield from entry.each("CHA-3.order", orders("system", "user", "assistant", *more), key)
+        yield from entry.each("CHA-3.role", ROLES, f"{key}.0.role")
+        yield from entry.each("CHA-3.turns", LENGTHS, key)
+        yield from entry.each("CHA-3.content", contents(kind), f"{key}.0.content")
+        whole = {key: turns("user", content=[text_part(kind=kind)])}
+        yield from shape_checks(entry, "CHA-3", whole) if entry.shape.length else ()
+        yield from entry.each("CHA-3.option", OF_EACH_API.get(entry.route, {}))
+    yield from CHAT.each("CHA-3.message", EXTRAS)
+    yield from CHAT.each("CHA-3.ending", ENDINGS)
+    yield from CHAT.each("CHA-3.chat_template", TEMPLATES, "chat_template")
+    yield from CHAT.each("CHA-3.inner-template", TEMPLATES, "chat_template_kwargs.chat_template")
+    yield from CHAT.each("CHA-3.chat_template_kwargs", OPTIONS, "chat_template_kwargs")
+
+
+suite = Suite("chat", any_conversation_is_served_or_rejected)

@@ -1,0 +1,178 @@
+"""The `media` guard: any image, sound, tensor or lone placeholder is served or rejected.
+
+All media are inline. No case holds an address for the engine to fetch.
+"""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from pytest_vllm_guards.contract.scenario import Check
+
+from ..cases.entries import MISSING, Changes, Costly, Entry
+from ..cases.images import IMAGES, image
+from ..cases.shapes import shape_checks
+from ..cases.sounds import SOUNDS, sound
+from ..cases.subject import Subject
+from ..cases.suite import Suite
+from ..cases.tensors import TENSORS, rows
+
+PNG, PARTS = "data:image/png;base64,", "messages.0.content"
+NO_MEDIUM = base64.b64encode(b"these are only words").decode()
+Inline = Callable[[Subject], str]
+
+
+def inline(make: Callable[[], bytes], prefix: str = "") -> Inline:
+    return lambda _: prefix + base64.b64encode(make()).decode()
+
+
+def saved(make: Callable[[Subject], bytes]) -> Inline:
+    return lambda engine: base64.b64encode(make(engine)).decode()
+
+
+def url_part(url: Any, kind: str = "image_url") -> dict[str, Any]:
+    return {"type": kind, kind: {"url": url}}
+
+
+def says(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text}
+
+
+def with_part(name: str, part: Any) -> Entry:
+    return Entry("chat", {PARTS: [part, says("a")]}, name, "media")
+
+
+SQUARE = inline(image(), PNG)
+PICTURE, TALL = url_part(SQUARE), url_part(inline(image(40, 90), PNG))
+VOICE = {"type": "input_audio", "input_audio": {"data": inline(sound()), "format": "wav"}}
+FEATURES = {"type": "image_embeds", "image_embeds": saved(rows())}
+IMAGE, SOUND = with_part("image", PICTURE), with_part("sound", VOICE)
+PROMPT = Entry(
+    "completions", {"prompt": MISSING, "prompt_embeds": saved(rows())}, "tensor", "media"
+)
+
+# Each entry, where its data stand, their tables, and how those are written.
+MEDIA: list[tuple[Entry, str, Mapping[str, Mapping[str, Any]], Callable[[Any], Inline]]] = [
+    (IMAGE, f"{PARTS}.0.image_url.url", IMAGES, lambda make: inline(make, PNG)),
+    (SOUND, f"{PARTS}.0.input_audio.data", SOUNDS, inline),
+    (with_part("tensor", FEATURES), f"{PARTS}.0.image_embeds", TENSORS, saved),
+    (PROMPT, "prompt_embeds", TENSORS, saved),
+]
+URLS: dict[str, Any] = {
+    "scheme-alone": "data:",
+    "no-comma": "data:image/png;base64",
+    "no-type": inline(image(), "data:;base64,"),
+    "not-base64": f"{PNG}%%%",
+    "bad-padding": f"{PNG}a",
+    "not-ascii": f"{PNG}\u00e9",
+    "plain": "data:image/png,a",
+    "other-type": inline(image(), "data:text/plain;base64,"),
+    "a-sound": inline(sound(), PNG),
+}
+# Those of LLaVA, Qwen, Gemma, Phi, Llama and Mistral.
+PLACEHOLDERS = {
+    "image": "<image>",
+    "qwen": "<|vision_start|><|image_pad|><|vision_end|>",
+    "qwen-start": "<|vision_start|>",
+    "others": "<start_of_image><|image_1|><|image|>[IMG]<__media__>",
+    "video-and-sound": "<video><|video_pad|><audio><|AUDIO|><|audio_pad|>",
+}
+ARRANGEMENTS: dict[str, Changes] = {
+    "alone": {PARTS: [PICTURE]},
+    "last": {PARTS: [says("a"), PICTURE]},
+    "twins": {PARTS: [PICTURE, PICTURE]},
+    "unlike": {PARTS: [PICTURE, says("a"), TALL]},
+    "size-17": {PARTS: Costly([PICTURE] * 17)},
+    "size-257": {PARTS: Costly([PICTURE] * 257)},
+    "good-then-bad": {PARTS: [TALL, url_part(PNG + NO_MEDIUM)]},
+    "with-a-sound": {PARTS: [PICTURE, VOICE]},
+    "with-a-tensor": {PARTS: [PICTURE, FEATURES]},
+    "as-a-video": {PARTS: [url_part(SQUARE, "video_url")]},
+    "frames": {
+        PARTS: [url_part(inline(image(format="JPEG"), "data:video/jpeg;base64,"), "video_url")]
+    },
+    "as-a-sound": {PARTS: [url_part(SQUARE, "audio_url")]},
+    "one-uuid": {PARTS: [{**PICTURE, "uuid": "a"}, {**TALL, "uuid": "a"}]},
+    "unknown-uuid": {PARTS: [{"type": "image_url", "image_url": None, "uuid": "b"}]},
+    "past-the-context": {PARTS: Costly([PICTURE, says(lambda it: it.text(it.context))])},  # type: ignore[arg-type]
+    **{f"detail-{it}": {f"{PARTS}.0.image_url.detail": it} for it in ("low", "high", "unknown")},
+    **{
+        f"from-{role}": {"messages": [{"role": it, "content": [PICTURE]} for it in (role, "user")]}
+        for role in ("system", "assistant", "tool")
+    },
+}
+BESIDE: dict[str, Changes] = {
+    "stream": {"stream": True},
+    "n": {"n": 2, "temperature": 1},
+    "echo": {"echo": True},
+    "prompt_logprobs": {"prompt_logprobs": 1},
+    "penalty": {"repetition_penalty": 1.5, "presence_penalty": 0.5},
+    "truncated": {"truncate_prompt_tokens": 3},
+    "truncated-inside": {"truncate_prompt_tokens": 18},
+    "processor-options": {"mm_processor_kwargs": {"size": 0, "max_pixels": -1}},
+    "processor-steps": {"mm_processor_kwargs": {"do_resize": False, "do_center_crop": False}},
+}
+PROMPTS: dict[str, Changes] = {
+    "and-text": {"prompt": "a"},
+    "and-empty-text": {"prompt": ""},
+    "unlike": {"prompt_embeds": [saved(rows(9)), saved(rows(1))]},
+    "good-then-bad": {"prompt_embeds": [saved(rows()), NO_MEDIUM]},
+    "echo+logprobs": {"echo": True, "logprobs": 1},
+    **{
+        label: {
+            "prompt_embeds": Costly(saved(lambda it, n=more: rows(min(it.context, 8192) + n)(it)))
+        }  # type: ignore[misc]
+        for label, more in {"context-1": -1, "context": 0, "context+1": 1}.items()
+    },
+}
+OTHER_APIS = {
+    "responses": ("input", {"type": "input_image", "image_url": SQUARE, "detail": "auto"}),
+    "messages": (
+        "messages",
+        {
+            "type": "image",
+            "source": {"type": "base64", "media_type": "image/png", "data": inline(image())},
+        },
+    ),
+}
+
+
+def any_medium_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
+    for entry, place, tables, written in MEDIA:
+        yield from entry.each("MED-1.file", {"ordinary": {}})
+        yield from entry.each("MED-2.file", {"words": PNG * (entry is IMAGE) + NO_MEDIUM}, place)
+        for dimension, table in tables.items():
+            cases = {label: written(make) for label, make in table.items()}
+            yield from entry.each(f"MED-3.{dimension}", cases, place)
+        part = {f"{PARTS}.0": entry.legal[PARTS][0]} if PARTS in entry.legal else {place: ""}
+        yield from shape_checks(entry, "MED-3", part)
+    yield from IMAGE.each("MED-3.url", URLS, f"{PARTS}.0.image_url.url")
+    yield from IMAGE.each("MED-3.parts", ARRANGEMENTS)
+    yield from IMAGE.each("MED-3.beside", BESIDE)
+    yield from PROMPT.each(
+        "MED-3.beside", {k: v for k, v in BESIDE.items() if "processor" not in k}
+    )
+    yield from PROMPT.each("MED-3.prompt", PROMPTS)
+    formats = {each: each for each in ("mp3", "unknown")}
+    yield from SOUND.each("MED-3.format", formats, f"{PARTS}.0.input_audio.format")
+    for route, (key, block) in OTHER_APIS.items():
+        entry = Entry(route, {key: [{"role": "user", "content": [block]}]}, "image", "media")
+        yield from entry.each("MED-1.file", {"ordinary": {}})
+        yield from shape_checks(entry, "MED-3", {f"{key}.0.content.0": block})
+
+
+def a_placeholder_needs_no_medium(engine: Subject) -> Iterator[Check]:
+    yield from IMAGE.each("MED-3.placeholder-alone", PLACEHOLDERS, PARTS)
+    twice = {label: [PICTURE, says(text * 2)] for label, text in PLACEHOLDERS.items()}
+    yield from IMAGE.each("MED-3.placeholder-too-many", twice, PARTS)
+    for label, text in PLACEHOLDERS.items():
+        yield IMAGE.case(
+            f"MED-3.placeholder-in-a-prompt.{label}",
+            lambda it, text=text: Entry("completions").request(it, {"prompt": text}),  # type: ignore[misc]
+            {"placeholder-in-a-prompt": label},
+        )
+
+
+suite = Suite("media", any_medium_is_served_or_rejected, a_placeholder_needs_no_medium)
