@@ -7,17 +7,21 @@ import copy
 import dataclasses
 import json
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...contract import Rejected, Reply, Request
+from ...contract.routes import MODEL, ROUTES
 from .client import Client, Late, Response
 from .dialects import Dialect
 from .leaving import hang_up
 from .replies import read_cancelled, read_reply
+from .results import read_result
 
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
 _PATIENCE_SECONDS = 3.0  # With a costly request. Closing its connection cancels it.
+_WATCH_SECONDS, _NO_SUCH_PATH = 0.02, (404, 405)
 _BESIDE_SAMPLING = ("model", "priority", "cache_salt", "request_id", "stream", "stream_options")
 
 
@@ -29,12 +33,16 @@ class Api:
     steer: Callable[[Request], Mapping[str, Any]]
     """Gives the fields that stand for a request's logits, drafts and embeddings."""
     chat_only: bool = False
+    paths: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Where the server has each route, as far as that is known."""
 
     def generate(self, request: Request, **how: Any) -> Reply:
         """`how` goes to `Client.call`."""
         if request.costly:
             how["seconds"] = min(_PATIENCE_SECONDS, self.client.timeout / 2)
         try:
+            if request.is_body:
+                return self._whole(request, how)
             response = self._left(request) if request.hang_up else self._sent(request, **how)
             if isinstance(response, Reply):
                 return response
@@ -50,6 +58,28 @@ class Api:
                     refusal.parameter = name
             raise
 
+    def _whole(self, request: Request, how: Mapping[str, Any]) -> Reply:
+        """A route is looked for at each of its paths, until one of them answers."""
+        known, body = self.paths.get(request.route), self._body(request)
+        for path in [known] if known else ROUTES[request.route].paths:
+            began = time.monotonic()
+            response = self.client.exchange(path, body, **how)
+            seconds = time.monotonic() - began
+            if response.status not in _NO_SUCH_PATH:
+                self.paths[request.route] = path
+                break
+        return dataclasses.replace(read_result(response, request), seconds=seconds)
+
+    def _body(self, request: Request) -> bytes:
+        own = {"model": self.model}
+        steering = dict(self.steer(request)) if ROUTES[request.route].length else {}
+        if request.form == "json":
+            return json.dumps({**own, **steering, **request.params}).encode()
+        text = str(request.prompt).replace(MODEL, json.dumps(own)[1:-1])
+        if steering:
+            text = text.replace('{"model"', f'{json.dumps(steering)[:-1]}, "model"', 1)
+        return text.encode(errors="surrogateescape")
+
     def _sent(self, request: Request, **how: Any) -> Response:
         return self.client.exchange(*self.written(request), **how)
 
@@ -60,18 +90,25 @@ class Api:
         )
 
     def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
-        """In order. Each is sent whole, and a stream has begun, before the next is sent."""
+        """In order. Each is sent whole, and a stream has begun, before the next is sent.
+
+        Those behind a costly request are sent again until it ends, and give their slowest reply.
+        """
+        futures: list[concurrent.futures.Future[Reply | Exception]] = []
 
         def answer(request: Request, steps: threading.Semaphore) -> Reply | Exception:
             try:
-                return self.generate(request, on_progress=steps.release)
+                replies = [self.generate(request, on_progress=steps.release)]
+                watches = requests[0].costly and request is not requests[0]
+                while watches and concurrent.futures.wait(futures[:1], _WATCH_SECONDS).not_done:
+                    replies.append(self.generate(request))
+                return max(replies, key=lambda each: each.seconds or 0)
             except Exception as error:
                 return error
             finally:
                 steps.release(2)
 
         with concurrent.futures.ThreadPoolExecutor(len(requests)) as threads:
-            futures = []
             for request in requests:
                 futures.append(threads.submit(answer, request, steps := threading.Semaphore(0)))
                 steps.acquire()
@@ -80,6 +117,10 @@ class Api:
 
     def written(self, request: Request) -> tuple[str, bytes]:
         """The route and the body. NaN and infinities go out as Python's servers read them."""
+        if request.is_body:
+            return self.paths.get(request.route, ROUTES[request.route].paths[0]), self._body(
+                request
+            )
         if self.chat_only or any(each in request.params for each in self.dialect.chat_only):
             text = request.prompt if isinstance(request.prompt, str) else "hello"
             request = dataclasses.replace(request, prompt=text, form="chat")

@@ -107,7 +107,8 @@ class Client:
             with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                 headers = {**self._headers, **({"Content-Length": str(len(body))} if body else {})}
                 sent = body[: len(body) // 2] if cut and body else body
-                connection.request("POST" if body else "GET", self._root + path, sent, headers)
+                method = "GET" if body is None else "POST"
+                connection.request(method, self._root + path, sent, headers)
             on_progress()
             if (pause := patience()) is not None:
                 line.leave_at = time.monotonic() + pause
@@ -154,7 +155,8 @@ class Client:
     ) -> Response:
         """The key is removed now, before a message is cut in the middle of it."""
         text = b"".join(piece for piece, _ in pieces).decode(errors="replace")
-        events = [(redacted(data, self._secrets), when) for data, when in _events(pieces)]
+        found = () if text.startswith(("{", "[")) else _events(pieces)
+        events = [(redacted(data, self._secrets), when) for data, when in found]
         return Response(status, redacted(text, self._secrets), retry_after, events)
 
 

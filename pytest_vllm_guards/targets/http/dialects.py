@@ -7,10 +7,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...contract import Capability
+from ...contract.routes import kinds
 
 OFFSET = "routed_experts_prompt_start"
 _BASICS = frozenset({Capability.TEXT, Capability.CHAT, Capability.STREAMING, Capability.BATCH})
-_BASICS |= {Capability.HANG_UP}
+_BASICS |= {Capability.HANG_UP, Capability.ROUTES}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,11 +38,7 @@ class Dialect:
     """By name, routes that take `token_ids` and `sampling_params`."""
 
 
-def _kinds(**names: str) -> dict[str, str]:
-    return {name: kind for kind, some in names.items() for name in some.split()}
-
-
-_OPENAI = _kinds(
+_OPENAI = kinds(
     length="max_tokens",
     count="n logprobs",
     integer="seed",
@@ -59,7 +56,7 @@ DIALECTS = {
     "vllm": Dialect(
         features=_BASICS | {Capability.TRUNCATION, Capability.OFFSETS},
         fields=_OPENAI
-        | _kinds(
+        | kinds(
             length=f"min_tokens truncate_prompt_tokens {OFFSET}",
             count="top_k prompt_logprobs",
             integer="priority",
@@ -95,7 +92,7 @@ DIALECTS = {
     "sglang": Dialect(
         features=_BASICS | {Capability.OFFSETS},
         fields=_OPENAI
-        | _kinds(
+        | kinds(
             length="min_tokens",
             count="top_k",
             float="min_p repetition_penalty",
@@ -109,7 +106,7 @@ DIALECTS = {
     ),
     "llamacpp": Dialect(
         fields=_OPENAI
-        | _kinds(
+        | kinds(
             length="n_keep n_discard repeat_last_n dry_penalty_last_n",
             count="top_k min_keep",
             integer="id_slot mirostat",

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...contract import Capability, Description, Reply, Request, Unsupported
+from ...contract.routes import POOLING, ROUTES
 from ...errors import GuardsError
 from ...support.redaction import API_KEY_VARIABLE
 from . import openapi, tokens
@@ -36,9 +37,10 @@ class Manner:
     """A letter for the model to say, on a server that fails on what the model says by itself."""
     strong: bool = False
     """The server takes a bias far beyond what any model adds to it."""
+    paths: dict[str, str] = field(default_factory=dict)
 
     def api(self, client: Client) -> Api:
-        return Api(client, self.dialect, self.model, self.steer, self.chat_only)
+        return Api(client, self.dialect, self.model, self.steer, self.chat_only, self.paths)
 
     def steer(self, request: Request) -> Mapping[str, Any]:
         if request.drafts or request.form == "embeddings":
@@ -131,7 +133,7 @@ def discover(
     else:
         facts = tokens.from_server(prober, model, rows)
     letters = {text: token for token, text in facts.get("characters", {}).items()}
-    probes = _Probes(prober, Manner(dialect, model), letters)
+    probes, plain = _Probes(prober, Manner(dialect, model), letters), None
 
     if (reply := probes.first_served("text-prompt", _TEXTS)) is None:
         probes.manner = replace(probes.manner, chat_only=True)
@@ -150,6 +152,9 @@ def discover(
         capabilities.add(Capability.TOKENS)
     elif reply is None and prober.harm:  # Of a mere refusal, the first canary will say why.
         raise unanswered(*next((each.name, each.got) for each in prober.harm.values()))
+    elif reply is None:
+        pooled = (Request("", ROUTES[each].probe, "json", route=each) for each in POOLING)
+        plain = next((each for each in pooled if probes.served(each.route, each)), None)
     for route in dialect.token_routes if Capability.TOKENS in capabilities else ():
         if probes.offered(f"{route}-route", replace(ids, route=route)):
             routes.append(route)
@@ -162,12 +167,16 @@ def discover(
             caveat = "the server limits logit_bias, which the model's own logits can outweigh"
     if facts["vocab_size"] is None:
         caveat = "the model may have rows beyond its tokenizer: give the option vocab_size"
+    document = prober.ask("/openapi.json")
+    probes.manner.paths.update(openapi.paths(document))
     return Description(
         name=str(entry.get("owned_by") or "server")[:100],
         version=str(next(_values(about, "version", "build_info"), "unknown"))[:100],
         capabilities=capabilities,
         context_length=hints["context_length"] or _count(about, *_CONTEXT_KEYS),
-        fields=openapi.surface(prober.ask("/openapi.json"), dialect),
+        fields=openapi.surface(document, dialect),
+        plain=plain,
+        **openapi.routes_surface(document),
         routes=routes,
         adapters=[it["id"] for it in entries if it.get("parent") and it is not entry][
             :_MOST_ADAPTERS

@@ -7,6 +7,7 @@ import email.utils
 import json
 import re
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from ...contract import Busy, InternalError, Rejected
@@ -25,6 +26,17 @@ def parsed(text: str) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         raise BadReply(f"the reply is not JSON: {text[:200]!r}") from None
+
+
+@contextlib.contextmanager
+def understood(text: str) -> Iterator[None]:
+    """Around the reading of a reply, any part of which may have any type."""
+    try:
+        yield
+    except (Busy, InternalError, Rejected):
+        raise
+    except Exception as error:
+        raise BadReply(f"the reply is no completion ({error!r}): {text[:200]!r}") from None
 
 
 def failure(body: Any, status: int | None = None, retry_after: str | None = None) -> Exception:

@@ -2,28 +2,58 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
+from ...contract.routes import ROUTES
 from ..fields import STRUCTURAL, kind_of
 from .dialects import Dialect
 
 MAX_FIELDS = 256
 _MAX_DEPTH = 8
 _MAX_ALTERNATIVES = 16
+_WORD = re.compile(r"[\w.-]{1,40}\Z", re.ASCII)
 
 
 def request_fields(document: Any, route: str) -> dict[str, str]:
     """By kind. The fields of a nested object are named with a dot."""
+    kinds = ((it, kind_of(it, set(_types(document, of)))) for it, of in _fields(document, route))
+    return dict(itertools.islice(((name, kind) for name, kind in kinds if kind), MAX_FIELDS))
+
+
+def request_variants(document: Any, route: str) -> dict[str, list[str]]:
+    """The words that each enumerated field takes."""
+    found = {}
+    for name, schema in itertools.islice(_fields(document, route), MAX_FIELDS):
+        listed = (each.get("enum", [each.get("const")]) for each in _alternatives(document, schema))
+        words = (it for each in listed if isinstance(each, list) for it in each)
+        if some := list(dict.fromkeys(it for it in words if type(it) is str and _WORD.match(it))):
+            found[name] = some[:_MAX_ALTERNATIVES]
+    return found
+
+
+def paths(document: Any) -> dict[str, str]:
+    """Where the document has each of the kit's routes."""
+    listed = ((name, it) for name, route in ROUTES.items() for it in reversed(route.paths))
+    return {name: path for name, path in listed if _at(document, "paths", path, "post")}
+
+
+def routes_surface(document: Any) -> dict[str, Any]:
+    """The part of a `Description` that is about whole bodies."""
+    found = paths(document).items()
+    fields = {name: request_fields(document, path) for name, path in found if name != "completions"}
+    variants = {name: request_variants(document, path) for name, path in found}
+    return {"route_fields": fields, "route_variants": variants}
+
+
+def _fields(document: Any, route: str) -> Iterator[tuple[str, Any]]:
     body = _at(document, "paths", route, "post", "requestBody", "content", "application/json")
-    fields: dict[str, str] = {}
     for name, schema in _properties(document, _at(body, "schema")):
-        if name not in STRUCTURAL and len(fields) < MAX_FIELDS:
+        if name not in STRUCTURAL:
             nested = {f"{name}.{inner}": each for inner, each in _properties(document, schema)}
-            for path, each in (nested or {name: schema}).items():
-                if kind := kind_of(path, set(_types(document, each))):
-                    fields[path] = kind
-    return dict(list(fields.items())[:MAX_FIELDS])
+            yield from (nested or {name: schema}).items()
 
 
 def _at(value: Any, *keys: str) -> Any:

@@ -6,29 +6,26 @@ import base64
 import dataclasses
 import io
 import itertools
+import json
 from collections.abc import Sequence
 from typing import Any
 
-from ...contract import Busy, InternalError, Rejected, Reply
+from ...contract import InternalError, Reply
 from .client import Arrival, Response
-from .failures import BadReply, failure, parsed
+from .failures import failure, parsed, understood
 
 
 def read_reply(response: Response, *, stream: bool, echo: bool = False) -> Reply:
     if response.status != 200:
         raise response.failure()
-    try:
+    with understood(response.text):
         if not stream or response.text.lstrip().startswith("{"):
-            return _joined([_chunk(response.text)], echo)
-        events = [(_chunk(e), at) for e, at in response.events if e.strip() not in ("", "[DONE]")]
+            return _joined([chunk_of(parsed(response.text))], echo)
+        events = chunks_of(response)
         reply = _joined([chunk for chunk, _ in events], echo)
         if not reply.finish_reason:
             raise InternalError("the stream broke off before its end")
         return dataclasses.replace(reply, span=_span(events))
-    except (Busy, InternalError, Rejected):
-        raise
-    except Exception as error:  # Any part of it may have any type.
-        raise BadReply(f"the reply is no completion ({error!r}): {response.text[:200]!r}") from None
 
 
 def read_cancelled(response: Response) -> Reply:
@@ -42,15 +39,20 @@ def progress(response: Response) -> str:
     """How far an unfinished reply has come: "", "output" or "end"."""
     if response.text.lstrip().startswith("{"):
         return "end"
-    chunks = [_chunk(each) for each, _ in response.events if each.strip().endswith("}")]
+    chunks = [chunk_of(parsed(it)) for it, _ in response.events if it.strip().endswith("}")]
     choices = [each for chunk in chunks for each in chunk.get("choices") or ()]
     if _last(choices, "finish_reason"):
         return "end"
     return "output" * any(_text(each) or _token_ids(each) for each in choices)
 
 
-def _chunk(text: str) -> Any:
-    chunk = parsed(text)
+def chunks_of(response: Response) -> list[tuple[Any, Arrival]]:
+    events = (each for each in response.events if each[0].strip() not in ("", "[DONE]"))
+    return [(chunk_of(parsed(data)), arrival) for data, arrival in events]
+
+
+def chunk_of(chunk: Any) -> Any:
+    """The same, unless it tells of an error."""
     if chunk.get("error") or chunk.get("object") == "error":
         raise failure(chunk)
     return chunk
@@ -103,6 +105,8 @@ def _joined(chunks: Sequence[Any], echo: bool) -> Reply:
         ),
         logprobs=logprobs[len(echoed) :],
         prompt_logprobs=[len(each or ()) for each in of_the_prompt] or echoed,
+        calls=_calls(first),
+        reasoning="".join(map(_reasoning, first)) or None,
     )
 
 
@@ -124,10 +128,32 @@ def _logprob_counts(logprobs: Any) -> list[int]:
     return [len(top) if top else int(own is not None) for own, top in pairs]
 
 
+def _message(choice: Any) -> Any:
+    return choice.get("message") or choice.get("delta") or {}
+
+
+def _reasoning(choice: Any) -> str:
+    """Some servers give it under both names."""
+    message = _message(choice)
+    return message.get("reasoning") or message.get("reasoning_content") or ""
+
+
 def _text(choice: Any) -> str:
-    message = choice.get("message") or choice.get("delta") or {}
-    parts = (message.get(each) for each in ("reasoning", "reasoning_content", "content"))
-    return "".join(filter(None, [choice.get("text"), *parts]))
+    parts = [choice.get("text"), _reasoning(choice), _message(choice).get("content")]
+    return "".join(filter(None, parts))
+
+
+def _calls(choices: Sequence[Any]) -> list[tuple[str, str]]:
+    """A stream gives each call in pieces, which share an index."""
+    calls: dict[int, tuple[str, str]] = {}
+    for choice in choices:
+        for place, call in enumerate(_message(choice).get("tool_calls") or ()):
+            index = call.get("index", place) if "delta" in choice else place
+            (name, arguments), piece = calls.get(index, ("", "")), call.get("function") or {}
+            more = piece.get("arguments") or ""
+            more = more if isinstance(more, str) else json.dumps(more)
+            calls[index] = name + (piece.get("name") or ""), arguments + more
+    return list(calls.values())
 
 
 def _token_ids(choice: Any) -> list[int] | None:

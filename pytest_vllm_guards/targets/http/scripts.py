@@ -32,13 +32,15 @@ def run(file: str, url: str) -> tuple[int, str]:
 
 
 def _spelled(api: Api, request: Request) -> list[Any]:
-    return _readable(*api.written(request)) + [request.hang_up] * bool(request.hang_up)
+    route, body = api.written(request)
+    text = body.decode(errors="surrogateescape")
+    readable = text if request.form == "raw" else _readable(text)
+    return [route, readable] + [request.hang_up] * bool(request.hang_up)
 
 
-def _readable(route: str, body: bytes) -> list[Any]:
+def _readable(text: str) -> Any:
     """As an object, unless a malformed or deep schema stands in it."""
-    text = body.decode()
     try:
-        return [route, json.loads(text) if text.count("{") < _DEEPEST else text]
+        return json.loads(text) if text.count("{") < _DEEPEST else text
     except (ValueError, RecursionError):
-        return [route, text]
+        return text

@@ -64,13 +64,18 @@ class HttpTarget(Target):
             self._launch_afresh()
         if config.optimize and not (self._launch and self._launch.is_optimized_python()):
             raise Unsupported(_NOT_OPTIMIZED)
-        description, manner = self._survey()
+        description, manner = self._found = self._survey()
         self._api = manner.api(self._client)
         detached = not (self._launch and self._launch.listeners())
         return dataclasses.replace(description, restartable=bool(self._command), detached=detached)
 
     def generate(self, request: Request) -> Reply:
-        return self._api.generate(request)
+        known = len(self._api.paths)
+        try:
+            return self._api.generate(request)
+        finally:
+            if len(self._api.paths) > known:  # A script needs the path too.
+                self._survey_file.write_bytes(pickle.dumps(self._found))
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
         return self._api.generate_batch(requests)
