@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request, Unsupported
 from pytest_vllm_guards.contract.routes import MODEL, POOLING, ROUTES, Route
@@ -47,7 +47,9 @@ class Entry:
     legal: Changes = dataclasses.field(default_factory=dict)
     """What switches the feature on in the route's probe."""
     name: str = ""
-    task: Any = ""
+    task: Literal["", "media"] = ""
+    less: Changes = dataclasses.field(default_factory=dict)
+    """What takes the feature out again, or some of it. The prompt must get shorter for that."""
 
     @property
     def shape(self) -> Route:
@@ -87,9 +89,11 @@ class Entry:
 
     def controls(self, engine: Subject, ordinary: Sequence[Changes] = ()) -> list[Send]:
         """They do not hold back the case: a feature that is refused must still do no harm."""
-        legal = Send(self.request(engine), "control", evidence=[has_result()])
+        lesser = [Send(self.request(engine, self.less), "control")] if self.less else []
+        evidence = [has_result(), *map(has_a_longer_prompt, lesser)]
+        legal = Send(self.request(engine), "control", evidence=evidence)
         others = (Send(self.request(engine, each), "ordinary") for each in ordinary or [{}])
-        return [engine.plain(), legal, *others]
+        return [engine.plain(), *lesser, legal, *others]
 
     def check(self, name: str, plan: Callable[..., Scenario], *arguments: Any) -> Check:
         requirement, _, rest = name.partition(".")
@@ -133,6 +137,14 @@ def has_result(answer: Answer) -> None:
     """A model may end at once, or call a tool and say nothing."""
     holds = answer.has_output or answer.reply.calls or answer.reply.prompt_length
     expect(holds, "a reply with what was asked for", "an empty one")
+
+
+@rule
+def has_a_longer_prompt(answer: Answer, lesser: Answer) -> None:
+    """Some servers pass over a field or a part that they do not know."""
+    more, less = answer.reply.prompt_length, lesser.reply.prompt_length
+    if more and less:
+        expect(more > less, "the feature adds to the prompt", f"{more} tokens, and {less} without")
 
 
 def _class_of(name: str) -> Expectation:

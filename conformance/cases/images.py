@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import io
 import struct
 import zlib
@@ -14,6 +15,7 @@ Maker = Callable[[], bytes]
 
 
 def image(width: int = 64, height: int = 64, mode: str = "RGB", **how: Any) -> Maker:
+    @functools.cache
     def made() -> bytes:
         file = io.BytesIO()
         picture = Image.linear_gradient("L").resize((width, height)).convert(mode)

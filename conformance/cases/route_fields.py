@@ -21,12 +21,16 @@ OWN = {
     "tokens": Field("token_ids", lambda engine: [engine.token]),
     "encoding_format": Field("text", "float"),
 }
+_NAME = re.compile(r"[a-z][\w-]*(\.[a-z][\w-]*)?")
+# In a field with such a name, even "a" could be taken for something to open.
+_ADDRESS = re.compile(r"ur[il]|path|file|dir|host|port|addr|endpoint|lora|image|audio|video")
 
 
 def route_field_checks(engine: Subject, entry: Entry, requirement: str) -> Iterator[Check]:
     shape, described = entry.shape, engine.described
     for name, kind in {**described.route_fields.get(entry.route, {}), **shape.fields}.items():
-        if re.fullmatch(r"[a-z][\w-]*(\.[a-z][\w-]*)?", name) and name not in _taken(entry):
+        is_address = kind in ("text", "texts") and _ADDRESS.search(name)
+        if _NAME.fullmatch(name) and name not in _taken(entry) and not is_address:
             sampled = RANDOM if shape.length else {}
             field = OWN.get(name) or FIELDS.get(name) or Field(kind, given=sampled, costly=True)
             for value in KINDS[kind]:

@@ -26,6 +26,10 @@ def _with_field(text: str) -> Callable[[str], str]:
     return lambda body: f'{body[:-1]}, "x": {text}}}'
 
 
+def _with_model(text: str) -> Callable[[str], str]:
+    return lambda body: body.replace(MODEL, f'"model": {text}')
+
+
 # From the text of a legal body. U+DCFF stands for the byte 0xFF.
 NOT_JSON: dict[str, Callable[[str], str]] = {
     "cut": lambda body: body[:-4],
@@ -53,10 +57,9 @@ BODIES: dict[str, Callable[[str], str]] = {
     "deep-lists": lambda body: _with_field("[" * DEEP + "]" * DEEP)(body),
     "deep-objects": lambda body: _with_field('{"a":' * DEEP + "1" + "}" * DEEP)(body),
     "deep-unclosed": lambda _: "[" * DEEP,
-    **{
-        f"model-{label}": lambda body, name=name: body.replace('"$MODEL"', name)  # type: ignore[misc]
-        for label, name in {"null": "null", "list": "[]", "surrogate": '"\\ud800"'}.items()
-    },
+    "model-null": _with_model("null"),
+    "model-list": _with_model("[]"),
+    "model-surrogate": _with_model('"\\ud800"'),
 }
 TEXTS: dict[str, Any] = {
     "blank": " ",
@@ -113,7 +116,6 @@ _WRONG: dict[str, Any] = {
     "missing": MISSING,
     "null": None,
     "number": 5,
-    "text": "a",
     "list": [],
     "object": {},
 }
@@ -130,11 +132,14 @@ def body_checks(entry: Entry, name: str, table: Mapping[str, Any]) -> Iterator[C
     return (one(*row) for row in table.items())
 
 
-def shape_checks(entry: Entry, requirement: str, whole: Changes) -> Iterator[Check]:
-    """Each place in these values is left out, emptied, and given each other type."""
+def shape_checks(
+    entry: Entry, requirement: str, whole: Changes, text: str = "a"
+) -> Iterator[Check]:
+    """Each place in these values is left out, emptied, and given each other type, `text` too."""
 
     def one(place: str, label: str, value: Any) -> Check:
-        changes = {**whole, place: value}
+        # The change comes last, because to take an item out moves those after it.
+        changes = {key: each for key, each in whole.items() if key != place} | {place: value}
         if place in entry.shape.texts:
             changes |= dict.fromkeys(entry.shape.texts, value)
         name, about = f"{requirement}.shape.{place}.{label}", {place: label}
@@ -142,7 +147,7 @@ def shape_checks(entry: Entry, requirement: str, whole: Changes) -> Iterator[Che
 
     for place, sound in _places(whole):
         is_text = isinstance(sound, str) or callable(sound)
-        wrong = {**_WRONG, "text": ""} if is_text else _WRONG
+        wrong = {**_WRONG, "text": "" if is_text else text}
         if place not in entry.shape.texts[1:]:
             yield from (one(place, *row) for row in wrong.items())
 

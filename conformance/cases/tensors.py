@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from pytest_vllm_guards.contract import Unsupported
+
+from .entries import MOST_BYTES
 from .subject import Subject
 
 Maker = Callable[[Subject], bytes]
@@ -28,7 +31,10 @@ def tensor(
     """`shape` is given the engine and the width of its embeddings."""
 
     def made(engine: Subject) -> bytes:
-        values = np.full(shape(engine, width_of(engine)), fill, kind)
+        sides = shape(engine, width_of(engine))
+        if math.prod(sides) * np.dtype(kind).itemsize > MOST_BYTES:
+            raise Unsupported(f"the kit makes no tensor of more than {MOST_BYTES >> 20} MiB")
+        values = np.full(sides, fill, kind)
         return _saved(_dense(0, values.shape, kind), values)
 
     return made

@@ -178,7 +178,7 @@ def any_conversation_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
         key = entry.shape.conversation
         if entry.shape.length:
             yield from entry.each("CHA-1.turns", {"one": turns("user", content="a b")}, key)
-            yield from entry.each("CHA-2.turns", {"number": 5, "numbers": [5]}, key)
+            yield from entry.each("CHA-2.turns", {"number": 5, "fractions": [0.5]}, key)
         more = ("tool", "developer") * (entry is CHAT)
         yield from entry.each("CHA-3.order", orders("system", "user", "assistant", *more), key)
         yield from entry.each("CHA-3.role", ROLES, f"{key}.0.role")

@@ -21,6 +21,9 @@ from ..cases.tensors import TENSORS, rows
 
 PNG, PARTS = "data:image/png;base64,", "messages.0.content"
 NO_MEDIUM = base64.b64encode(b"these are only words").decode()
+NO_ADDRESS = "data:,a"
+"""A text where a part expects none. Some servers take any text there for an address."""
+_MOST_ROWS = 8192
 Inline = Callable[[Subject], str]
 
 
@@ -36,12 +39,19 @@ def url_part(url: Any, kind: str = "image_url") -> dict[str, Any]:
     return {"type": kind, kind: {"url": url}}
 
 
-def says(text: str) -> dict[str, Any]:
+def says(text: Any) -> dict[str, Any]:
     return {"type": "text", "text": text}
 
 
 def with_part(name: str, part: Any) -> Entry:
-    return Entry("chat", {PARTS: [part, says("a")]}, name, "media")
+    return Entry("chat", {PARTS: [part, says("a")]}, name, "media", {PARTS: [says("a")]})
+
+
+def near_the_context(more: int) -> Changes:
+    def made(engine: Subject) -> bytes:
+        return rows(min(engine.context, _MOST_ROWS) + more)(engine)
+
+    return {"prompt_embeds": Costly(saved(made))}
 
 
 SQUARE = inline(image(), PNG)
@@ -50,7 +60,11 @@ VOICE = {"type": "input_audio", "input_audio": {"data": inline(sound()), "format
 FEATURES = {"type": "image_embeds", "image_embeds": saved(rows())}
 IMAGE, SOUND = with_part("image", PICTURE), with_part("sound", VOICE)
 PROMPT = Entry(
-    "completions", {"prompt": MISSING, "prompt_embeds": saved(rows())}, "tensor", "media"
+    "completions",
+    {"prompt": MISSING, "prompt_embeds": saved(rows())},
+    "tensor",
+    "media",
+    less={"prompt_embeds": saved(rows(2))},
 )
 
 # Each entry, where its data stand, their tables, and how those are written.
@@ -96,7 +110,7 @@ ARRANGEMENTS: dict[str, Changes] = {
     "as-a-sound": {PARTS: [url_part(SQUARE, "audio_url")]},
     "one-uuid": {PARTS: [{**PICTURE, "uuid": "a"}, {**TALL, "uuid": "a"}]},
     "unknown-uuid": {PARTS: [{"type": "image_url", "image_url": None, "uuid": "b"}]},
-    "past-the-context": {PARTS: Costly([PICTURE, says(lambda it: it.text(it.context))])},  # type: ignore[arg-type]
+    "past-the-context": {PARTS: Costly([PICTURE, says(lambda it: it.text(it.context))])},
     **{f"detail-{it}": {f"{PARTS}.0.image_url.detail": it} for it in ("low", "high", "unknown")},
     **{
         f"from-{role}": {"messages": [{"role": it, "content": [PICTURE]} for it in (role, "user")]}
@@ -114,27 +128,32 @@ BESIDE: dict[str, Changes] = {
     "processor-options": {"mm_processor_kwargs": {"size": 0, "max_pixels": -1}},
     "processor-steps": {"mm_processor_kwargs": {"do_resize": False, "do_center_crop": False}},
 }
+PENALIZED = {**BESIDE["penalty"], "max_tokens": 16}  # Long enough for two prompts to meet.
 PROMPTS: dict[str, Changes] = {
     "and-text": {"prompt": "a"},
     "and-empty-text": {"prompt": ""},
     "unlike": {"prompt_embeds": [saved(rows(9)), saved(rows(1))]},
     "good-then-bad": {"prompt_embeds": [saved(rows()), NO_MEDIUM]},
     "echo+logprobs": {"echo": True, "logprobs": 1},
-    **{
-        label: {
-            "prompt_embeds": Costly(saved(lambda it, n=more: rows(min(it.context, 8192) + n)(it)))
-        }  # type: ignore[misc]
-        for label, more in {"context-1": -1, "context": 0, "context+1": 1}.items()
-    },
+    "unlike+penalty": {"prompt_embeds": [saved(rows(1)), saved(rows(33))], **PENALIZED},
+    "and-text+penalty": {"prompt": "a", "prompt_embeds": saved(rows(33)), **PENALIZED},
+    "context-1": near_the_context(-1),
+    "context": near_the_context(0),
+    "context+1": near_the_context(1),
 }
 OTHER_APIS = {
-    "responses": ("input", {"type": "input_image", "image_url": SQUARE, "detail": "auto"}),
+    "responses": (
+        "input",
+        {"type": "input_image", "image_url": SQUARE, "detail": "auto"},
+        {"type": "input_text", "text": "a"},
+    ),
     "messages": (
         "messages",
         {
             "type": "image",
             "source": {"type": "base64", "media_type": "image/png", "data": inline(image())},
         },
+        says("a"),
     ),
 }
 
@@ -147,7 +166,7 @@ def any_medium_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
             cases = {label: written(make) for label, make in table.items()}
             yield from entry.each(f"MED-3.{dimension}", cases, place)
         part = {f"{PARTS}.0": entry.legal[PARTS][0]} if PARTS in entry.legal else {place: ""}
-        yield from shape_checks(entry, "MED-3", part)
+        yield from shape_checks(entry, "MED-3", part, NO_ADDRESS)
     yield from IMAGE.each("MED-3.url", URLS, f"{PARTS}.0.image_url.url")
     yield from IMAGE.each("MED-3.parts", ARRANGEMENTS)
     yield from IMAGE.each("MED-3.beside", BESIDE)
@@ -157,10 +176,11 @@ def any_medium_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
     yield from PROMPT.each("MED-3.prompt", PROMPTS)
     formats = {each: each for each in ("mp3", "unknown")}
     yield from SOUND.each("MED-3.format", formats, f"{PARTS}.0.input_audio.format")
-    for route, (key, block) in OTHER_APIS.items():
-        entry = Entry(route, {key: [{"role": "user", "content": [block]}]}, "image", "media")
+    for route, (key, block, words) in OTHER_APIS.items():
+        legal = {key: [{"role": "user", "content": [block, words]}]}
+        entry = Entry(route, legal, "image", "media", {f"{key}.0.content.0": MISSING})
         yield from entry.each("MED-1.file", {"ordinary": {}})
-        yield from shape_checks(entry, "MED-3", {f"{key}.0.content.0": block})
+        yield from shape_checks(entry, "MED-3", {f"{key}.0.content.0": block}, NO_ADDRESS)
 
 
 def a_placeholder_needs_no_medium(engine: Subject) -> Iterator[Check]:
@@ -168,11 +188,8 @@ def a_placeholder_needs_no_medium(engine: Subject) -> Iterator[Check]:
     twice = {label: [PICTURE, says(text * 2)] for label, text in PLACEHOLDERS.items()}
     yield from IMAGE.each("MED-3.placeholder-too-many", twice, PARTS)
     for label, text in PLACEHOLDERS.items():
-        yield IMAGE.case(
-            f"MED-3.placeholder-in-a-prompt.{label}",
-            lambda it, text=text: Entry("completions").request(it, {"prompt": text}),  # type: ignore[misc]
-            {"placeholder-in-a-prompt": label},
-        )
+        name, request = "placeholder-in-a-prompt", Entry("completions", {"prompt": text}).request
+        yield IMAGE.case(f"MED-3.{name}.{label}", request, {name: label})
 
 
 suite = Suite("media", any_medium_is_served_or_rejected, a_placeholder_needs_no_medium)

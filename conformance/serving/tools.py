@@ -50,7 +50,8 @@ APIS: dict[str, tuple[Any, str, Any, list[Any]]] = {
         ],
     ),
 }
-CHAT = Entry("chat", {"tools": [TOOL]})
+NO_TOOLS = {"tools": MISSING, "tool_choice": MISSING}
+CHAT = Entry("chat", {"tools": [TOOL]}, less=NO_TOOLS)
 CHOICES = {"auto": "auto", "required": "required", "named": NAMED}
 ODD_CHOICES: dict[str, Any] = {
     **CHOICES,
@@ -144,7 +145,7 @@ COUNTS = {
 
 def any_definition_or_history_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
     for route, (tool, schema, named, history) in APIS.items():
-        entry = Entry(route, {"tools": [tool]})
+        entry = Entry(route, {"tools": [tool]}, less=NO_TOOLS)
         yield from entry.each("TOO-1.tools", {"one": {}})
         yield from entry.each("TOO-2.tools", {"numbers": [5]}, "tools")
         yield from entry.each("TOO-3.tools", {"stream": {"stream": True}})
@@ -157,7 +158,7 @@ def any_definition_or_history_is_served_or_rejected(engine: Subject) -> Iterator
             talk, "TOO-3", {f"{key}.{n}": it for n, it in enumerate(history, 1)}
         )
     for label, choice in CHOICES.items():
-        chosen = Entry("chat", {"tools": [TOOL], "tool_choice": choice}, label)
+        chosen = Entry("chat", {"tools": [TOOL], "tool_choice": choice}, label, less=NO_TOOLS)
         yield from chosen.each("TOO-3.schema", SCHEMAS, "tools.0.function.parameters")
         yield from chosen.each("TOO-3.beside", BESIDE)
         also_named = ["tool_choice.function.name"] * (choice is NAMED)
