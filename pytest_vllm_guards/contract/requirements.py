@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import NamedTuple
 
 CORE = ("offsets", "padding", "unassigned", "vocab_cost")
 _PREFIXES = {
@@ -18,6 +19,15 @@ TRAFFIC = ("cancellation", "batching", "caching")
 API = ("bodies", "chat", "tools", "media", "pooling")
 SERVING = TRAFFIC + API
 PROFILES = {"core": CORE, "hardened": CORE + HARDENED, "serving": CORE + HARDENED + SERVING}
+
+
+class Stall(NamedTuple):
+    ratio: int
+    seconds: float
+
+
+STALL = Stall(20, 0.5)
+"""A request is held up if it takes this many times as long as alone, and at least this long."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -388,7 +398,7 @@ _ALL = (
     *_serving(
         "tools",
         "TOO",
-        "1 2",
+        "1",
         (
             "A conversation that offers an ordinary tool is served.",
             "Hand the definitions to the chat template, and the output to the parser.",
@@ -409,7 +419,7 @@ _ALL = (
     *_serving(
         "media",
         "MED",
-        "1 2",
+        "1",
         (
             "An ordinary image, sound or tensor is served.",
             "Decode it, and give the model one placeholder for each of its features.",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import time
+from collections.abc import Callable
 
 from ..contract import Config
 from ..contract.scenario import Answer, Scenario
@@ -32,13 +34,7 @@ class Confirmer:
         self._executor.fatal.clear()
 
     def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
-        """A race with a quick engine is run again, so that chance does not decide the status."""
-        deadline = time.monotonic() + _RACING_SECONDS
-        for _ in range(_RACES):
-            found = self._attempt(scenario, config, check)
-            if not found.missed or time.monotonic() > deadline:
-                break
-        return found
+        return _raced(lambda: self._attempt(scenario, config, check))
 
     def _attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         """A failure is confirmed, and then shrunk where the scenario knows how."""
@@ -47,7 +43,7 @@ class Confirmer:
             return self._attempt(scenario.larger, config, check)
         if not (scenario.simpler and found.answer and found.sent) or found.answer.fatal:
             return found
-        small = simplest(scenario, found, lambda each: self._play(each, config, check)[0])
+        small = simplest(scenario, found, lambda each: self._judged(each, config, check))
         shrunk = self._confirmed(small, config, check)
         return dataclasses.replace(shrunk if shrunk.sent else found, reached=found.reached)
 
@@ -55,6 +51,9 @@ class Confirmer:
         self._pool.keep_only({config, *(each.config or config for each in scenario.sends)})
         trace = self._executor.play(scenario, config, check)
         return owned(judge(scenario, trace)), trace
+
+    def _judged(self, scenario: Scenario, config: Config, check: str) -> Judgement:
+        return self._play(scenario, config, check)[0]
 
     def _confirmed(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         def play() -> tuple[Judgement, Trace]:
@@ -66,7 +65,7 @@ class Confirmer:
 
         again, trace = play()
         for variant in scenario.variants if again.rule else ():
-            other = self._play(variant, config, check)[0]
+            other = _raced(functools.partial(self._judged, variant, config, check))
             if other.answer and other.answer.harmful:
                 return self._confirmed(variant, config, check)
             if len(other.steps) != len(again.steps):  # It passed, or failed at another step.
@@ -110,6 +109,15 @@ class Confirmer:
         if again.status == "failed":
             return Judgement("not_run", "the engine fails in another way at each try")
         return again
+
+
+def _raced(play: Callable[[], Judgement]) -> Judgement:
+    """A race with a quick engine is run again, so that chance does not decide the status."""
+    deadline = time.monotonic() + _RACING_SECONDS
+    for _ in range(_RACES):
+        if not (found := play()).missed or time.monotonic() > deadline:
+            break
+    return found
 
 
 def _replays(answer: Answer, known: bool, seconds: float) -> int:

@@ -22,7 +22,7 @@ def verdict(checks: Sequence[CheckResult]) -> Guard:
     present = {each.requirement for each in checks}
     proven = {each.requirement for each in checks if each.status == "passed" and not each.search}
     main = [each.id for each in REQUIREMENTS.values() if each.main and each.id in present]
-    if main and _is_refused(checks, main):
+    if checks and _is_refused(checks, main or present):
         return Guard(verdict="not_offered", reason="the engine refuses its every legal request")
     if untried := [each for each in main if each not in proven]:
         return Guard(verdict="unproven", reason=f"not exercised: {', '.join(untried)}")

@@ -17,6 +17,7 @@ import jinja2
 import msgspec
 
 from ..contract import Config, Description, Unsupported
+from ..contract.requirements import STALL
 from ..errors import GuardsError
 from ..findings.grouping import Failure
 from ..isolation.engine import canary
@@ -114,6 +115,8 @@ class Writer:
                             if n != clue.suspect and not it["hang_up"]
                         ],
                         "wrong": "",
+                        "whole_bodies": some[-1][0]["form"] in ("json", "raw"),
+                        "stall": STALL,
                         "hangs_up": any(each["hang_up"] for step in some for each in step),
                         "seconds": f"{min(limits.request_seconds, _HANG_SECONDS):g}",
                         "settle": f"{limits.settle_seconds:g}" * clue.late,
@@ -161,7 +164,7 @@ def _judged_by(failure: Failure) -> str:
     if check.outcome not in ("accepted", "rejected"):
         return "harm"
     if clue.role == "bystander":
-        return "neighbours"
+        return "delay" if clue.severity == "hang" else "neighbours"
     if clue.rule or clue.leak:
         return "reply"
     return "served" if check.outcome == "accepted" else "rejected"
