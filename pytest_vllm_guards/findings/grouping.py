@@ -50,7 +50,8 @@ def _rank(finding: Finding) -> tuple[object, ...]:
 def _simplicity(failure: Failure) -> tuple[object, ...]:
     check, clue = failure
     plainness = (check.search, "in a batch" in check.sent, clue.steered, len(clue.fields))
-    return SEVERITIES.index(clue.severity), not check.confirmed, *plainness, len(check.sent)
+    sizes = len(check.sent), len(check.id)
+    return SEVERITIES.index(clue.severity), not check.confirmed, *plainness, *sizes
 
 
 def _key(failure: Failure) -> _Key:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...contract import Rejected, Reply, Request
+from ...contract import InternalError, Rejected, Reply, Request
 from ...contract.routes import MODEL, ROUTES
 from .client import Client, Late, Response
 from .dialects import Dialect
@@ -19,6 +19,7 @@ from .leaving import hang_up
 from .replies import read_cancelled, read_reply
 from .results import read_result
 
+BROKEN = "\ufffd"
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
 _PATIENCE_SECONDS = 3.0  # With a costly request. Closing its connection cancels it.
 _WATCH_SECONDS, _NO_SUCH_PATH = 0.02, (404, 405)
@@ -35,6 +36,8 @@ class Api:
     chat_only: bool = False
     paths: dict[str, str] = dataclasses.field(default_factory=dict)
     """Where the server has each route, as far as that is known."""
+    babbles: bool = False
+    """The model says broken UTF-8, as one with random weights does."""
 
     def generate(self, request: Request, **how: Any) -> Reply:
         """`how` goes to `Client.call`."""
@@ -68,7 +71,14 @@ class Api:
             if response.status not in _NO_SUCH_PATH:
                 self.paths[request.route] = path
                 break
-        return dataclasses.replace(read_result(response, request), seconds=seconds)
+        try:
+            return dataclasses.replace(read_result(response, request), seconds=seconds)
+        except InternalError as error:
+            # Not every route can be steered. Broken text that was not sent is the model's.
+            spoke = ROUTES[request.route].length and body.isascii() and BROKEN in str(error)
+            if not (self.babbles and spoke):
+                raise
+            return Reply(text=BROKEN, finish_reason="stop", seconds=seconds)
 
     def _body(self, request: Request) -> bytes:
         own = {"model": self.model}

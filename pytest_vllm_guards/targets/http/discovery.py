@@ -12,7 +12,7 @@ from ...contract.routes import POOLING, ROUTES
 from ...errors import GuardsError
 from ...support.redaction import API_KEY_VARIABLE
 from . import openapi, tokens
-from .api import Api
+from .api import BROKEN, Api
 from .client import Client
 from .dialects import Dialect
 from .probing import Prober, unanswered
@@ -37,17 +37,25 @@ class Manner:
     """A letter for the model to say, on a server that fails on what the model says by itself."""
     strong: bool = False
     """The server takes a bias far beyond what any model adds to it."""
+    babbles: bool = False
+    letter: int | None = None
+    """One that the model can be told to say."""
     paths: dict[str, str] = field(default_factory=dict)
 
     def api(self, client: Client) -> Api:
-        return Api(client, self.dialect, self.model, self.steer, self.chat_only, self.paths)
+        babbles = self.babbles or self.pin is not None
+        return Api(
+            client, self.dialect, self.model, self.steer, self.chat_only, self.paths, babbles
+        )
 
     def steer(self, request: Request) -> Mapping[str, Any]:
         if request.drafts or request.form == "embeddings":
             raise Unsupported("drafts and embeddings cannot be given from outside")
+        # A server's parsers of chat and tools are more delicate than its completions.
+        pin = self.letter if self.pin is None and self.babbles and request.is_body else self.pin
         if "logit_bias" in request.params:  # It goes out as it was written, so it cannot pin.
-            return {} if self.pin is None else self.dialect.ascii_only
-        logits = request.logits or ({} if self.pin is None else {self.pin: _LIMIT})
+            return {} if pin is None else self.dialect.ascii_only
+        logits = request.logits or ({} if pin is None else {pin: _LIMIT})
         bias = {str(token): self._scaled(logit) for token, logit in logits.items()}
         return {"logit_bias": bias} if bias else {}
 
@@ -69,6 +77,8 @@ class _Probes:
         send = functools.partial(manner.api(client).generate, request, seconds=client.timeout)
         sent = f"prompt={request.prompt!r} {dict(request.params, **manner.steer(request))}"
         reply = self.prober.probe(name, sent, send)
+        if reply and BROKEN in (reply.text or ""):
+            self.manner = replace(self.manner, babbles=True)
         if reply and request.params == _PLAIN and not self.prober.canary:
             self.prober.canary = send
         return reply
@@ -95,6 +105,8 @@ class _Probes:
         for first, second in ((a, b), (b, a)):
             request = Request("hello", _PLAIN, logits={first: _LIMIT, second: _LIMIT / 2})
             got = self.served(name, request, strong=strong)
+            if got and (got.text or "").strip() == "aa" and first == a:
+                self.manner = replace(self.manner, letter=a)
             if got is None or got.token_ids != [first] * 2:
                 return False
         return True

@@ -13,6 +13,7 @@ from .failures import failure, parsed, understood
 from .replies import chunk_of, chunks_of, read_reply
 
 _NOT_IMPLEMENTED = 501
+_COUNTED_APART = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _AS_JSON = (None, "float", "base64")
 
 
@@ -46,7 +47,7 @@ def _streamed(response: Response, route: Route) -> Reply:
     if not route.last_events:
         return read_reply(response, stream=True)
     chunks = [chunk for chunk, _ in chunks_of(response)]
-    if failed := [each for each in chunks if each.get("type") in ("response.failed", "error")]:
+    if failed := [it for it in chunks if it.get("type") == "response.failed" or "code" in it]:
         raise failure(failed[0].get("response") or failed[0])
     if not any(each.get("type") in route.last_events for each in chunks):
         raise InternalError("the stream broke off before its end")
@@ -62,8 +63,7 @@ def _streamed(response: Response, route: Route) -> Reply:
 def _counted(reply: Reply, usage: Any, route: Route) -> Reply:
     usage = usage or {}
     prompt = usage.get("input_tokens") or usage.get("prompt_tokens") or 0
-    # Anthropic's API counts what came from the cache apart.
-    prompt = int(prompt) + int(usage.get("cache_read_input_tokens") or 0)
+    prompt = int(prompt) + sum(int(usage.get(each) or 0) for each in _COUNTED_APART)
     output = int(usage.get("output_tokens") or 0) if route.length else 0
     return dataclasses.replace(
         reply,
