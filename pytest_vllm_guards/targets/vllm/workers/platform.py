@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..compat import release
+from ..compat import models, release
 
 _interface = release.module("platforms.interface")
 
@@ -15,6 +15,10 @@ class StandInPlatform(_interface.Platform):  # type: ignore[name-defined]
     dispatch_key = "CPU"
     dist_backend = "gloo"
     simple_compile_backend = "eager"
+
+    @classmethod
+    def pre_register_and_update(cls, parser: Any = None) -> None:
+        models.register_wanted()  # Behind the Rust front end the engine is a fresh process.
 
     @classmethod
     def import_kernels(cls) -> None:

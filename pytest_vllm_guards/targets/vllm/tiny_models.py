@@ -1,0 +1,75 @@
+"""The tiny models of the tasks "media" and "pooling": the engine's own, with random weights."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from ...contract import Request, Unsupported
+from ...contract.routes import ROUTES
+from ..weightless import model, vision
+from .compat import models, release
+from .options import Options
+
+_WORKER = f"{__package__}.workers.tiny.TinyModelWorker"
+_WIDTH = 64
+_LLAMA = {
+    "hidden_size": _WIDTH,
+    "num_hidden_layers": 1,
+    "dtype": "float32",
+    "max_position_embeddings": model.CONTEXT_LENGTH,
+    "tie_word_embeddings": True,  # It then repeats its last token, and so says what can be read.
+}
+_OF_ANOTHER_MODEL = {"tokenizer", "tokenizer_mode", "hf_overrides", "speculative_config"}
+_INSTEAD = "serve a model of your own, and use the http target"
+
+
+def arguments(task: str, folder: Path, options: Options) -> dict[str, Any]:
+    """Write the model into `folder`, and return what the engine is to be started with."""
+    _check_that_it_can_run(task, options)
+    common = {
+        "model": str(folder),
+        "load_format": "dummy",
+        "worker_cls": _WORKER,
+        "max_model_len": model.CONTEXT_LENGTH,
+        "enable_prefix_caching": True,
+    }
+    if task == "media":
+        models.want(vision.ARCHITECTURE)
+        vision.write_model(folder, **_LLAMA)
+        return {**common, "enable_mm_embeds": True, "enable_prompt_embeds": True}
+    models.want(model.REAL_ARCHITECTURE)
+    config = model.write_model(folder, model.REAL_ARCHITECTURE) / "config.json"
+    # The engine refuses `dimensions` for any model but a Matryoshka one.
+    config.write_text(json.dumps(json.loads(config.read_text()) | _LLAMA | {"is_matryoshka": True}))
+    return {**common, "runner": "pooling", "convert": "embed", "enable_prompt_embeds": False}
+
+
+def describe(task: str) -> dict[str, Any]:
+    """Changes to the description. Those to `ran` and `replaced` are additions."""
+    replaced = {
+        "worker": "the kit's TinyModelWorker, around the engine's runner",
+        "device": "the CPU, with kernels in Triton's interpreter",
+        "attention": "none in the language model",
+        "tokenizer": "a made-up one",
+        "weights": "random ones",
+    }
+    if task == "media":
+        name = f"{vision.ARCHITECTURE}, which takes images and no sound or video"
+        plain = Request("hello", {"max_tokens": 1, "temperature": 0})
+    else:
+        name = f"{model.REAL_ARCHITECTURE}, converted to embed"
+        plain = Request("", dict(ROUTES["embeddings"].probe), "json", route="embeddings")
+    ran = {"model": f"a tiny {name}"}
+    return {"plain": plain, "embedding_width": _WIDTH, "ran": ran, "replaced": replaced}
+
+
+def _check_that_it_can_run(task: str, options: Options) -> None:
+    platform = release.qualified(release.module("platforms").current_platform)
+    if not platform.startswith(f"{__package__}.") or options.worker not in ("auto", "adapted"):
+        raise Unsupported(
+            f"the kit's model for {task} needs platform=stand-in and worker=auto; or {_INSTEAD}"
+        )
+    if given := sorted(_OF_ANOTHER_MODEL & options.engine_args.keys()):
+        raise Unsupported(f"the kit's model for {task} does not go with {given[0]}; {_INSTEAD}")
