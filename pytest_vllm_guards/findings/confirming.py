@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 
 from ..contract import Config
 from ..contract.scenario import Answer, Scenario
@@ -34,7 +33,10 @@ class Confirmer:
         self._executor.fatal.clear()
 
     def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
-        return _raced(lambda: self._attempt(scenario, config, check))
+        for _ in _races():
+            if not (found := self._attempt(scenario, config, check)).missed:
+                break
+        return found
 
     def _attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         """A failure is confirmed, and then shrunk where the scenario knows how."""
@@ -43,7 +45,7 @@ class Confirmer:
             return self._attempt(scenario.larger, config, check)
         if not (scenario.simpler and found.answer and found.sent) or found.answer.fatal:
             return found
-        small = simplest(scenario, found, lambda each: self._judged(each, config, check))
+        small = simplest(scenario, found, lambda each: self._play(each, config, check)[0])
         shrunk = self._confirmed(small, config, check)
         return dataclasses.replace(shrunk if shrunk.sent else found, reached=found.reached)
 
@@ -52,20 +54,24 @@ class Confirmer:
         trace = self._executor.play(scenario, config, check)
         return owned(judge(scenario, trace)), trace
 
-    def _judged(self, scenario: Scenario, config: Config, check: str) -> Judgement:
-        return self._play(scenario, config, check)[0]
+    def _replay(self, scenario: Scenario, config: Config, check: str) -> tuple[Judgement, Trace]:
+        """A play that missed its moment does not speak against a failure."""
+        for _ in _races():
+            if not (played := self._play(scenario, config, check))[0].missed:
+                break
+        return played
 
     def _confirmed(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         def play() -> tuple[Judgement, Trace]:
-            return self._play(scenario, config, check)
+            return self._replay(scenario, config, check)
 
         def fails_again() -> Answer | None:
             again = play()[0]
             return again.answer if _same(again, first) else None
 
-        again, trace = play()
+        again, trace = self._play(scenario, config, check)
         for variant in scenario.variants if again.rule else ():
-            other = _raced(functools.partial(self._judged, variant, config, check))
+            other = self._replay(variant, config, check)[0]
             if other.answer and other.answer.harmful:
                 return self._confirmed(variant, config, check)
             if len(other.steps) != len(again.steps):  # It passed, or failed at another step.
@@ -111,13 +117,10 @@ class Confirmer:
         return again
 
 
-def _raced(play: Callable[[], Judgement]) -> Judgement:
+def _races() -> Iterator[int]:
     """A race with a quick engine is run again, so that chance does not decide the status."""
     deadline = time.monotonic() + _RACING_SECONDS
-    for _ in range(_RACES):
-        if not (found := play()).missed or time.monotonic() > deadline:
-            break
-    return found
+    return (each for each in range(_RACES) if not each or time.monotonic() < deadline)
 
 
 def _replays(answer: Answer, known: bool, seconds: float) -> int:

@@ -85,6 +85,8 @@ class View:
             yield "This run is incomplete, so it proves no profile."
         if left := [each for each in PROFILES.get(report.profile, ()) if each not in report.guards]:
             yield f"This run leaves out part of the profile: {', '.join(left)}."
+        if absent := [name for name, it in report.guards.items() if it.verdict == "not_offered"]:
+            yield f"The engine does not offer, and was not proven on: {', '.join(absent)}."
         if report.target.detached:
             yield "The kit could not see the engine's processes: a worker may have died unnoticed."
         for program in report.absent_programs:
