@@ -1,5 +1,7 @@
 """The live checks of cancellation, batching and caching, against a server with real connections."""
 
+import collections
+import dataclasses
 import subprocess
 import sys
 
@@ -7,7 +9,9 @@ import pytest
 import traffic
 from harness import results
 
+from pytest_vllm_guards.contract import Capability, Reply
 from pytest_vllm_guards.targets.http.client import Client
+from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 CAUGHT_BY = {
     "dies-of-an-early-hang-up": "CAN-1.live.alone.prefilling.stream",
@@ -52,6 +56,40 @@ def test_a_lost_race_is_run_again_and_earns_nothing_by_itself(how, status):
     wanted = ("BAT-1.live.rising", "BAT-2.live.seed.first")
     found = {each.id: each.status for each in results("stubs:Stub", wanted, options={"how": how})}
     assert found == dict.fromkeys(wanted, status)
+
+
+class Elusive(ReferenceTarget):
+    """Each race is lost the first time. With `spoils`, a seed changes its neighbours' replies."""
+
+    def __init__(self, spoils=False):
+        self.spoils, self.tries = spoils, collections.Counter()
+
+    def start(self, config):
+        described = super().start(config)
+        more = {*described.capabilities, Capability.HANG_UP}
+        return dataclasses.replace(described, capabilities=more, steers_by_bias=True)
+
+    def generate_batch(self, requests):
+        self.tries[repr(requests)] += 1
+        sound, won = super().generate_batch, self.tries[repr(requests)] % 2 == 0
+        if not self.spoils:
+            pairs = zip(requests, sound(requests), strict=True)
+            return [Reply(hung_up=True) if each.hang_up and won else it for each, it in pairs]
+        if not (requests[1:] and any("seed" in each.params for each in requests)):
+            return sound(requests)
+        if not won:
+            return [sound([each])[0] for each in requests]
+        return [dataclasses.replace(each, text="spoilt") for each in sound(requests)]
+
+
+def test_a_missed_hang_up_is_tried_again():
+    check = "CAN-1.live.decoding"
+    assert {it.id: it.status for it in results("test_traffic:Elusive", check)}[check] == "passed"
+
+
+def test_a_lost_race_does_not_make_a_wrong_reply_noise():
+    (result,) = results("test_traffic:Elusive", "BAT-2.live.seed.first", options={"spoils": True})
+    assert (result.status, result.confirmed) == ("failed", True)
 
 
 def test_a_script_hangs_up_too(project):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections.abc import Iterator
 
 from ..contract import Config
 from ..contract.scenario import Answer, Scenario
@@ -32,11 +33,8 @@ class Confirmer:
         self._executor.fatal.clear()
 
     def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
-        """A race with a quick engine is run again, so that chance does not decide the status."""
-        deadline = time.monotonic() + _RACING_SECONDS
-        for _ in range(_RACES):
-            found = self._attempt(scenario, config, check)
-            if not found.missed or time.monotonic() > deadline:
+        for _ in _races():
+            if not (found := self._attempt(scenario, config, check)).missed:
                 break
         return found
 
@@ -56,17 +54,24 @@ class Confirmer:
         trace = self._executor.play(scenario, config, check)
         return owned(judge(scenario, trace)), trace
 
+    def _replay(self, scenario: Scenario, config: Config, check: str) -> tuple[Judgement, Trace]:
+        """A play that missed its moment does not speak against a failure."""
+        for _ in _races():
+            if not (played := self._play(scenario, config, check))[0].missed:
+                break
+        return played
+
     def _confirmed(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         def play() -> tuple[Judgement, Trace]:
-            return self._play(scenario, config, check)
+            return self._replay(scenario, config, check)
 
         def fails_again() -> Answer | None:
             again = play()[0]
             return again.answer if _same(again, first) else None
 
-        again, trace = play()
+        again, trace = self._play(scenario, config, check)
         for variant in scenario.variants if again.rule else ():
-            other = self._play(variant, config, check)[0]
+            other = self._replay(variant, config, check)[0]
             if other.answer and other.answer.harmful:
                 return self._confirmed(variant, config, check)
             if len(other.steps) != len(again.steps):  # It passed, or failed at another step.
@@ -110,6 +115,12 @@ class Confirmer:
         if again.status == "failed":
             return Judgement("not_run", "the engine fails in another way at each try")
         return again
+
+
+def _races() -> Iterator[int]:
+    """A race with a quick engine is run again, so that chance does not decide the status."""
+    deadline = time.monotonic() + _RACING_SECONDS
+    return (each for each in range(_RACES) if not each or time.monotonic() < deadline)
 
 
 def _replays(answer: Answer, known: bool, seconds: float) -> int:
