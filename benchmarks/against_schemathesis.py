@@ -84,7 +84,7 @@ def timed(seconds: int) -> Iterator[Turn]:
     """Listens where both tools' requests pass, and keeps all that the server prints."""
     turn, exchange = Turn(seconds), Engine.send
 
-    def noted(engine: Engine, calls: Sequence[Call]) -> list[Answer]:
+    def noted(engine: Engine, calls: Sequence[Call], *, followed: bool = False) -> list[Answer]:
         process = engine._process
         printed, take = [], process.take_output
 
@@ -93,7 +93,7 @@ def timed(seconds: int) -> Iterator[Turn]:
             return printed[-1]
 
         with mock.patch.object(process, "take_output", kept):
-            results = exchange(engine, calls)
+            results = exchange(engine, calls, followed=followed)
         turn.note(results, "".join(printed))
         return results
 

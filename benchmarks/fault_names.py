@@ -7,13 +7,14 @@ import re
 STAND_IN = "the kit's stand-in"
 _FRAME = re.compile(r'File "([^"\n]+)", line \d+,? in (\S+)')
 _ENGINE = re.compile(r".*/((?:vllm|llama_cpp)/.+)")
+_INTERNAL = "InternalError: "
 _KIT = "/pytest_vllm_guards/"
 _RAISED = re.compile(r"(?:^|[\])|] )([A-Za-z_][\w.]*)(?::|$)")
 
 
 def is_fault(outcome: str, message: str) -> bool:
     """A crash, a hang or a 5xx. A stream that breaks off is a 5xx that came too late to be sent."""
-    failed = "ServerError: " in message and "ServerError: HTTP 4" not in message
+    failed = _INTERNAL in message and f"{_INTERNAL}HTTP 4" not in message
     return outcome in ("crashed", "hung") or (outcome == "errored" and failed)
 
 
@@ -28,7 +29,7 @@ def name_of(outcome: str, message: str, output: str) -> str:
             frames.insert(0, (frame[1], frame[2]))
         elif (raised := _RAISED.search(line)) and any(_ENGINE.match(path) for path, _ in frames):
             return _placed(raised[1].rpartition(".")[2], frames)
-    words = re.sub(r"(?<!HTTP )\b\d+|'.*'", "_", message.rpartition("ServerError: ")[2])
+    words = re.sub(r"(?<!HTTP )\b\d+|'.*'", "_", message.rpartition(_INTERNAL)[2])
     return f"{outcome}, with no traceback: {words[:60]}"
 
 
