@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from typing import TypeVar
 
 from ..contract import Config
 from ..contract.scenario import Answer, Scenario
@@ -16,6 +17,7 @@ from ..isolation.pool import Pool
 from .blame import Blame, unconfirmed
 from .causes import Cause, cause_of, owned
 
+_T = TypeVar("_T")
 _TRIES = 3
 _DEAR_SECONDS = 5.0
 _RACES, _RACING_SECONDS = 8, 5.0
@@ -33,10 +35,7 @@ class Confirmer:
         self._executor.fatal.clear()
 
     def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
-        for _ in _races():
-            if not (found := self._attempt(scenario, config, check)).missed:
-                break
-        return found
+        return _raced(lambda: self._attempt(scenario, config, check), lambda it: it.missed)
 
     def _attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         """A failure is confirmed, and then shrunk where the scenario knows how."""
@@ -56,10 +55,7 @@ class Confirmer:
 
     def _replay(self, scenario: Scenario, config: Config, check: str) -> tuple[Judgement, Trace]:
         """A play that missed its moment does not speak against a failure."""
-        for _ in _races():
-            if not (played := self._play(scenario, config, check))[0].missed:
-                break
-        return played
+        return _raced(lambda: self._play(scenario, config, check), lambda it: it[0].missed)
 
     def _confirmed(self, scenario: Scenario, config: Config, check: str) -> Judgement:
         def play() -> tuple[Judgement, Trace]:
@@ -117,10 +113,14 @@ class Confirmer:
         return again
 
 
-def _races() -> Iterator[int]:
+def _raced(run: Callable[[], _T], missed: Callable[[_T], bool]) -> _T:
     """A race with a quick engine is run again, so that chance does not decide the status."""
     deadline = time.monotonic() + _RACING_SECONDS
-    return (each for each in range(_RACES) if not each or time.monotonic() < deadline)
+    for _ in range(_RACES):
+        result = run()
+        if not missed(result) or time.monotonic() >= deadline:
+            break
+    return result
 
 
 def _replays(answer: Answer, known: bool, seconds: float) -> int:
