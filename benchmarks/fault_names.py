@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 
+from pytest_vllm_guards.contract import InternalError
+
 STAND_IN = "the kit's stand-in"
 _FRAME = re.compile(r'File "([^"\n]+)", line \d+,? in (\S+)')
 _ENGINE = re.compile(r".*/((?:vllm|llama_cpp)/.+)")
-_INTERNAL = "InternalError: "
+_INTERNAL = f"{InternalError.__name__}: "
 _KIT = "/pytest_vllm_guards/"
 _RAISED = re.compile(r"(?:^|[\])|] )([A-Za-z_][\w.]*)(?::|$)")
 
