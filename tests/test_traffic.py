@@ -83,8 +83,8 @@ class Elusive(ReferenceTarget):
 
 
 def test_a_missed_hang_up_is_tried_again():
-    (result,) = results("test_traffic:Elusive", "CAN-1.live.decoding")
-    assert result.status == "passed"
+    check = "CAN-1.live.decoding"
+    assert {it.id: it.status for it in results("test_traffic:Elusive", check)}[check] == "passed"
 
 
 def test_a_lost_race_does_not_make_a_wrong_reply_noise():
