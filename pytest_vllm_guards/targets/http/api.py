@@ -128,9 +128,8 @@ class Api:
     def written(self, request: Request) -> tuple[str, bytes]:
         """The route and the body. NaN and infinities go out as Python's servers read them."""
         if request.is_body:
-            return self.paths.get(request.route, ROUTES[request.route].paths[0]), self._body(
-                request
-            )
+            path = self.paths.get(request.route, ROUTES[request.route].paths[0])
+            return path, self._body(request)
         if self.chat_only or any(each in request.params for each in self.dialect.chat_only):
             text = request.prompt if isinstance(request.prompt, str) else "hello"
             request = dataclasses.replace(request, prompt=text, form="chat")

@@ -11,6 +11,7 @@ from typing import Any
 
 _WORKERS = ("auto", "scripted", "adapted", "own")
 _WORKERS_IN_WORDS = f"{', '.join(_WORKERS)} or module.Class"
+_PARSER = re.compile(r"all|(call|reasoning)\.\S+")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
@@ -23,6 +24,7 @@ class Options:
     model: Any
     engine_args: Any
     frontend: str
+    parsers: Any = ()
 
     def __post_init__(self) -> None:
         for name, legal, wanted in (
@@ -42,6 +44,7 @@ class Options:
             raise ValueError("give the model once: as the option model, or in engine_args")
         self.model = _model(self.engine_args.pop("model", self.model), hub=self.own_worker)
         self.preload = _modules(self.preload)
+        self.parsers = _patterns(self.parsers)
 
 
 def _parts(name: object) -> int:
@@ -55,6 +58,14 @@ def _modules(given: Any) -> tuple[str, ...]:
     if not isinstance(names, list | tuple) or not all(map(_parts, names)):
         raise ValueError(f"preload must be module names, as a list or with commas, not {given!r}")
     return tuple(names)
+
+
+def _patterns(given: Any) -> tuple[str, ...]:
+    names = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(_PARSER.fullmatch(str(it)) for it in names):
+        wanted = "all, or names such as call.hermes,reasoning.deepseek*"
+        raise ValueError(f"parsers must be {wanted}, not {given!r}")
+    return tuple("*" if each == "all" else each for each in names)
 
 
 def _model(given: Any, *, hub: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -10,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...contract import (
     Capability,
@@ -27,11 +28,14 @@ from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
 from ..tokens import token_facts
 from ..weightless import late_imports, model, preload
-from . import parts, plugins, probes, variables
-from .compat import grammars, imports, in_process, parameters, release, server
+from . import arguments, parts, plugins, probes, tasks, variables
+from .compat import grammars, imports, parameters, parsers, release, routes, server
 from .frontends.offline import OfflineFrontEnd
 from .options import Options
 from .probes import generators, spy, witness
+
+if TYPE_CHECKING:
+    from .frontends.served import ServedFrontEnd
 
 TRITON = "triton==3.9.0"  # Pinned, because interpreter.py patches private parts of it.
 _GRAMMAR_BACKENDS = ("xgrammar", "guidance", "outlines")
@@ -41,8 +45,6 @@ _WORKERS = {
 }
 _ORACLE = f"{__package__}.workers.oracle.OracleWorker"
 _OF_THE_MODEL = ("tokenizer", "tokenizer_mode", "hf_overrides", "logits_processors")
-# With no cache the engine turns chunking off, and would never schedule a prompt longer than a step.
-_UNCHUNKED = dict.fromkeys(("max_model_len", "max_num_batched_tokens"), model.CONTEXT_LENGTH)
 _FAVOURED = 64
 _MOST_INTERPRETED_ROWS = 1024  # A real vocabulary is so slow there that it looks like a hang.
 
@@ -63,8 +65,11 @@ class VllmTarget(Target):
         preload: str | Sequence[str] = (),
         worker: str = "auto",
         model: str | os.PathLike[str] | None = None,
+        parsers: str | Sequence[str] = (),
     ) -> None:
-        self._options = Options(package, platform, preload, worker, model, engine_args, frontend)
+        self._options = Options(
+            package, platform, preload, worker, model, engine_args, frontend, parsers
+        )
         self.fork_safe = self.own_worker_forks or worker != "own"  # type: ignore[misc]
 
     def prepare(self) -> None:
@@ -72,7 +77,7 @@ class VllmTarget(Target):
         os.environ[release.PACKAGE_VARIABLE] = given.package
         scratch = Path(tempfile.mkdtemp())
         variables.apply(scratch, forks=self.fork_safe, own_worker=given.own_worker)
-        self._kernels_tried = scratch / "kernels-tried"
+        self._kernels_tried, self._routes = scratch / "kernels-tried", scratch / "routes.json"
         preload.install(given.preload, scratch / "preload")
         if importlib.util.find_spec(given.package) is None:
             raise GuardsError(
@@ -98,6 +103,7 @@ class VllmTarget(Target):
             )
         if given.frontend == "rust" and server.rust_binary() is None:
             raise GuardsError(f"this {given.package} has no Rust front end")
+        self._parsers = parsers.matching(given.parsers, given.engine_args)
         self._kind, self._worker_class, self._stand_ins = _resolved(given.worker)
         if not self._own_platform and not given.own_worker:  # A plugin's patches depend on order.
             late_imports.learn(scratch / "late-imports")
@@ -105,12 +111,14 @@ class VllmTarget(Target):
     def start(self, config: Config) -> Description:
         os.environ[probes.FOLDER_VARIABLE] = tempfile.mkdtemp()
         self._choose_worker(config)
-        if self._kind == "adapted" and config.sampler:
-            self._start_with_sampler(config)
-        else:
-            self._open(config)
+        is_first = config == Config() and not self._routes.exists()
+        with routes.read_meanwhile(self._routes) if is_first else contextlib.nullcontext():
+            if self._kind == "adapted" and config.sampler:
+                self._start_with_sampler(config)
+            else:
+                self._open(config)
         facts = self._facts = witness.facts()
-        if self._kind != "own" and facts.worker != self._worker_class:
+        if self._kind != "own" and facts.worker != self._started_with["worker_cls"]:
             raise GuardsError(f"the platform put {facts.worker} in place; run it with worker=own")
         if not facts.schedules_any_prompt:
             raise GuardsError(
@@ -126,7 +134,9 @@ class VllmTarget(Target):
             raise Unsupported(f"the engine turned async scheduling {turned}")
         self._tokenizer = self._front.tokenizer(facts.tokenizer)
         late_imports.note()
-        return self._describe()
+        if config.task:
+            return tasks.described(self._describe({}), config, self._options, self._started_with)
+        return self._describe(self._surface())
 
     def _choose_worker(self, config: Config) -> None:
         if self._kind == "auto":
@@ -143,19 +153,35 @@ class VllmTarget(Target):
             )
 
     def _open(self, config: Config) -> None:
-        # Not at the top: importing a worker must need no library but the engine's.
-        from .frontends.served import ServedFrontEnd
-
-        frontend, arguments = self._options.frontend, self._arguments(config)
-        self._front = (
-            OfflineFrontEnd(arguments)
-            if frontend == "offline"
-            else ServedFrontEnd(arguments, rust=frontend == "rust")
-        )
+        self._started_with = self._arguments(config)
+        self._front = self._front_end(config)
+        if plain := tasks.plain(config):
+            self._one(plain)
+            self._steered = False
+            return
         reply = self._one(Request([1, 2, 3], {"max_tokens": 2}, logits={_FAVOURED: 100.0}))
         self._steered = self._kind != "own" or list(reply.token_ids or ()) == [_FAVOURED] * 2
         if self._kind == "own" and config.routing and reply.routing is None:
             raise Unsupported("the engine's own worker returns no routing rows")
+
+    def _front_end(self, config: Config) -> OfflineFrontEnd | ServedFrontEnd:
+        # Not at the top: importing a worker must need no library but the engine's.
+        from .frontends.served import ServedFrontEnd
+
+        if not config.task:
+            if self._options.frontend == "offline":
+                return OfflineFrontEnd(self._started_with)
+            return ServedFrontEnd(self._started_with, **self._serving(config))
+        try:
+            imports.import_engine(serving=True)
+            return ServedFrontEnd(self._started_with, **self._serving(config))
+        except (ImportError, RuntimeError) as error:
+            wanted = config.parser or f"a model for {config.task}"
+            raise Unsupported(f"the server does not start with {wanted}: {error}") from None
+
+    def _serving(self, config: Config) -> dict[str, bool]:
+        rust = self._options.frontend == "rust"
+        return {"rust": rust, "paced": bool(config.task) and not rust}
 
     def _start_with_sampler(self, config: Config) -> None:
         """The engine has served without its runner by now, so a failure here is the runner's."""
@@ -189,7 +215,8 @@ class VllmTarget(Target):
     def stepper(self, schedule: Schedule) -> Stepper:
         from .frontends.stepped import SteppedFrontEnd
 
-        given = {k: v for k, v in self._options.engine_args.items() if k not in _OF_THE_MODEL}
+        given = server.for_the_library(self._options.engine_args)
+        given = {k: v for k, v in given.items() if k not in _OF_THE_MODEL}
         own = {"model": self._stepped_model, "enforce_eager": True, "worker_cls": _ORACLE}
         try:
             return SteppedFrontEnd(schedule, {**given, **own})
@@ -225,58 +252,16 @@ class VllmTarget(Target):
 
         os.environ[probes.FOLDER_VARIABLE] = tempfile.mkdtemp()
         self._choose_worker(config)
-        rust = self._options.frontend == "rust"
-        return scripts.run(form, file, self._arguments(config), rust=rust)
+        if config.task and form != "server":
+            raise Unsupported("the checks of a task ran on the server")
+        return scripts.run(form, file, self._arguments(config), **self._serving(config))
 
     def front_end_seconds(self) -> float:
         return self._front.cpu_seconds()
 
     def _arguments(self, config: Config) -> dict[str, Any]:
-        given = self._options
-        arguments: dict[str, Any] = {
-            "enforce_eager": True,
-            "max_num_seqs": 8,
-            "max_num_batched_tokens": 64,  # Less than a long prompt, so that prefill is chunked.
-            **self._model_arguments(config),
-            **(_UNCHUNKED if self._kind == "adapted" else {}),
-            **given.engine_args,
-        }
-        if not given.own_worker:
-            arguments["worker_cls"] = self._worker_class
-            arguments.setdefault("enable_prefix_caching", self._kind == "scripted")
-        if self._adds_embeddings():  # Only where needed, for the same reason as the experts.
-            wanted = given.engine_args.get("enable_prompt_embeds", False)
-            plain = not (config.sampler or config.draft_length)
-            arguments["enable_prompt_embeds"] = config.embeddings or (wanted and plain)
-        if parameters.knows_offsets():
-            arguments["enable_return_routed_experts"] = config.routing
-        if config.draft_length:
-            arguments["speculative_config"] = in_process.speculation(config.draft_length)
-        if config.grammar_backend:
-            others = arguments.get("structured_outputs_config", {})
-            arguments["structured_outputs_config"] = {**others, "backend": config.grammar_backend}
-        if config.async_scheduling is not None:
-            arguments["async_scheduling"] = config.async_scheduling
-        return arguments
-
-    def _model_arguments(self, config: Config) -> dict[str, Any]:
-        given = self._options
-        if given.model is None:
-            architecture = model.REAL_ARCHITECTURE if given.own_worker else model.ARCHITECTURE
-            folder = model.write_model(
-                Path(tempfile.mkdtemp()),
-                architecture,
-                holes=config.holes,
-                size=config.vocab_size,
-                narrow=config.narrow,
-                # Only where needed: some releases give experts another runner than dense models.
-                experts=config.routing,
-            )
-            return {"model": str(folder), "load_format": "dummy"}
-        if given.own_worker:
-            return {"model": given.model}
-        stand_in = {"architectures": [model.ARCHITECTURE]}
-        return {"model": given.model, "load_format": "dummy", "hf_overrides": stand_in}
+        worker = arguments.Worker(self._kind, self._worker_class, self._adds_embeddings())
+        return arguments.of(config, self._options, worker)
 
     def _adds_embeddings(self) -> bool:
         """Elsewhere they are for the user to turn on: not every platform and worker has them."""
@@ -293,6 +278,8 @@ class VllmTarget(Target):
         holds = {
             Capability.STREAMING: given.frontend != "offline",
             Capability.HANG_UP: given.frontend != "offline",
+            Capability.ROUTES: True,  # A task brings the server, whatever the option says.
+            Capability.SAYS: scripted,
             # A worker of the user's stands in for what a platform's scheduler needs of it.
             Capability.STEPPING: given.worker in ("auto", "scripted"),
             Capability.CHAT: made_up or getattr(self._tokenizer, "chat_template", None),
@@ -309,7 +296,11 @@ class VllmTarget(Target):
         }
         return {each for each in Capability if holds.get(each, True)}
 
-    def _describe(self) -> Description:
+    def _surface(self) -> dict[str, Any]:
+        """Which checks there are follows from this, whichever start they then run on."""
+        return {**self._front.surface(), **routes.surface(self._routes), "parsers": self._parsers}
+
+    def _describe(self, surface: Mapping[str, Any]) -> Description:
         facts = self._facts
         ran, replaced = parts.ran_and_replaced(
             facts, self._options, self._kind, steered=self._steered
@@ -328,7 +319,7 @@ class VllmTarget(Target):
             admission_caveat=facts.admission_caveat,
             stand_ins=[f"{__package__}.workers", *self._stand_ins],
             cpu_only=self._kind != "own",
-            **self._front.surface(),
+            **surface,
             **token_facts(
                 self._tokenizer.get_vocab(),
                 self._tokenizer.get_added_vocab().values(),

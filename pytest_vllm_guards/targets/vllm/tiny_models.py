@@ -12,17 +12,33 @@ from ..weightless import model, vision
 from .compat import models, release
 from .options import Options
 
+WIDTH = 64
+NAMES = {
+    "media": f"a tiny {vision.ARCHITECTURE}, which takes images and no sound or video",
+    "pooling": f"a tiny {model.REAL_ARCHITECTURE}, converted to embed",
+}
+PLAIN = {
+    "media": Request("hello", {"max_tokens": 1, "temperature": 0}),
+    "pooling": Request("", dict(ROUTES["embeddings"].probe), "json", route="embeddings"),
+}
+REPLACED = {
+    "worker": "the kit's TinyModelWorker, around the engine's runner",
+    "device": "the CPU, with kernels in Triton's interpreter",
+    "attention": "none in the language model",
+    "tokenizer": "a made-up one",
+    "weights": "random ones",
+}
+
 _WORKER = f"{__package__}.workers.tiny.TinyModelWorker"
-_WIDTH = 64
 _LLAMA = {
-    "hidden_size": _WIDTH,
+    "hidden_size": WIDTH,
     "num_hidden_layers": 1,
     "dtype": "float32",
     "max_position_embeddings": model.CONTEXT_LENGTH,
     "tie_word_embeddings": True,  # It then repeats its last token, and so says what can be read.
 }
 _OF_ANOTHER_MODEL = {"tokenizer", "tokenizer_mode", "hf_overrides", "speculative_config"}
-_INSTEAD = "serve a model of your own, and use the http target"
+_INSTEAD = "serve a model of your own, and give the kit its URL"
 
 
 def arguments(task: str, folder: Path, options: Options) -> dict[str, Any]:
@@ -44,25 +60,6 @@ def arguments(task: str, folder: Path, options: Options) -> dict[str, Any]:
     # The engine refuses `dimensions` for any model but a Matryoshka one.
     config.write_text(json.dumps(json.loads(config.read_text()) | _LLAMA | {"is_matryoshka": True}))
     return {**common, "runner": "pooling", "convert": "embed", "enable_prompt_embeds": False}
-
-
-def describe(task: str) -> dict[str, Any]:
-    """Changes to the description. Those to `ran` and `replaced` are additions."""
-    replaced = {
-        "worker": "the kit's TinyModelWorker, around the engine's runner",
-        "device": "the CPU, with kernels in Triton's interpreter",
-        "attention": "none in the language model",
-        "tokenizer": "a made-up one",
-        "weights": "random ones",
-    }
-    if task == "media":
-        name = f"{vision.ARCHITECTURE}, which takes images and no sound or video"
-        plain = Request("hello", {"max_tokens": 1, "temperature": 0})
-    else:
-        name = f"{model.REAL_ARCHITECTURE}, converted to embed"
-        plain = Request("", dict(ROUTES["embeddings"].probe), "json", route="embeddings")
-    ran = {"model": f"a tiny {name}"}
-    return {"plain": plain, "embedding_width": _WIDTH, "ran": ran, "replaced": replaced}
 
 
 def _check_that_it_can_run(task: str, options: Options) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import json
 import string
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,15 +45,20 @@ def write_model(
     size: int | None = None,
     narrow: bool = False,
     experts: bool = True,
+    special: Sequence[str] = (),
+    markers: Sequence[str] = (),
 ) -> Path:
-    """Holes are optional because llguidance cannot load a tokenizer that has them."""
+    """Holes are optional because llguidance cannot load a tokenizer that has them.
+
+    `special` and `markers` are more added tokens. Only the first are dropped from a reply.
+    """
     count = size or _BASE_TOKENS
     # `tokenizers` numbers added tokens from the base vocabulary's count, whatever the file says.
-    added = {text: number for number, text in enumerate(_ADDED, count)}
+    added = {text: number for number, text in enumerate((*_ADDED, *special, *markers), count)}
     taken = {*added.values(), *(_HOLES if holes else ())}
     ids = itertools.islice((n for n in itertools.count() if n not in taken), count)
     # Upper-case words only, so that a lower-case letter is always one token.
-    tokenizer = bpe.document(bpe.ranks(ids, string.ascii_uppercase), added, _SPECIAL)
+    tokenizer = bpe.document(bpe.ranks(ids, string.ascii_uppercase), added, (*_SPECIAL, *special))
     if size:  # A plain BPE takes a fast path in vLLM's Rust front end, hiding what others cost.
         words = {"type": "WordLevel", "vocab": tokenizer["model"]["vocab"], "unk_token": "?"}
         tokenizer |= {"pre_tokenizer": {"type": "Whitespace"}, "model": words}
@@ -68,7 +74,7 @@ def write_model(
         },
         "config.json": {
             "architectures": [architecture],
-            "vocab_size": end + 1 if narrow else count + _SPARE_ROWS,
+            "vocab_size": end + 1 if narrow else count + len(special) + len(markers) + _SPARE_ROWS,
             "intermediate_size": 64,
             "num_hidden_layers": 2,
             "num_attention_heads": 2,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -13,9 +14,23 @@ from . import release
 
 def token_route_switch() -> dict[str, bool]:
     """The argument of `serve` that opens its token route, where that is closed by default."""
+    return {"enable_scale_out": True} if "enable_scale_out" in _own_arguments() else {}
+
+
+def for_the_library(engine_args: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the arguments that only the server takes, such as a tool parser."""
+    library = {
+        *inspect.signature(release.module().LLM.__init__).parameters,
+        *release.fields(release.module("engine.arg_utils").EngineArgs),
+    }
+    only_served = set() if engine_args.keys() <= library else _own_arguments() - library
+    return {name: value for name, value in engine_args.items() if name not in only_served}
+
+
+def _own_arguments() -> set[str]:
     parser = getattr(release.module("entrypoints.cli.serve"), "make_arg_parser", None)
     arguments = getattr(inspect.getmodule(parser), "FrontendArgs", None)
-    return {"enable_scale_out": True} if hasattr(arguments, "enable_scale_out") else {}
+    return release.fields(arguments) if arguments else set()
 
 
 def rust_binary() -> Path | None:

@@ -18,7 +18,7 @@ _QUEUEING = {"generate": "enqueue", "chat": "enqueue_chat"}
 
 class OfflineFrontEnd:
     def __init__(self, engine_args: Mapping[str, Any]) -> None:
-        self._llm = release.module().LLM(**engine_args)
+        self._llm = release.module().LLM(**server.for_the_library(engine_args))
         self.name = release.qualified(self._llm)
         self.config = release.config_of(self._llm.llm_engine)
         self._id: str | None = None  # The newest request's, once it is rendered.

@@ -18,35 +18,34 @@ from ...http.api import Api
 from ...http.client import Client
 from ...http.dialects import DIALECTS
 from ...weightless import late_imports
-from ..compat import imports, parameters, release
+from ..compat import imports, parameters, release, server
 from .served import ServedFrontEnd
 
 
 def spell(steps: Sequence[Sequence[Request]], frontend: str) -> dict[str, Any]:
-    """Without the steering of logits and drafts, which only a stand-in obeys."""
+    """Without the steering of the model and its drafter, which only a stand-in obeys."""
     requests = [each for step in steps for each in step]
-    if any(each.drafts or each.form == "embeddings" for each in requests):
+    if any(each.drafts or each.says or each.form == "embeddings" for each in requests):
         return {}
     api = Api(Client("http://127.0.0.1"), DIALECTS["vllm"], "", lambda request: {})
-    exact = frontend != "offline" and not any(each.logits for each in requests)
+    served = frontend != "offline" or any(each.is_body for each in requests)
+    exact = served and not any(each.logits for each in requests)
     forms = {"server": scripts.spell(api, steps, API_KEY_VARIABLE, exact=exact)}
-    if frontend == "offline" and len(requests) == len(steps):
+    if not served and len(requests) == len(steps):
         calls = [list(map(parameters.library_call, step)) for step in steps]
         forms["library"] = {"model": release.package(), "steps": calls, "exact": False}
     return forms
 
 
-def run(form: str, file: str, arguments: Mapping[str, Any], *, rust: bool) -> tuple[int, str]:
+def run(form: str, file: str, arguments: Mapping[str, Any], **how: bool) -> tuple[int, str]:
     if form == "server":
         imports.import_engine(serving=True)
         late_imports.note()
-        return scripts.run(
-            file, f"http://127.0.0.1:{ServedFrontEnd(arguments, rust=rust).client.port}"
-        )
+        return scripts.run(file, f"http://127.0.0.1:{ServedFrontEnd(arguments, **how).client.port}")
     with tempfile.TemporaryFile("w+", errors="replace") as output:
 
         def main() -> None:
-            sys.argv = [file, arguments["model"], json.dumps(arguments)]
+            sys.argv = [file, arguments["model"], json.dumps(server.for_the_library(arguments))]
             with contextlib.redirect_stdout(output):
                 runpy.run_path(file, run_name="__main__")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import functools
 import http.client
 import io
 import json
@@ -12,7 +13,7 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -24,23 +25,25 @@ from ...http.api import Api
 from ...http.client import Client, free_port
 from ...http.dialects import DIALECTS, OFFSET
 from ..compat import parameters, release, server
-from ..probes import steps, witness
+from ..probes import pacing, steps, witness
 from ..probes.steering import extra_arguments
 
 _MODEL = "guards"
 
 
 class ServedFrontEnd:
-    def __init__(self, engine_args: Mapping[str, Any], *, rust: bool) -> None:
+    def __init__(self, engine_args: Mapping[str, Any], *, rust: bool, paced: bool = False) -> None:
         self.name = f"{release.package()} serve, with the {'Rust' if rust else 'Python'} front end"
         os.environ[release.variable("USE_RUST_FRONTEND")] = str(int(rust))
         port = free_port()
         own = {"host": "127.0.0.1", "port": port, "served_model_name": _MODEL}
         words = list(_command_line({**server.token_route_switch(), **engine_args, **own}))
         # Forked, because this process has done the server's imports already.
-        self._server = multiprocessing.get_context("fork").Process(target=_serve, args=(words,))
+        fork = multiprocessing.get_context("fork")
+        self._server = fork.Process(target=_serve, args=(words, paced))
         self._server.start()
         self.client = Client(f"http://127.0.0.1:{port}")
+        self._paths: dict[str, str] = {}
         self._wait_until_ready()
         assert self._server.pid is not None
         # The engine core is Python too. The Rust front end is the child that is not.
@@ -48,6 +51,8 @@ class ServedFrontEnd:
 
     def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         """In order: each has reached the core, or has its answer, before the next is sent."""
+        if len(requests) > 1 and all(each.is_body for each in requests):  # No route for tickets.
+            return self._api(lambda sent: 0).generate_batch(requests)
         with ThreadPoolExecutor(len(requests)) as threads:
             answers, tickets = [], steps.issue_tickets(requests)
             for request, ticket in zip(requests, tickets, strict=True):
@@ -59,15 +64,29 @@ class ServedFrontEnd:
         return [each.result() for each in answers]
 
     def _answer(self, request: Request, ticket: int) -> Reply | Exception:
-        api = Api(
-            self.client, DIALECTS["vllm"], _MODEL, lambda it: _steer(it, ticket * (it is request))
-        )
+        api = self._api(lambda sent: ticket * (sent is request))
         try:
             return steps.with_evidence(api.generate(request), ticket)
         except Exception as error:
             return error
         finally:
             steps.withdraw(ticket)
+
+    def _api(self, ticket_of: Callable[[Request], int]) -> Api:
+        def steer(sent: Request) -> dict[str, Any]:
+            return _steer(sent, ticket_of(sent), self._tokens_of(sent.says))
+
+        return Api(self.client, DIALECTS["vllm"], _MODEL, steer, paths=self._paths)
+
+    def _tokens_of(self, says: str) -> list[int]:
+        if not says:
+            return []
+        tokenizer = self._own_tokenizer
+        return [*tokenizer.encode(says, add_special_tokens=False), tokenizer.eos_token_id]
+
+    @functools.cached_property
+    def _own_tokenizer(self) -> Any:
+        return self.tokenizer(witness.facts().tokenizer)
 
     def surface(self) -> dict[str, Any]:
         dialect, document = DIALECTS["vllm"], Path(tempfile.gettempdir(), "openapi.json")
@@ -114,7 +133,9 @@ def _command_line(arguments: Mapping[str, Any]) -> Iterator[str]:
             yield from (f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value))
 
 
-def _serve(words: list[str]) -> None:
+def _serve(words: list[str], paced: bool) -> None:
+    if paced:
+        pacing.install()
     sys.argv = [release.package(), "serve", *words]
     release.module("entrypoints.cli.main").main()
 
@@ -126,9 +147,9 @@ def _is_native(pid: int) -> bool:
         return False
 
 
-def _steer(request: Request, ticket: int) -> dict[str, Any]:
+def _steer(request: Request, ticket: int, says: Sequence[int]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    if extra := extra_arguments(request, ticket):
+    if extra := extra_arguments(request, ticket, says):
         fields[f"{release.package()}_xargs"] = extra
     if request.form == "embeddings":
         import torch

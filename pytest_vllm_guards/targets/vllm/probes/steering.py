@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ....contract import Request
@@ -15,12 +16,14 @@ class Steering(NamedTuple):
     drafts: list[list[int]]
     ticket: int
     """The number under which the core notes the request's steps, or 0."""
+    says: Sequence[int] = ()
+    """The model's tokens, one a step. The last is repeated."""
 
 
-def extra_arguments(request: Request, ticket: int) -> dict[str, str]:
-    if not request.logits and not ticket:
+def extra_arguments(request: Request, ticket: int, says: Sequence[int] = ()) -> dict[str, str]:
+    if not request.logits and not ticket and not says:
         return {}
-    return {_KEY: json.dumps([list(request.logits.items()), request.drafts, ticket])}
+    return {_KEY: json.dumps([list(request.logits.items()), request.drafts, ticket, says])}
 
 
 def steering_of(sampling_params: Any) -> Steering:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from ...weightless import late_imports
+from ...weightless import chat_model, late_imports
 from ..compat import grammars, outputs, release, routing
 from ..compat.worker import DevicelessWorker
 from ..probes.steering import Steering, steering_of
@@ -55,6 +55,7 @@ class ScriptedWorker(DevicelessWorker):
 
     def load_model(self, **_: Any) -> None:
         self._rows = self.model_config.get_vocab_size()
+        self._opening = getattr(self.model_config.hf_config, chat_model.OPENING, ())
 
     def initialize_from_config(self, cache_config: Any) -> None:
         self._admission = Admission(self.config, self.device, cache_config)
@@ -125,11 +126,11 @@ class ScriptedWorker(DevicelessWorker):
         if positions.stop >= len(sequence.prompt):
             for index, proposed in enumerate([*draft, None]):
                 sampled.append(self._choose(sequence, None if masks is None else masks[index]))
+                sequence.generated += 1
                 if sampled[-1] != proposed:
                     break
         rejected = len(draft) + 1 - len(sampled) if sampled else 0
         sequence.position += count - rejected
-        sequence.generated += len(sampled)
         rows = sequence.steering.drafts or [[]]
         sequence.proposed = rows[sequence.generated % len(rows)]
         self._drafts[request] = list(sequence.proposed)
@@ -137,6 +138,10 @@ class ScriptedWorker(DevicelessWorker):
 
     def _choose(self, sequence: _Sequence, mask: npt.NDArray[np.int32] | None) -> int:
         wanted = {k: v for k, v in sequence.steering.logits.items() if 0 <= k < self._rows}
+        if says := sequence.steering.says:
+            wanted = {says[min(sequence.generated, len(says) - 1)]: 1.0}
+        elif not wanted and sequence.generated < len(self._opening):
+            wanted = {self._opening[sequence.generated]: 1.0}
         if mask is None:  # With no row to fill, a big vocabulary does not stir the caches.
             return max(sorted({0, *wanted}), key=lambda token: wanted.get(token, 0.0))
         logits = np.zeros(self._rows)

@@ -31,7 +31,7 @@ class TinyModelWorker(AdaptedWorker):
             super().load_model()
 
     def get_supported_tasks(self) -> tuple[str, ...]:
-        return self.model_runner.get_supported_tasks()
+        return tuple(self.model_runner.get_supported_tasks())
 
     def initialize_from_config(self, cache_config: Any) -> None:
         empty = dataclasses.replace(cache_config, kv_cache_groups=[], kv_cache_tensors=[])

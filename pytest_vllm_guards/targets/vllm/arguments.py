@@ -1,0 +1,69 @@
+"""What the engine is started with, for each `Config`."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...contract import Config
+from ..weightless import model
+from . import tasks
+from .compat import in_process, parameters
+from .options import Options
+
+# With no cache the engine turns chunking off, and would never schedule a prompt longer than a step.
+_UNCHUNKED = dict.fromkeys(("max_model_len", "max_num_batched_tokens"), model.CONTEXT_LENGTH)
+
+
+class Worker(NamedTuple):
+    kind: str
+    name: str | None
+    takes_embeddings: bool
+
+
+def of(config: Config, given: Options, worker: Worker) -> dict[str, Any]:
+    arguments: dict[str, Any] = {
+        "enforce_eager": True,
+        "max_num_seqs": 8,
+        "max_num_batched_tokens": 64,  # Less than a long prompt, so that prefill is chunked.
+        **_of_the_model(config, given),
+        **(_UNCHUNKED if worker.kind == "adapted" else {}),
+        **given.engine_args,
+    }
+    if not given.own_worker:
+        arguments["worker_cls"] = worker.name
+        arguments.setdefault("enable_prefix_caching", worker.kind == "scripted")
+    if worker.takes_embeddings:  # Only where needed, for the same reason as the experts.
+        wanted = given.engine_args.get("enable_prompt_embeds", False)
+        plain = not (config.sampler or config.draft_length)
+        arguments["enable_prompt_embeds"] = config.embeddings or (wanted and plain)
+    if parameters.knows_offsets():
+        arguments["enable_return_routed_experts"] = config.routing
+    if config.draft_length:
+        arguments["speculative_config"] = in_process.speculation(config.draft_length)
+    if config.grammar_backend:
+        others = arguments.get("structured_outputs_config", {})
+        arguments["structured_outputs_config"] = {**others, "backend": config.grammar_backend}
+    if config.async_scheduling is not None:
+        arguments["async_scheduling"] = config.async_scheduling
+    return arguments | tasks.arguments(config, given)
+
+
+def _of_the_model(config: Config, given: Options) -> dict[str, Any]:
+    if given.model is None:
+        architecture = model.REAL_ARCHITECTURE if given.own_worker else model.ARCHITECTURE
+        folder = model.write_model(
+            Path(tempfile.mkdtemp()),
+            architecture,
+            holes=config.holes,
+            size=config.vocab_size,
+            narrow=config.narrow,
+            # Only where needed: some releases give experts another runner than dense models.
+            experts=config.routing,
+        )
+        return {"model": str(folder), "load_format": "dummy"}
+    if given.own_worker:
+        return {"model": given.model}
+    stand_in = {"architectures": [model.ARCHITECTURE]}
+    return {"model": given.model, "load_format": "dummy", "hf_overrides": stand_in}

@@ -1,0 +1,47 @@
+"""The made-up model, as one that chats: it has roles, calls tools, and reasons."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from ...contract.syntaxes import MARKERS
+from . import model
+
+CONTEXT_LENGTH = 1024  # A letter is a token, so one tool and a long reply take half of it.
+CALL_PARSER, REASONING_PARSER = "hermes", "qwen3"
+"""As engines name the parsers of what the template writes."""
+OPENING = "vllm_guards_opening"
+"""In the model's configuration: the tokens with which it begins every reply."""
+
+_TURN = ("<|im_start|>", "<|im_end|>")
+# It takes any role and any content, so that each refusal and each error is the engine's.
+_TEMPLATE = """\
+{%- if tools %}{{ '<|im_start|>system\\nYou may call these:' }}
+  {%- for tool in tools %}{{ '\\n' ~ tool | tojson }}{% endfor %}{{ '<|im_end|>\\n' }}
+{%- endif %}
+{%- for message in messages %}{{ '<|im_start|>' ~ message.role ~ '\\n' }}
+  {%- if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}
+  {{- message.content or '' }}
+  {%- for call in message.tool_calls or [] if call.function %}
+    {{- '<tool_call>\\n{"name": "' ~ call.function.name ~ '", "arguments": ' }}
+    {{- (call.function.arguments or {}) | tojson ~ '}\\n</tool_call>' }}
+  {%- endfor %}{{ '<|im_end|>\\n' }}
+{%- endfor %}
+{%- if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}
+  {%- if enable_thinking is false %}<think></think>{% endif %}
+{%- endif %}"""
+
+
+def write_chat_model(folder: Path, architecture: str, *, reasons: bool) -> Path:
+    """One that `reasons` ends its reasoning at once, or no grammar would ever apply."""
+    model.write_model(folder, architecture, experts=False, special=_TURN, markers=MARKERS)
+    added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
+    opening = [each["id"] for each in added if reasons and each["content"] == "</think>"]
+    for name, changes in {
+        "tokenizer_config.json": {"chat_template": _TEMPLATE},
+        "config.json": {"max_position_embeddings": CONTEXT_LENGTH, OPENING: opening},
+    }.items():
+        file = folder / name
+        file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+    return folder
