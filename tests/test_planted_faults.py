@@ -1,5 +1,5 @@
+import api_faults  # noqa: F401
 import pytest
-import serving_faults  # noqa: F401
 from faults import FAULTS
 from harness import results
 
@@ -8,7 +8,7 @@ from pytest_vllm_guards.contract.requirements import REQUIREMENTS
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_fault_is_caught(name):
-    found = results("serving_faults:planted", FAULTS[name][0], options={"name": name})
+    found = results("api_faults:planted", FAULTS[name][0], options={"name": name})
     assert any(result.status == "failed" for result in found)
 
 

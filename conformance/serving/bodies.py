@@ -10,7 +10,7 @@ from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 from pytest_vllm_guards.contract.scenario import Answer, Check, Scenario, Send, expect, rule
 
-from ..cases.entries import MISSING, Changes, Costly, Entry
+from ..cases.entries import MISSING, Changes, Costly, Entry, has_result
 from ..cases.route_fields import route_field_checks
 from ..cases.shapes import BATCHES, BODIES, NOT_JSON, TEXTS, body_checks, shape_checks
 from ..cases.subject import Subject
@@ -92,11 +92,12 @@ def any_body_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
 def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
     def plan(engine: Subject, entry: Entry, label: str, changes: Changes) -> Scenario:
         plain = (entry if entry.shape.length else ENTRIES["chat"]).request(engine)
-        alone = Send(plain, "control")
+        # The first of its kind may be slow, and would excuse a stall.
+        first, alone = Send(plain, "control"), Send(plain, "control", evidence=[has_result()])
         costly = dataclasses.replace(entry.request(engine, changes), costly=True)
         watchers = (Send(plain, "bystander", [is_not_held_up(alone)]) for _ in range(WATCHERS))
         case = Send(costly, "either", about={f"costly-{label}": entry.route})
-        return Scenario([*entry.controls(engine), alone, (case, *watchers)])
+        return Scenario([*entry.controls(engine), first, alone, (case, *watchers)])
 
     for route, table in COSTLY.items():
         for label, changes in table.items():

@@ -2,7 +2,7 @@
 
 It is built like a real one, so that the kit's tests can plant real faults in it:
 
-    inputs -> wire -> scheduler (batcher, cache, grammar, worker, sampler) -> detokenizer
+    api -> inputs -> wire -> scheduler (batcher, cache, grammar, worker, sampler) -> detokenizer
 """
 
 from .target import ReferenceTarget

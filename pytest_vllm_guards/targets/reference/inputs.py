@@ -27,6 +27,7 @@ class InputProcessor:
             prompt_embeddings=[[float(each)] for each in tokens] if embedded else None,
             logits=dict(request.logits),
             drafts=[list(row) for row in request.drafts],
+            says=[*self.tokenizer.encode(request.says), self.tokenizer.end] if request.says else [],
             **params,
         )
         self.check_offset(core, request)

@@ -22,6 +22,11 @@ from ...contract import (
 )
 from ...contract.stepping import Schedule, Stepper
 from . import wire
+from .api.bodies import Reader
+from .api.media import WIDTH, Media
+from .api.parsing import Parser
+from .api.rendering import Renderer
+from .api.routes import Routes
 from .batcher import Batcher
 from .cache import PagedCache
 from .grammar import BACKENDS
@@ -44,12 +49,19 @@ class ReferenceTarget(Target):
     batcher_class = Batcher
     cache_class = PagedCache
     stepper_class = ReferenceStepper
+    routes_class = Routes
+    reader_class = Reader
+    renderer_class = Renderer
+    media_class = Media
+    parser_class = Parser
 
     def start(self, config: Config) -> Description:
         tokenizer = self.tokenizer = self.tokenizer_class(config.vocab_size or 300, config.narrow)
         self._seconds = 0.0
         self.inputs = self.inputs_class(tokenizer, config, self.parameters_class(tokenizer))
         self.scheduler = self.scheduler_class(self.sampler_class(tokenizer), config)
+        renderer = self.renderer_class(tokenizer, self.media_class())
+        self.routes = self.routes_class(self.reader_class(), renderer, self.parser_class(tokenizer))
         return Description(
             name="reference",
             version=__version__,
@@ -63,6 +75,7 @@ class ReferenceTarget(Target):
             added=[each for each in tokenizer.added.values() if each < tokenizer.rows],
             input_only={n: text for text, n in tokenizer.added.items() if n >= tokenizer.rows},
             fields=FIELDS,
+            embedding_width=WIDTH,
             code=[str(__package__)],
             characters={token: tokenizer.decode([token]) for token in range(ord("~") - ord(" "))},
         )
@@ -74,6 +87,11 @@ class ReferenceTarget(Target):
         return answer
 
     def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
+        if any(each.is_body for each in requests):
+            return self.routes.serve(requests, self.complete)
+        return self.complete(requests)
+
+    def complete(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         began = time.thread_time()
         messages = list(map(self.admit, requests))
         self._seconds += time.thread_time() - began

@@ -28,6 +28,7 @@ class CoreRequest(msgspec.Struct, kw_only=True):
     # For the stand-in model and drafter.
     logits: dict[int, float] = {}
     drafts: list[list[int]] = []
+    says: list[int] = []
 
     @property
     def prompt_length(self) -> int:

@@ -10,6 +10,8 @@ import numpy as np
 from .jobs import Job
 from .sampler import Logits
 
+_CERTAIN = 1e4
+
 
 class Worker(Protocol):
     def compute(self, batch: Sequence[Job]) -> None: ...
@@ -29,6 +31,8 @@ class SteeredWorker:
     def logits(self, job: Job) -> Logits:
         logits = np.zeros(self._rows)
         logits[list(job.request.logits)] = list(job.request.logits.values())
+        if said := job.request.says[len(job.output) : len(job.output) + 1]:
+            logits[said] = _CERTAIN
         return logits
 
     def draft(self, job: Job) -> list[int]:

@@ -1,0 +1,146 @@
+"""The body of each route, and its reader. A field that is not named here is passed over."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ....contract import Rejected, Request
+from ..parameters import FIELDS, require
+from .conversations import Conversation, Function, Item, Message, Text, Tool
+
+_T = TypeVar("_T")
+MOST_BYTES = 2**20
+
+Prompts = str | list[Any]
+"""A text, a row of token IDs, or a batch of either."""
+Choice = Literal["auto", "none", "required"]
+Positive = Annotated[int, Meta(gt=0)]
+
+
+class Body(Struct, kw_only=True):
+    model: str = ""
+    truncate_prompt_tokens: int | None = None
+
+    def params(self) -> dict[str, Any]:
+        """For the engine, which knows their ranges."""
+        return {name: it for name, it in msgspec.structs.asdict(self).items() if name in FIELDS}
+
+
+class Generation(Body, kw_only=True):
+    stream: bool | None = None
+    max_tokens: int | None = None
+    n: int | None = None
+    seed: int | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    stop: list[str] | None = None
+    logit_bias: dict[str, float] | None = None
+
+
+class Completion(Generation, kw_only=True):
+    prompt: Prompts | None = None
+    prompt_embeds: str | list[str] | None = None
+
+
+class Format(Struct):
+    type: Literal["text"]
+
+
+class Chat(Generation, kw_only=True):
+    messages: list[Message]
+    tools: list[Tool] = []
+    tool_choice: Choice | Tool = "auto"
+    chat_template: str | None = None
+    chat_template_kwargs: dict[str, Any] = {}
+    continue_final_message: bool = False
+    response_format: Format | None = None
+
+    def conversation(self) -> Conversation:
+        return Conversation(
+            self.messages,
+            [each.function for each in self.tools],
+            self.tool_choice.function if isinstance(self.tool_choice, Tool) else self.tool_choice,
+            self.chat_template_kwargs,
+            self.chat_template,
+            self.continue_final_message,
+        )
+
+
+class Response(Generation, kw_only=True):
+    input: str | list[Item]
+    instructions: str | None = None
+    max_tokens: int | None = msgspec.field(default=None, name="max_output_tokens")
+    tools: list[Function] = []
+    tool_choice: Choice | Function = "auto"
+
+    def conversation(self) -> Conversation:
+        items = [Item(content=self.input)] if isinstance(self.input, str) else self.input
+        system = [Message("system", self.instructions)] if self.instructions else []
+        return Conversation([*system, *map(Item.message, items)], self.tools, self.tool_choice)
+
+
+class Messages(Generation, kw_only=True):
+    messages: list[Message]
+    system: str | list[Text] = ""
+    stop: list[str] | None = msgspec.field(default=None, name="stop_sequences")
+    tools: list[Function] = []
+    tool_choice: Function | None = None
+
+    def conversation(self) -> Conversation:
+        text = self.system
+        system = Message("system", text if isinstance(text, str) else [*text])
+        messages = [system, *self.messages] if text else self.messages
+        return Conversation(messages, self.tools, self.tool_choice or "auto")
+
+
+class Tokenize(Body, kw_only=True):
+    prompt: str | None = None
+    messages: list[Message] = []
+    chat_template_kwargs: dict[str, Any] = {}
+
+
+class Detokenize(Body, kw_only=True):
+    tokens: list[int]
+
+
+class Embed(Body, kw_only=True):
+    input: Prompts
+    dimensions: Positive | None = None
+
+
+class Score(Body, kw_only=True):
+    text_1: Prompts
+    text_2: Prompts
+
+
+class Rerank(Body, kw_only=True):
+    query: str
+    documents: list[str]
+    top_n: Positive | None = None
+
+
+def sent(request: Request) -> bytes:
+    """The body as it would come over a network."""
+    text = str(request.prompt) if request.form == "raw" else json.dumps(request.params)
+    return text.encode(errors="surrogateescape")
+
+
+class Reader:
+    def read(self, data: bytes, kind: type[_T]) -> _T:
+        """The size comes first, so that no body costs the other clients more than a moment."""
+        self.check_size(data)
+        try:
+            return self.decode(data, kind)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            raise Rejected(f"malformed JSON: {error}") from None
+
+    def check_size(self, data: bytes) -> None:
+        require(len(data) <= MOST_BYTES, "body", f"has at most {MOST_BYTES} bytes")
+
+    def decode(self, data: bytes, kind: type[_T]) -> _T:
+        return msgspec.json.decode(data, type=kind)
