@@ -2,7 +2,9 @@
 
 import ctypes
 import math
+import re
 
+import msgspec
 import numpy as np
 from faults import fault, planted
 
@@ -205,3 +207,25 @@ def a_dead_end_ends_the_batch(sound, self, job, token):
     sound(job, token)
     for each in self.running if token == self.tokenizer.end else ():
         each.finished = True
+
+
+@fault("GRA-3.regex.repeats.2e64", "parameters", "constraint")
+def reads_a_repeat_into_64_bits(sound, self, name, value):
+    np.array([int(each) for each in re.findall(r"\{(\d+)", str(value))], np.int64)
+    return sound(name, value)
+
+
+@fault("LIM-5.pairs.seed.2e63-1", "sampler", "admit")
+def gives_each_completion_the_next_seed(sound, self, request):
+    np.array([(request.seed or 0) + request.n - 1], np.int64)
+
+
+@fault("LIM-5.pairs.stop_token_ids.size-1024", "sampler", "admit")
+def adds_the_end_token_to_a_full_list(sound, self, request):
+    ends = [self.tokenizer.end] * bool(request.min_tokens)
+    sound(msgspec.structs.replace(request, stop_token_ids=request.stop_token_ids + ends))
+
+
+@fault("LIM-5.pairs.prompt.one-token", "sampler", "admit")
+def a_bias_reads_the_token_before_the_last(sound, self, request):
+    assert not request.logit_bias or request.prompt_length > 1

@@ -9,7 +9,7 @@ from typing import Any
 from pytest_vllm_guards.contract import Config, Request
 from pytest_vllm_guards.contract.scenario import Check, Scenario, Send
 
-from .constraints import CONSTRAINTS, Constraint
+from .constraints import CONSTRAINTS, NUMBERS_INSIDE, Constraint
 from .rules import does_not_fit, fits
 from .single import case, on_every_route, single
 from .subject import Subject
@@ -41,6 +41,8 @@ def constraint_checks(engine: Subject) -> Iterator[Check]:
         if engine.knows("regex", "min_tokens"):
             short = Constraint("either", "b{2}", "b{2}")
             yield _check(backend, "regex", "min_tokens", short, True, min_tokens=6)
+    for language in filter(engine.knows, NUMBERS_INSIDE):
+        yield from (_check("", language, *each) for each in NUMBERS_INSIDE[language].items())
     for label, (constraint, params) in CLASHES.items():
         if engine.knows("regex", *params):
             yield _check("", "regex", label, constraint, True, **params)

@@ -126,3 +126,35 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
         ),
     },
 }
+
+# The numbers inside a constraint. A parser narrows them, and a compiler counts up to them.
+_COUNTS = {"minus-1": -1, "zero": 0, "2e31": 2**31, "2e64": 2**64, "fraction": 1.5}
+_BOUNDS = {"minus-2e63": -(2**63), "2e63-1": 2**63 - 1, "2e64": 2**64, "1e308": 1e308}
+_STEPS = {"minus-1": -1, "zero": 0, "2e64": 2**64, "1e-308": 1e-308}
+_KEYWORDS: list[tuple[str, str, dict[str, Any]]] = [
+    ("string", "minLength maxLength", _COUNTS),
+    ("array", "minItems maxItems", _COUNTS),
+    ("object", "minProperties maxProperties", _COUNTS),
+    ("integer", "minimum maximum exclusiveMinimum exclusiveMaximum const", _BOUNDS),
+    ("number", "minimum maximum", _BOUNDS),
+    ("integer", "multipleOf", _STEPS),
+    ("number", "multipleOf", _STEPS),
+]
+_REPEATS = {
+    **{label: f"{{{count}}}" for label, count in _COUNTS.items()},
+    **{f"up-to-{label}": f"{{0,{count}}}" for label, count in _COUNTS.items()},
+    "reversed": "{2,1}",
+}
+NUMBERS_INSIDE: dict[str, dict[str, Constraint]] = {
+    "json_schema": {
+        f"{kind}.{keyword}.{label}": _schema("either", type=kind, **{keyword: number})
+        for kind, keywords, edges in _KEYWORDS
+        for keyword in keywords.split()
+        for label, number in edges.items()
+        if (keyword, label) != ("minItems", "2e31")  # That is "costly-items".
+    },
+    **{
+        language: {f"repeats.{k}": Constraint("either", start + v) for k, v in _REPEATS.items()}
+        for language, start in (("regex", "cb"), ("grammar", 'root ::= "c" "b"'))
+    },
+}

@@ -20,6 +20,8 @@ RANDOM = {"temperature": 1.0}
 WRONG_TYPES = ("whole-float", "true", "text")
 EVERYWHERE = {"rows", "wraps-32", "size-128", "size-1025", "context+1", "2e63", "2e64", "nan"}
 EVERYWHERE |= {"size-0", "surrogate", "million"}
+NUMBERS = {"count": 2, "length": 2, "integer": 2, "float": 0.5}
+"""By kind, a value that is seldom a field's default, and so switches it on."""
 _QUICK = 64  # No count or length up to this makes a request slow.
 
 
@@ -93,7 +95,21 @@ def fields_of(engine: Subject) -> dict[str, Field]:
         for name, kind in sorted(engine.described.fields.items())
         if name not in (*FIELDS, *CONSTRAINTS, "prompts") and re.fullmatch(r"[\w.-]{1,80}", name)
     }
-    return known | others
+    return known | others | dict(_among_siblings(others))
+
+
+def _among_siblings(fields: Mapping[str, Field]) -> Iterator[tuple[str, Field]]:
+    """A number in a nested object may be read only once the object's other numbers are set."""
+    numbers = {name: each for name, each in fields.items() if each.kind in NUMBERS}
+    for name, field in numbers.items():
+        parent = name.rpartition(".")[0]
+        siblings = {
+            other: NUMBERS[each.kind]
+            for other, each in numbers.items()
+            if other != name and other.rpartition(".")[0] == parent
+        }
+        if parent and siblings:
+            yield f"{name}+siblings", dataclasses.replace(field, given=RANDOM | siblings)
 
 
 def may_be_slow(engine: Subject, name: str, field: Field, value: Any) -> bool:
@@ -149,12 +165,14 @@ def _check(engine: Subject, name: str, field: Field, value: Value) -> Check:
         scenario = single(engine, with_value(engine, name, field, sent), expectation, ordinary)
         return at_the_next_row(engine, scenario, sent[-1]) if masked else scenario
 
+    config = dataclasses.replace(config_of(engine, value), sampler=masked)
+    return case(value.guard, f"{name}.{value.label}", expectation, plan, config=config)
+
+
+def config_of(engine: Subject, value: Value) -> Config:
     sized = value.label.startswith("size-") and engine.can(Capability.VOCAB_COST)
     # A vocabulary of this size has enough distinct IDs to pass every cap.
-    config = Config(
-        sampler=masked, narrow=value.label == "input-only", vocab_size=2048 if sized else None
-    )
-    return case(value.guard, f"{name}.{value.label}", expectation, plan, config=config)
+    return Config(narrow=value.label == "input-only", vocab_size=2048 if sized else None)
 
 
 def at_the_next_row(engine: Subject, scenario: Scenario, token: int) -> Scenario:

@@ -167,7 +167,10 @@ KINDS: dict[str, list[Value]] = {
     "boolean": _values("numbers", "either", {"true": True, "false": False}),
     "text": TEXTS,
     "texts": [*_inside(TEXTS, lambda engine, text: [text]), *_sizes(_words, 17, 129, 1025)],
-    "object": _values("numbers", "either", {"empty": {}, "2e64": {"a": 2**64}, "text": "a"}),
+    "object": [
+        *_values("numbers", "either", {"empty": {}, "2e64": {"a": 2**64}, "text": "a"}),
+        *_values("numbers", "either", {"2e63": {"a": 2**63}, "nan": {"a": math.nan}}),
+    ],
     "constraint": [],  # Each language has its own, in constraints.py.
 }
 

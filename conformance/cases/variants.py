@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_vllm_guards.contract.scenario import Check, Scenario
+from pytest_vllm_guards.contract import Expectation, Request
+from pytest_vllm_guards.contract.scenario import Check, Scenario, Send
 
-from .single import case, on_every_route, single
+from .rules import fits
+from .single import case, single
 from .subject import Subject
+from .suite import dotted
 
 _SCHEMA = {"name": "a", "schema": {"type": "boolean"}}
 _TAG = {"begin": "<f>", "schema": {"type": "boolean"}, "end": "</f>"}
@@ -28,14 +32,33 @@ RESPONSE_FORMATS: dict[str, dict[str, Any]] = {
 
 
 def variant_checks(engine: Subject) -> Iterator[Check]:
-    def check(name: str, label: str, value: Any) -> Check:
-        def plan(engine: Subject) -> Scenario:
-            return single(engine, engine.request(**{name: value}), "either", [engine.request()])
+    described = engine.described
+    for chat in (False, True) if "chat" in described.routes else (False,):
+        if described.routes or engine.knows("prompts"):  # Only a server has the field.
+            usual = [RESPONSE_FORMATS[each] for each in ("json_object", "text")]
+            for label, value in RESPONSE_FORMATS.items():
+                yield _check("response_format", label, value, usual, chat)
+        listed = described.route_variants.get("chat" if chat else "completions", {})
+        for name, values in listed.items():
+            if name.partition(".")[0] != "response_format":
+                yield from (_check(name, str(each), each, values, chat) for each in values)
 
-        return case("limits", f"{name}.is.{label}", "either", plan)
 
-    if engine.described.routes:  # Only a server has it.
-        for label, value in RESPONSE_FORMATS.items():
-            yield from on_every_route(engine, check("response_format", label, value))
-    for name, values in engine.described.route_variants.get("completions", {}).items():
-        yield from (check(name, str(each), each) for each in values)
+def _check(name: str, label: str, value: Any, usual: Sequence[Any], chat: bool) -> Check:
+    """To refuse a variant counts only on an engine that serves one of the `usual` ones."""
+    is_default = value == RESPONSE_FORMATS["text"]
+    expectation: Expectation = "valid" if is_default else "either"
+
+    def plan(engine: Subject) -> Scenario:
+        logits = engine.leaning_to("z") if is_default else {}
+
+        def request(**params: Any) -> Request:
+            made = engine.request("hello" if chat else None, logits, **params)
+            return dataclasses.replace(made, form="chat" if chat else "plain")
+
+        ordinary = [request(**{name: each}) for each in usual]
+        rules = [fits("z+", 0)] if logits else []
+        free = [Send(request(), "control", evidence=rules)]
+        return single(engine, request(**{name: value}), expectation, ordinary, rules, controls=free)
+
+    return case("limits", dotted("chat" * chat, name, "is", label), expectation, plan)

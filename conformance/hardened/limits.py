@@ -9,11 +9,13 @@ from pytest_vllm_guards.contract.scenario import Scenario
 from ..cases import whole_requests
 from ..cases.features import feature_checks
 from ..cases.fields import field_checks
+from ..cases.pairs import pair_checks
 from ..cases.single import single
 from ..cases.subject import Subject
 from ..cases.suite import Suite
+from ..cases.variants import variant_checks
 
-suite = Suite("limits", field_checks, feature_checks)
+suite = Suite("limits", field_checks, variant_checks, feature_checks, pair_checks)
 suite.check("LIM-5.search")(whole_requests.search)
 
 

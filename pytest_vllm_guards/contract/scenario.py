@@ -188,18 +188,45 @@ class Search:
     """An example is a JSON object, which --vllm-guards-replay may give."""
 
 
-@dataclass(frozen=True)
-class Covering:
-    """One case beside each of many other fields, which are packed several to a request."""
+@dataclass(frozen=True, eq=False)
+class Partner:
+    """A field, switched on. The name "stream" stands for `Request.stream`."""
 
-    packs: Sequence[Sequence[str]]
-    scenario: Callable[[Sequence[str]], Scenario]
-    """The case, with these fields switched on."""
-    control: Callable[[str], Scenario]
-    """One of the fields, without the case."""
+    name: str
+    value: Any
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The other fields without which it does nothing."""
 
 
-Plan = Scenario | Search | Covering
+@dataclass(frozen=True, kw_only=True)
+class Covering(Scenario):
+    """A case alone, and then beside each of many other fields, packed several to a request."""
+
+    case: Mapping[str, Any]
+    """What is suspect in the last request. No partner replaces that."""
+    blank: Scenario
+    """The same with no case, to learn which partners the engine takes together."""
+    groups: Sequence[Sequence[Partner]]
+    """Those that may share a request. Of several with one name, the first that is served counts."""
+    switches: Sequence[Partner] = ()
+    """Each may make a case legal that is refused alone."""
+
+    def beside(self, partners: Sequence[Partner], *, blank: bool = False) -> Scenario:
+        scenario, case = (self.blank, {}) if blank else (self, self.case)
+        *controls, last = scenario.sends
+        assert isinstance(last.call, Request)
+        params = dict(last.call.params)
+        for partner in partners:
+            params |= partner.given
+        values = {each.name: each.value for each in partners}
+        params |= {**values, **{k: v for k, v in last.call.params.items() if k in case}}
+        stream = params.pop("stream", False) or case.get("stream", False)
+        request = replace(last.call, params=params, stream=stream)
+        about = dict(sorted({**values, **case}.items()))
+        return Scenario([*controls, replace(last, call=request, about=about)], scenario.caveat)
+
+
+Plan = Scenario | Search
 
 
 @dataclass(frozen=True)

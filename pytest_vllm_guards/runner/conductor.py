@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from ..contract import Capability, Config, Description, Unsupported
-from ..contract.scenario import Check, NotInstalled, Scenario, Search
+from ..contract.scenario import Check, Covering, NotInstalled, Scenario, Search
 from ..errors import GuardsError
+from ..execution.covering import Coverer
 from ..execution.executor import require
 from ..execution.judgement import Judgement
 from ..execution.search import search
@@ -37,6 +38,7 @@ class Conductor:
         limits = Limits(settings.timeout, seconds, settings.memory, settings.settle)
         self.pool = Pool(launcher, limits, progress)
         self._confirmer = Confirmer(self.pool)
+        self._coverer = Coverer()
         self._descriptions: dict[Config, Description] = {}
         self._queued: set[str] = set()
         self._todo: list[Check] = []
@@ -148,6 +150,8 @@ class Conductor:
             if isinstance(plan, Search):
                 seed, examples = self._settings.seed, self._settings.examples
                 return search(plan, attempt, seed, examples, self._settings.replay), running
+            if isinstance(plan, Covering):
+                return self._coverer.cover(plan, attempt), running
             return attempt(plan), running
         except NotInstalled as absent:
             return Judgement("unsupported", str(absent), absent_program=absent.program), None
