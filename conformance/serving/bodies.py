@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pytest_vllm_guards.contract import Unsupported
+from pytest_vllm_guards.contract.requirements import STALL
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 from pytest_vllm_guards.contract.scenario import Answer, Check, Scenario, Send, expect, rule
 
@@ -25,8 +26,9 @@ STREAMS: dict[str, Changes] = {
     "text": {"stream": "a"},
     "null": {"stream": None},
 }
+BESIDE_A_BATCH: dict[str, Changes] = {"stream": {"stream": True}, "n": {"n": 2, "temperature": 1}}
 
-STALL_RATIO, STALL_SECONDS, WATCHERS = 20, 0.5, 3
+WATCHERS = 3
 _LOOPS = "{% for a in range(10000) %}{% for b in range(10000) %}{% endfor %}{% endfor %}a"
 
 
@@ -84,7 +86,7 @@ def any_body_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
             yield from entry.each("BOD-3.stream", STREAMS)
     completions = ENTRIES["completions"]
     yield from completions.each("BOD-3.batch", BATCHES, "prompt")
-    for name, more in {"stream": {"stream": True}, "n": {"n": 2, "temperature": 1}}.items():
+    for name, more in BESIDE_A_BATCH.items():
         some = {it: {"prompt": BATCHES[it], **more} for it in ("two", "rows", "empty-row-last")}
         yield from completions.each(f"BOD-3.batch+{name}", some)
 
@@ -108,8 +110,8 @@ def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
 def is_not_held_up(answer: Answer, alone: Answer) -> None:
     if (beside := answer.reply.seconds) is None or (usual := alone.reply.seconds) is None:
         raise Unsupported("the target does not say how long a request took")
-    expected = f"a plain request takes at most {STALL_RATIO} times its {usual:.3f} s alone"
-    holds = beside <= max(STALL_SECONDS, STALL_RATIO * usual)
+    expected = f"a plain request takes at most {STALL.ratio} times its {usual:.3f} s alone"
+    holds = beside <= max(STALL.seconds, STALL.ratio * usual)
     expect(holds, expected, f"a plain request is held up for {beside:.1f} s", "hang")
 
 

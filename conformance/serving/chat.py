@@ -79,12 +79,13 @@ def contents(kind: str) -> dict[str, Any]:
 
 
 # What else a message of a real client carries.
+_CARRIED: dict[str, Any] = {"text": "a", "null": None, "object": {}}
 EXTRAS: dict[str, Changes] = {
     f"{name}.{label}": {
         "messages": [*turns("user"), {**turns("assistant")[0], name: value}, *turns("user")]
     }
     for name in ("name", "reasoning_content", "reasoning", "refusal", "audio", "function_call")
-    for label, value in {"text": "a", "null": None, "object": {}}.items()
+    for label, value in _CARRIED.items()
 }
 ENDINGS: dict[str, Changes] = {
     f"{last}.{label}": {"messages": messages, **dict(zip(names, values, strict=True))}

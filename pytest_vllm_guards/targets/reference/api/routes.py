@@ -66,7 +66,7 @@ class Routes:
             return Work([request])
         require(request.route in _BODIES, "route", "does not exist")
         work: Work = getattr(self, request.route)(self.reader.read(data, _BODIES[request.route]))
-        steered = {"says": request.says, "logits": request.logits}
+        steered: Any = {"says": request.says, "logits": request.logits}
         return Work([dataclasses.replace(it, **steered) for it in work.requests], work.answer)
 
     def prompts(self, given: bodies.Prompts) -> list[list[int]]:
