@@ -1,0 +1,144 @@
+"""The guards of the whole API: what they send, `not_offered`, and their scripts."""
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+
+import api_server
+import pytest
+from harness import results
+from reports import check, command, report, saved
+from test_attestation import Vendor
+
+from pytest_vllm_guards.contract import Config, Rejected, Unsupported
+from pytest_vllm_guards.contract.requirements import API, PROFILES, REQUIREMENTS
+from pytest_vllm_guards.contract.routes import POOLING
+from pytest_vllm_guards.report.verdicts import verdict
+from pytest_vllm_guards.runner.catalogue import catalogue
+from pytest_vllm_guards.targets.http.client import Client
+from pytest_vllm_guards.targets.reference import ReferenceTarget
+
+PROFILE = "--vllm-guards-profile=serving"
+
+
+@pytest.fixture(scope="module")
+def sent():
+    """The text of every request, by check."""
+    engine = ReferenceTarget().start(Config())
+    texts = {}
+    for one in catalogue(API, engine):
+        with contextlib.suppress(Unsupported):
+            calls = [each.call for each in one.plan(engine).sends]
+            texts[one.id] = {
+                it.prompt if it.form == "raw" else json.dumps(it.params) for it in calls
+            }
+    return texts
+
+
+def test_the_reference_engine_passes_all_five():
+    found = list(results("pytest_vllm_guards.targets.reference:ReferenceTarget", guards_of(API)))
+    verdicts = {it: verdict([each for each in found if each.guard == it]).verdict for it in API}
+    assert verdicts == dict.fromkeys(API, "pass")
+
+
+def guards_of(guards):
+    return tuple(each.id for each in REQUIREMENTS.values() if each.guard in guards)
+
+
+def test_no_request_is_over_8_mib(sent):
+    assert 2**20 < max(len(text) for some in sent.values() for text in some) <= 8 * 2**20
+
+
+def test_no_request_holds_an_address(sent):
+    address = re.compile(r'://|file:|"(image_|audio_|video_)?url": "(?!data:|")')
+    assert [name for name, some in sent.items() if any(map(address.search, some))] == []
+
+
+class WithoutPooling(ReferenceTarget):
+    def generate_batch(self, requests):
+        if requests[0].route in POOLING:
+            return [Rejected("no such route")]
+        return super().generate_batch(requests)
+
+
+def test_a_text_only_server_ends_with_exit_code_0(project):
+    url, launch = api_server.launching()
+    flags = [PROFILE, "--vllm-guards-only=chat,media,pooling", f"--vllm-guards-launch={launch}"]
+    run = project.guards(url, *flags, options={"dialect": "openai"})
+    assert run.verdicts == {"chat": "pass", "media": "not_offered", "pooling": "not_offered"}
+    assert run.code == 0, run.output
+    for page in ("page.html", "page.md"):
+        assert command("render", project.report, "-o", project.folder / page).code == 0
+        text = (project.folder / page).read_text()
+        assert "does not offer, and was not proven on: media, pooling" in text
+
+
+def test_harm_on_a_route_that_is_absent_is_a_failure():
+    url, launch = api_server.launching("errs-at-other-routes")
+    found = list(results(url, "POO-1", launch=launch, options={"dialect": "openai"}))
+    assert verdict([each for each in found if each.guard == "pooling"]).verdict == "fail"
+
+
+def test_what_the_target_cannot_send_is_unproven():
+    checks = [check("POO-1.a", "unsupported", lacking=True), check("POO-2.a", "unsupported")]
+    assert verdict(checks).verdict == "unproven"
+
+
+def test_an_older_guard_is_never_not_offered():
+    checks = [check(f"TOK-{n}.a", "unsupported", lacking=True) for n in (1, 2)]
+    assert verdict(checks).verdict == "unproven"
+
+
+def test_the_certificate_says_what_is_not_offered(tmp_path):
+    vendor, guards = Vendor(tmp_path), PROFILES["serving"]
+    sound = report(guards=guards)
+    absent = [check(f"POO-{n}.a", "unsupported", lacking=True) for n in (1, 2)]
+    checks = [each for each in sound.checks if each.guard != "pooling"] + absent
+    verdicts = {**sound.guards, "pooling": verdict(absent)}
+    saved(vendor.report, profile="serving", checks=checks)
+    stored = json.loads(vendor.report.read_text())
+    stored["guards"] = {name: {"verdict": each.verdict} for name, each in verdicts.items()}
+    vendor.report.write_text(json.dumps(stored))
+
+    assert vendor.attest().code == 0
+    (configuration,) = vendor.statement()["predicate"]["configuration"]
+    assert configuration["annotations"]["verdicts"]["pooling"] == "not_offered"
+    done = vendor.verify("--require=serving")
+    assert (done.code, bool(re.search("pooling +not_offered", done.output))) == (0, True)
+
+
+@pytest.mark.parametrize(("offered_before", "code"), [(False, 0), (True, 1)])
+def test_the_gate_minds_only_a_feature_that_was_offered(project, offered_before, code):
+    flags = [PROFILE, "--vllm-guards-only=pooling"]
+    before = "reference" if offered_before else "test_api:WithoutPooling"
+    assert project.guards(before, *flags, "--vllm-guards-write-baseline=baseline.toml").code == 0
+    run = project.guards("test_api:WithoutPooling", *flags, "--vllm-guards-baseline=baseline.toml")
+    assert (run.verdicts, run.code) == ({"pooling": "not_offered"}, code)
+
+
+@pytest.mark.parametrize(
+    ("habit", "name", "severity"),
+    [
+        ("dies-of-depth", "BOD-3.chat.body.deep-lists", "crash"),
+        ("tokenizes-in-its-loop", "BOD-4.completions.text", "hang"),
+    ],
+)
+def test_a_script_tells_the_broken_server_from_the_sound_one(project, habit, name, severity):
+    url, launch = api_server.launching(habit)
+    flags = [PROFILE, f"--vllm-guards-launch={launch}", "--vllm-guards-repro=repro"]
+    run = project.guards(url, *flags, f"vllm-guards/bodies::{name}", options={"dialect": "openai"})
+    (finding,) = run.report["findings"]
+    assert (finding["severity"], finding["confirmed"]) == (severity, True)
+    script = project.folder / "repro" / finding["script"]
+    assert ("argparse" in script.read_text(), script.stat().st_size < 20_000) == (True, True)
+
+    url, launch = api_server.launching()
+    with subprocess.Popen(launch.split()[:3]) as server:
+        try:
+            while not Client(url).is_listening():
+                assert server.poll() is None
+            assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
+        finally:
+            server.kill()
