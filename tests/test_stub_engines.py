@@ -4,6 +4,7 @@ The stubs run in this process, with nothing confirmed, because it is the suites 
 """
 
 import collections
+import contextlib
 import functools
 import json
 
@@ -13,7 +14,8 @@ from stubs import Stub
 
 from pytest_vllm_guards.contract import Config, Request, Unsupported
 from pytest_vllm_guards.contract.requirements import PROFILES
-from pytest_vllm_guards.contract.scenario import Scenario, Search, Send, members
+from pytest_vllm_guards.contract.scenario import Covering, Scenario, Search, Send, members
+from pytest_vllm_guards.execution.covering import Coverer
 from pytest_vllm_guards.execution.executor import Executor, Trace
 from pytest_vllm_guards.execution.judgement import judge
 from pytest_vllm_guards.execution.search import search
@@ -42,21 +44,33 @@ class InProcess(Engine):
         return msgspec.convert(json.loads(json.dumps(answers, default=plain)), _Answers)
 
 
+@functools.cache
+def plans():
+    """Every stub describes itself alike. VOC-1 is left out: its vocabularies take seconds."""
+    engines, found = functools.cache(lambda config: InProcess(Stub("sound"), config)), []
+    for check in catalogue(PROFILES["serving"], engines(Config()).description):
+        if check.id != "VOC-1":
+            with contextlib.suppress(Unsupported):
+                found.append((check, check.plan(engines(check.config).description)))
+    return found
+
+
 def passed(how, field="", wanted=lambda check, scenario: True):
     """The checks that pass, of those that are wanted."""
     engines = functools.cache(lambda config: InProcess(Stub(how, field), config))
     executor, found, tried = Executor(engines, lambda config: None), [], 0
-    for check in catalogue(PROFILES["serving"], engines(Config()).description):
-        if check.id == "VOC-1":  # Its vocabularies take seconds to make.
-            continue
-        plan = check.plan(engines(check.config).description)
+    coverer = Coverer()
+    for check, plan in plans():
 
         def attempt(scenario, check=check):
             return judge(scenario, executor.play(scenario, check.config, check.id))
 
         if wanted(check, plan):
             tried += 1
-            judged = search(plan, attempt, 0, 2, None) if check.search else attempt(plan)
+            if isinstance(plan, Covering):
+                judged = coverer.cover(plan, attempt)
+            else:
+                judged = search(plan, attempt, 0, 2, None) if check.search else attempt(plan)
             found += [check.id] * (judged.status == "passed")
     assert tried
     return found
@@ -74,7 +88,9 @@ def sets(field):
 
 
 def has_a_batch(check, plan):
-    return any(members(step)[1:] for step in getattr(plan, "steps", ()))
+    """BOD-4 asks for a quick answer, which needs no overlap."""
+    steps = getattr(plan, "steps", ()) if check.requirement != "BOD-4" else ()
+    return any(members(step)[1:] for step in steps)
 
 
 def test_the_sound_stub_passes_its_batches():
@@ -102,6 +118,13 @@ def test_neighbours_must_be_seen_side_by_side(how):
         return has_a_batch(check, plan) and (how != "hides_its_output" or "NEI" in check.id)
 
     assert passed(how, wanted=wanted) == []
+
+
+def test_a_tool_a_medium_and_a_parser_must_be_seen_to_be_read():
+    def wanted(check, plan):
+        return check.id.startswith(("TOO", "MED"))
+
+    assert passed("accepts_everything", wanted=wanted) == []
 
 
 def test_a_constraint_must_be_seen_to_hold():

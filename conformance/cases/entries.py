@@ -12,6 +12,7 @@ from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
 from pytest_vllm_guards.contract.routes import MODEL, POOLING, ROUTES, Route
 from pytest_vllm_guards.contract.scenario import Answer, Check, Scenario, Send, expect, rule
 
+from .fields import FIELDS
 from .subject import Subject
 from .suite import check_of, dotted
 
@@ -126,8 +127,13 @@ class Entry:
 
         def one(label: str, value: Any) -> Check:
             changes = dict.fromkeys(places, value) if places else value
-            about = {name.partition(".")[2]: label}
-            return self.case(dotted(name, label), lambda it: self.request(it, changes), about)
+            optional = [it for it in changes if it in FIELDS and it not in self.shape.probe]
+            return self.case(
+                dotted(name, label),
+                lambda engine: self.request(engine, changes),
+                {name.partition(".")[2]: label},
+                lambda engine: [{it: FIELDS[it].harmless(engine)[0] for it in optional}],
+            )
 
         return (one(*row) for row in table.items())
 
