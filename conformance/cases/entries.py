@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request, Unsupported
 from pytest_vllm_guards.contract.routes import MODEL, POOLING, ROUTES, Route
-from pytest_vllm_guards.contract.scenario import Answer, Check, Scenario, Send, expect, rule
+from pytest_vllm_guards.contract.scenario import Answer, Check, Scenario, Send, Words, expect, rule
 
 from .fields import FIELDS
 from .subject import Subject
@@ -96,6 +96,9 @@ class Entry:
         others = (Send(self.request(engine, each), "ordinary") for each in ordinary or [{}])
         return [engine.plain(), *lesser, legal, *others]
 
+    def words(self, what: str) -> Words:
+        return Words(f"{what} on {self.route}{f' ({self.name})' * bool(self.name)}")
+
     def check(self, name: str, plan: Callable[..., Scenario], *arguments: Any) -> Check:
         requirement, _, rest = name.partition(".")
         return check_of(
@@ -124,6 +127,7 @@ class Entry:
 
     def each(self, name: str, table: Mapping[str, Any], *places: str) -> Iterator[Check]:
         """`name` is a requirement and a dimension. With no `places`, each row holds `Changes`."""
+        dimension = name.partition(".")[2]
 
         def one(label: str, value: Any) -> Check:
             changes = dict.fromkeys(places, value) if places else value
@@ -131,7 +135,7 @@ class Entry:
             return self.case(
                 dotted(name, label),
                 lambda engine: self.request(engine, changes),
-                {name.partition(".")[2]: label},
+                {dimension if places else "+".join(changes): self.words(f"{dimension} {label!r}")},
                 lambda engine: [{it: FIELDS[it].harmless(engine)[0] for it in optional}],
             )
 

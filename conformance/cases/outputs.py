@@ -17,6 +17,7 @@ from pytest_vllm_guards.contract.scenario import (
     Check,
     Scenario,
     Send,
+    Words,
     expect,
     formula,
     rule,
@@ -130,7 +131,7 @@ def is_parsed(engine: Subject, part: str, label: str) -> Scenario:
         said = joined(opening, changed(own_call(*trials), part, label))
     else:
         said = joined(changed(opening, part, label), _ANSWER * (label == "whole"))
-    about = {f"the model's {part}": label}
+    about = {f"the-models-{part}": Words(f"a request whose model says the {part} {label!r}")}
     whole = Send(saying(said), "valid", about=about)
     rules = [agrees_with(whole)] * (label in WELL_FORMED)
     streamed = Send(saying(said, stream=True), "valid", rules, about=about)

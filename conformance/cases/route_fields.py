@@ -18,6 +18,7 @@ from .subject import Subject
 TELLING = EVERYWHERE - {"wraps-32", "size-128", "2e64"} | {"minus-1", "zero", "empty", "inf"}
 OWN = {
     "top_logprobs": Field("count", 1, given={"logprobs": True}),
+    "logprob_token_ids": Field("token_ids", lambda it: [it.token], given={"logprobs": True}),
     "tokens": Field("token_ids", lambda engine: [engine.token]),
     "encoding_format": Field("text", "float"),
 }
@@ -28,16 +29,20 @@ _ADDRESS = re.compile(r"ur[il]|path|file|dir|host|port|addr|endpoint|lora|image|
 
 def route_field_checks(engine: Subject, entry: Entry, requirement: str) -> Iterator[Check]:
     shape, described = entry.shape, engine.described
+    variants = described.route_variants.get(entry.route, {})
     for name, kind in {**described.route_fields.get(entry.route, {}), **shape.fields}.items():
         is_address = kind in ("text", "texts") and _ADDRESS.search(name)
         if _NAME.fullmatch(name) and name not in _taken(entry) and not is_address:
             sampled = RANDOM if shape.length else {}
-            field = OWN.get(name) or FIELDS.get(name) or Field(kind, given=sampled, costly=True)
+            unknown = Field(kind, variants.get(name, [None])[0], given=sampled, costly=True)
+            field = OWN.get(name) or FIELDS.get(name) or unknown
             for value in KINDS[kind]:
                 if name in shape.fields or value.label in TELLING or kind == "boolean":
                     yield _check(entry, f"{requirement}.{name}.{value.label}", name, field, value)
-    for name, variants in described.route_variants.get(entry.route, {}).items():
-        yield from entry.each(f"{requirement}.{name}.is", {str(it): it for it in variants}, name)
+    for name, words in variants.items():
+        for word in words:
+            field, value = Field("text", words[0]), Value("", word, "either", word)
+            yield _check(entry, f"{requirement}.{name}.is.{word}", name, field, value)
 
 
 def _taken(entry: Entry) -> set[str]:

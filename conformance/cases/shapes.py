@@ -127,7 +127,7 @@ def body_checks(entry: Entry, name: str, table: Mapping[str, Any]) -> Iterator[C
             text = f"{{{MODEL}, {json.dumps(entry.body(engine))[1:]}"
             return Request(change(text), form="raw", route=entry.route)
 
-        return entry.case(f"{name}.{label}", request, {"body": label})
+        return entry.case(f"{name}.{label}", request, {"body": entry.words(f"body {label!r}")})
 
     return (one(*row) for row in table.items())
 
@@ -142,7 +142,8 @@ def shape_checks(
         changes = {key: each for key, each in whole.items() if key != place} | {place: value}
         if place in entry.shape.texts:
             changes |= dict.fromkeys(entry.shape.texts, value)
-        name, about = f"{requirement}.shape.{place}.{label}", {place: label}
+        name = f"{requirement}.shape.{place}.{label}"
+        about = {place: entry.words(f"no {place}") if value is MISSING else value}
         return entry.case(name, lambda engine: entry.request(engine, changes), about)
 
     for place, sound in _places(whole):

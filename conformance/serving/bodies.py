@@ -56,7 +56,7 @@ COSTLY: dict[str, dict[str, Changes]] = {
     },
     "chat": {
         "text": _HUGE_CHAT,
-        "messages": {"messages": lambda _: [{"role": "user", "content": "a"}] * 50_000},
+        "messages": {"messages": lambda _: [{"role": "user", "content": "a"}] * 100_000},
         "tokenizing-template": {**_HUGE_CHAT, "chat_template_kwargs": {"tokenize": True}},
         "template": {"chat_template": _LOOPS},
         "template-in-options": {"chat_template_kwargs": {"chat_template": _LOOPS}},
@@ -98,7 +98,7 @@ def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
         first, alone = Send(plain, "control"), Send(plain, "control", evidence=[has_result()])
         costly = dataclasses.replace(entry.request(engine, changes), costly=True)
         watchers = (Send(plain, "bystander", [is_not_held_up(alone)]) for _ in range(WATCHERS))
-        case = Send(costly, "either", about={f"costly-{label}": entry.route})
+        case = Send(costly, "either", about={f"costly-{label}": entry.words(f"costly {label}")})
         return Scenario([*entry.controls(engine), first, alone, (case, *watchers)])
 
     for route, table in COSTLY.items():

@@ -189,7 +189,7 @@ def a_placeholder_needs_no_medium(engine: Subject) -> Iterator[Check]:
     yield from IMAGE.each("MED-3.placeholder-too-many", twice, PARTS)
     for label, text in PLACEHOLDERS.items():
         name, request = "placeholder-in-a-prompt", Entry("completions", {"prompt": text}).request
-        yield IMAGE.case(f"MED-3.{name}.{label}", request, {name: label})
+        yield IMAGE.case(f"MED-3.{name}.{label}", request, {name: text})
 
 
 suite = Suite("media", any_medium_is_served_or_rejected, a_placeholder_needs_no_medium)

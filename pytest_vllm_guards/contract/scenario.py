@@ -114,6 +114,10 @@ class Formula:
     arguments: tuple[Any, ...]
 
 
+class Words(str):
+    """In `Send.about`: what to say of a value that is missing, or too large to show."""
+
+
 @dataclass(frozen=True, eq=False)
 class Send:
     call: Call

@@ -10,7 +10,7 @@ import msgspec
 
 from ..contract import Config, Harm, Request
 from ..contract.requirements import REQUIREMENTS
-from ..contract.scenario import Answer, Call
+from ..contract.scenario import Answer, Call, Words
 from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
 from ..isolation.channel import plain
@@ -127,6 +127,8 @@ def _what(odd: dict[str, Any], call: Call) -> str:
 
 
 def _in_words(name: str, value: Any, call: object) -> str:
+    if isinstance(value, Words):
+        return str(value)
     if name == "logits":
         return "a model that favours certain IDs"
     if kind_of(name, value).startswith("long-"):

@@ -118,7 +118,7 @@ def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
     if clue.severity == "corruption" and not (clue.rule and clue.steered):
         effect = "spoils the replies to other requests"
     elif clue.rule and not clue.late:
-        effect = f"gets: {shortened(check.got.partition(': ')[2], 70)}"
+        effect = f"gets: {shortened(check.got.partition(f'{check.outcome}: ')[2], 70)}"
     if clue.late and check.history[1:] and clue.severity != "corruption":
         return f"a run of {len(check.history)} requests, the last with {clue.what}, {effect}"
     return f"{'defence in depth: ' * defence}{clue.what} {effect}{' later' * clue.late}"

@@ -8,7 +8,14 @@ import importlib
 # Those that check a finished request run in this order. `output_length` mends what `wire` would
 # refuse, and the guards after `wire` can count on each field's type.
 GUARDS = (
+    "long_conversations",
     "body_shape",
+    "named_tools",
+    "content_parts",
+    "deep_arguments",
+    "empty_embeddings",
+    "pad_token",
+    "call_surrogates",
     "prompt_ids",
     "list_items",
     "trace_replay",
