@@ -4,7 +4,7 @@ python benchmarks/results.py ENGINES REPORTS [ROW ...]
 
 ENGINES is the folder that .ci/run and .ci/plugins fill; other releases are installed there. A row
 whose complete report is in the folder REPORTS is not run again. Rows that are not named stay as
-they are on the page.
+they are on the page. A server gets the profile `serving`, and a script for each finding.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pytest_vllm_guards.contract.requirements import CORE, HARDENED
+from pytest_vllm_guards.contract.requirements import CORE, HARDENED, SERVING
 from pytest_vllm_guards.targets.environment import make_environment
 from pytest_vllm_guards.targets.http.client import free_port
 
@@ -43,12 +43,15 @@ ROWS = {
         "dialect=openai vocab_size=384",
     ),
 }
+SERVERS = [row for row in ROWS if "server" in row or "llama" in row]
 
 
 def run(row: str, engines: Path, report: Path) -> None:
     name, target, options = ROWS[row]
     programs = engines / name / "bin"
-    flags = ["profile=hardened", "timeout=10", f"report={report}"]
+    served = ["profile=serving", f"repro={report.with_name(row)}"]
+    flags = [*(served if row in SERVERS else ["profile=hardened"]), "timeout=10"]
+    flags += [f"report={report}"]
     flags += [f"option={each}" for each in options.split()]
     if name.startswith("llama"):
         model, port = report.with_name("tiny.gguf"), free_port()
@@ -96,8 +99,10 @@ def table(old: str, guards: tuple[str, ...], row: str, report: dict[str, Any]) -
 def write_row(row: str, report: dict[str, Any]) -> None:
     before, _, rest = PAGE.read_text().partition(BEGIN)
     old, _, after = rest.partition(END)
-    core, _, hardened = old.partition("\n\n")
-    tables = [table(core, CORE, row, report), table(hardened, HARDENED, row, report)]
+    tables = [
+        table(text, guards, row, report) if guards[0] in report["guards"] else f"{text.strip()}\n"
+        for text, guards in zip(old.split("\n\n"), (CORE, HARDENED, SERVING), strict=True)
+    ]
     PAGE.write_text(before + BEGIN + "\n".join(tables) + END + after)
 
 
