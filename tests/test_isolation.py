@@ -149,3 +149,10 @@ def test_the_cause_is_found_behind_a_loggers_prefix():
         "EngineDeadError: see above",
     ]
     assert tracebacks.cause("\n".join(lines)) == "AssertionError in update (scheduler.py, line 20)"
+
+
+def test_another_processes_words_are_no_part_of_an_exceptions_name():
+    output = (
+        'Traceback (most recent call last):\n  File "a.py", line 1, in f\na.Error\x1b[0m(pid=7): b'
+    )
+    assert tracebacks.cause(output) == "a.Error in f (a.py, line 1)"

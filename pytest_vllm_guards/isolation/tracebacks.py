@@ -9,6 +9,7 @@ from ..contract.scenario import Frame, Raised
 
 _FRAME = re.compile(r'File "([^"\n]{1,500})", line (\d+),? in (\S+)')
 _LOGGED = re.compile(r"\bERROR\b[^\n\[]{0,40}\[(\w{1,80}\.py):(\d{1,9})\] ([^\n]{0,300})")
+_EXCEPTION = re.compile(r"([\w.<>]*)(?:: (.*))?")
 _HEADING = "Traceback (most recent call last):\n"
 _KEPT_LINES = 40
 _KEPT_COLUMNS = 300
@@ -19,7 +20,8 @@ def raised(output: str) -> Raised | None:
     found = filter(None, map(_FRAME.search, lines))
     if not (frames := tuple(Frame(each[1], int(each[2]), each[3]) for each in found)):
         return None
-    name, _, text = lines[-1].partition(": ")
+    # Python writes the name and the text apart, and another process may write between the two.
+    name, text = _EXCEPTION.findall(lines[-1])[0]
     return Raised(name, text[:_KEPT_COLUMNS], frames)
 
 

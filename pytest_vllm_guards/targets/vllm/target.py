@@ -19,6 +19,7 @@ from ...contract import (
     Description,
     Draw,
     GrammarCall,
+    Rejected,
     Reply,
     Request,
     Target,
@@ -115,6 +116,8 @@ class VllmTarget(Target):
         with routes.read_meanwhile(self._routes) if is_first else contextlib.nullcontext():
             if self._kind == "adapted" and config.sampler:
                 self._start_with_sampler(config)
+            elif config.task:
+                config = self._open_for_a_task(config)
             else:
                 self._open(config)
         facts = self._facts = witness.facts()
@@ -155,22 +158,37 @@ class VllmTarget(Target):
     def _open(self, config: Config) -> None:
         self._started_with = self._arguments(config)
         self._front = self._front_end(config)
-        if plain := tasks.plain(config):
-            self._one(plain)
-            self._steered = False
-            return
         reply = self._one(Request([1, 2, 3], {"max_tokens": 2}, logits={_FAVOURED: 100.0}))
         self._steered = self._kind != "own" or list(reply.token_ids or ()) == [_FAVOURED] * 2
         if self._kind == "own" and config.routing and reply.routing is None:
             raise Unsupported("the engine's own worker returns no routing rows")
 
+    def _open_for_a_task(self, config: Config) -> Config:
+        """A server without the task's route is started to chat, so that each check can see that."""
+        if (plain := tasks.plain(config)) is None:
+            self._open(config)
+            return config
+        self._started_with, self._steered = self._arguments(config), False
+        self._front = front = self._server(config)
+        try:
+            self._one(plain)
+        except Rejected as refusal:
+            if not plain.route or front.has_answered_at(plain.route):
+                raise Unsupported(f"it refuses the model for {config.task}: {refusal}") from None
+            front.close()
+            return self._open_for_a_task(Config(task="chat"))
+        return config
+
     def _front_end(self, config: Config) -> OfflineFrontEnd | ServedFrontEnd:
+        if self._options.frontend == "offline" and not config.task:
+            return OfflineFrontEnd(self._started_with)
+        return self._server(config)
+
+    def _server(self, config: Config) -> ServedFrontEnd:
         # Not at the top: importing a worker must need no library but the engine's.
         from .frontends.served import ServedFrontEnd
 
         if not config.task:
-            if self._options.frontend == "offline":
-                return OfflineFrontEnd(self._started_with)
             return ServedFrontEnd(self._started_with, **self._serving(config))
         try:
             imports.import_engine(serving=True)

@@ -54,7 +54,8 @@ def arguments(task: str, folder: Path, options: Options) -> dict[str, Any]:
     if task == "media":
         models.want(vision.ARCHITECTURE)
         vision.write_model(folder, **_LLAMA)
-        return {**common, "enable_mm_embeds": True, "enable_prompt_embeds": True}
+        tensors = dict.fromkeys(("enable_mm_embeds", "enable_prompt_embeds"), True)
+        return common if options.frontend == "rust" else common | tensors  # It would not start.
     models.want(model.REAL_ARCHITECTURE)
     config = model.write_model(folder, model.REAL_ARCHITECTURE) / "config.json"
     # The engine refuses `dimensions` for any model but a Matryoshka one.

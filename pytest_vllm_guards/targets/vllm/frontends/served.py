@@ -98,6 +98,13 @@ class ServedFrontEnd:
             del fields[OFFSET]
         return {"fields": fields, "routes": ["chat", *dialect.token_routes]}
 
+    def has_answered_at(self, route: str) -> bool:
+        return route in self._paths
+
+    def close(self) -> None:
+        self._server.terminate()
+        self._server.join()
+
     def tokenizer(self, name: str) -> Any:
         return release.module("tokenizers").get_tokenizer(name)
 
@@ -137,7 +144,11 @@ def _serve(words: list[str], paced: bool) -> None:
     if paced:
         pacing.install()
     sys.argv = [release.package(), "serve", *words]
-    release.module("entrypoints.cli.main").main()
+    try:
+        release.module("entrypoints.cli.main").main()
+    finally:  # Or this process would wait for a core that the server has left behind.
+        for child in multiprocessing.active_children():
+            child.kill()
 
 
 def _is_native(pid: int) -> bool:
