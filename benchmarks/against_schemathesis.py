@@ -1,4 +1,4 @@
-"""The hardened guards and Schemathesis, on the same server for the same time.
+"""The kit and Schemathesis, on the same server for the same time.
 
 python benchmarks/against_schemathesis.py run {vllm,llama} ENGINE_PYTHON SCHEMATHESIS RECORD.json
 python benchmarks/against_schemathesis.py table RECORD.json ...
@@ -13,6 +13,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import random
 import shlex
 import subprocess
 import sys
@@ -29,7 +30,7 @@ import schemathesis_relay
 from relay_targets import is_raw
 
 from pytest_vllm_guards.contract import Config, Request
-from pytest_vllm_guards.contract.requirements import HARDENED
+from pytest_vllm_guards.contract.requirements import API, HARDENED
 from pytest_vllm_guards.contract.scenario import Answer, Call
 from pytest_vllm_guards.isolation.engine import Engine
 from pytest_vllm_guards.isolation.launcher import Location
@@ -109,7 +110,9 @@ def kit_turn(conductor: Conductor, seconds: int) -> dict[str, Any]:
     engine = dataclasses.replace(engine, fields=fields)
     results = []
     with timed(seconds) as turn:
-        checks = [each for each in catalogue(HARDENED, engine) if each.config == Config()]
+        one_server = (Config(), Config(task="chat"), Config(task="pooling"))
+        checks = [each for each in catalogue(HARDENED + API, engine) if each.config in one_server]
+        random.Random(0).shuffle(checks)  # The time may not be enough for all of them.
         for check in checks:
             result = conductor.result(check, checks, engine)
             if not turn.going():
@@ -197,7 +200,7 @@ def table(path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="The hardened guards against Schemathesis.")
+    parser = argparse.ArgumentParser(description="The kit against Schemathesis.")
     commands = parser.add_subparsers(dest="command", required=True)
     running = commands.add_parser("run", help="give each tool its turn on one server")
     running.add_argument("server", choices=["vllm", "llama"])

@@ -17,6 +17,7 @@ from pytest_vllm_guards.contract import (
     Reply,
     Request,
 )
+from pytest_vllm_guards.targets.http import openapi
 from pytest_vllm_guards.targets.http.client import Client, Late
 from pytest_vllm_guards.targets.http.failures import BadReply
 from pytest_vllm_guards.targets.http.replies import read_reply
@@ -52,9 +53,18 @@ class Served(VllmTarget):
 
     def start(self, config: Config) -> Description:
         """One server for both tools: the kit may not choose a vocabulary or a grammar backend."""
-        described = super().start(config)
-        fixed = set(described.capabilities) - {Capability.VOCAB_COST}
-        return dataclasses.replace(described, capabilities=fixed, grammar_backends=())
+        described = super().start(Config(task="chat"))
+        assert isinstance(self._front, ServedFrontEnd)
+        if not self._routes.exists():
+            found = openapi.routes_surface(self._front.client.ask("/openapi.json"))
+            self._routes.write_text(json.dumps(found))
+        return dataclasses.replace(
+            described,
+            capabilities=set(described.capabilities) - {Capability.VOCAB_COST, Capability.SAYS},
+            grammar_backends=(),
+            configurable=False,
+            **self._surface(),
+        )
 
     def generate(self, request: Request) -> Reply:
         assert isinstance(self._front, ServedFrontEnd)

@@ -1,10 +1,11 @@
 """Runs every guard on the releases, forks and servers, and writes docs/results.md.
 
-python benchmarks/results.py ENGINES REPORTS [ROW ...]
+python benchmarks/results.py {hardened,serving} ENGINES REPORTS [ROW ...]
 
 ENGINES is the folder that .ci/run and .ci/plugins fill; other releases are installed there. A row
 whose complete report is in the folder REPORTS is not run again. Rows that are not named stay as
-they are on the page. A server gets the profile `serving`, and a script for each finding.
+they are on the page. `serving` runs the guards that this profile adds, and has each finding's script
+written and tried.
 """
 
 from __future__ import annotations
@@ -46,12 +47,12 @@ ROWS = {
 SERVERS = [row for row in ROWS if "server" in row or "llama" in row]
 
 
-def run(row: str, engines: Path, report: Path) -> None:
+def run(profile: str, row: str, engines: Path, report: Path) -> None:
     name, target, options = ROWS[row]
     programs = engines / name / "bin"
-    served = ["profile=serving", f"repro={report.with_name(row)}"]
-    flags = [*(served if row in SERVERS else ["profile=hardened"]), "timeout=10"]
-    flags += [f"report={report}"]
+    flags = [f"profile={profile}", "timeout=10", f"report={report}"]
+    if profile == "serving":
+        flags += [f"only={','.join(SERVING)}", "settle=0.5", f"repro={report.with_name(row)}"]
     flags += [f"option={each}" for each in options.split()]
     if name.startswith("llama"):
         model, port = report.with_name("tiny.gguf"), free_port()
@@ -107,12 +108,12 @@ def write_row(row: str, report: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    engines, folder = (Path(each).absolute() for each in sys.argv[1:3])
+    profile, engines, folder = sys.argv[1], *(Path(each).absolute() for each in sys.argv[2:4])
     folder.mkdir(parents=True, exist_ok=True)
-    for row in sys.argv[3:] or ROWS:
-        file = folder / f"{row}.json"
+    for row in sys.argv[4:] or {"hardened": [*ROWS], "serving": SERVERS}[profile]:
+        file = folder / f"{row}.{profile}.json"
         if not complete_report(file):
-            run(row, engines, file)
+            run(profile, row, engines, file)
         write_row(row, complete_report(file) or sys.exit(f"the run of {row} is incomplete"))
 
 

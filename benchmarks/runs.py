@@ -4,7 +4,7 @@ python benchmarks/runs.py [PYTHON ...] [--hardened PYTHON] [--serving PYTHON] [-
 
 With no engine it times the reference engine. `--hardened` takes vLLM 0.35.0, and times that profile
 on it, a rerun of one finding, and the profile again with examples/guarded_vllm. `--serving`
-times the guards that this profile adds, and the simulation alone.
+times that profile, the two groups of guards that it adds, and the simulation alone.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ import psutil
 
 _ROOT = Path(__file__).resolve().parents[1]
 _TRAFFIC = "only=cancellation,batching,caching"
+_API = "only=bodies,chat,tools,media,pooling"
 _QUIET = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
 
 
@@ -64,6 +65,8 @@ def reference() -> None:
     print(f"reference, core: {seconds:.1f} s, {megabytes:.0f} MB")
     seconds, megabytes, _ = guards("reference", "profile=hardened")
     print(f"reference, hardened: {seconds:.1f} s, {megabytes:.0f} MB")
+    seconds, megabytes, _ = guards("reference", "profile=serving", _API)
+    print(f"reference, the guards of the API: {seconds:.1f} s, {megabytes:.0f} MB")
     for count in (1000, 10_000):
         added = [f"option=count={count}", "profile=hardened", "only=numbers"]
         seconds, megabytes, _ = guards("many_cases:ManyCases", *added)
@@ -104,6 +107,8 @@ def serving(python: str, reports: str | None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = reports or scratch
         run("the guards of traffic", profile, _TRAFFIC, f"report={folder}/traffic.json")
+        run("the guards of the API", profile, _API, f"report={folder}/api.json")
+        run("all of serving", profile, f"report={folder}/serving.json")
         points = []
         for examples in (10, 100):
             search = ["vllm-guards/batching::BAT-4.search", f"examples={examples}"]

@@ -15,14 +15,14 @@ from typing import Any
 
 from relay_targets import raw
 
-from pytest_vllm_guards.contract import Unsupported
+from pytest_vllm_guards.contract import Unsupported, routes
 from pytest_vllm_guards.isolation.engine import Engine
 
-ROUTES = ("/v1/completions", "/v1/chat/completions", "/inference/v1/generate")
+ROUTES = (*(path for it in routes.ROUTES.values() for path in it.paths), "/inference/v1/generate")
 FETCHES = re.compile(r"image|audio|video|media|transfer|(^|_)(url|file|mm|features)(_|$)")
 """Fields that could make a server open a file or a connection. Neither tool gets them."""
 _ADDRESS = re.compile(r"://|^\s*(file|data):", re.IGNORECASE)
-_INPUTS = ("prompt", "messages", "token_ids")
+_INPUTS = ("prompt", "messages", "token_ids", "input")
 _SETTINGS = "[phases.coverage]\nunexpected-methods = []\n"
 
 
@@ -31,20 +31,25 @@ def fetch(engine: Engine, path: str) -> Any:
 
 
 def prepared(document: dict[str, Any], model: str) -> dict[str, Any]:
-    """The generation routes, with what a request needs to get past validation."""
+    """The inference routes, with what a request needs to get past validation."""
     document = dict(_without_fetches(document))
     document["paths"] = {k: v for k, v in document["paths"].items() if k in ROUTES}
     for route in document["paths"].values():
-        body = route["post"]["requestBody"]["content"]["application/json"]["schema"]
-        if "$ref" in body:
-            body = document["components"]["schemas"][body["$ref"].rpartition("/")[2]]
-        fields = body["properties"]
-        fields["model"] = {"type": "string", "enum": [model]}
-        inputs = [each for each in _INPUTS if each in fields]
-        body["required"] = sorted({*body.get("required", ()), "model", *inputs})
-        for name in inputs:
-            _require_content(fields[name])
+        whole = route["post"]["requestBody"]["content"]["application/json"]["schema"]
+        for body in whole.get("anyOf", [whole]):
+            if "$ref" in body:
+                body = document["components"]["schemas"][body["$ref"].rpartition("/")[2]]
+            _require_an_input(body, model)
     return document
+
+
+def _require_an_input(body: dict[str, Any], model: str) -> None:
+    fields = body["properties"]
+    fields["model"] = {"type": "string", "enum": [model]}
+    inputs = [each for each in _INPUTS if each in fields]
+    body["required"] = sorted({*body.get("required", ()), "model", *inputs})
+    for name in inputs:
+        _require_content(fields[name])
 
 
 def _require_content(schema: dict[str, Any]) -> None:

@@ -30,36 +30,46 @@ def _with_model(text: str) -> Callable[[str], str]:
     return lambda body: body.replace(MODEL, f'"model": {text}')
 
 
-# From the text of a legal body. U+DCFF stands for the byte 0xFF.
-NOT_JSON: dict[str, Callable[[str], str]] = {
-    "cut": lambda body: body[:-4],
-    "words": lambda _: "hello",
-    "binary": lambda _: "\0\udcff\udcfe\1",
+# By what is odd about it, each from the text of a legal body. U+DCFF stands for the byte 0xFF.
+Bodies = Mapping[str, Mapping[str, Callable[[str], str]]]
+NOT_JSON: Bodies = {
+    "syntax": {"cut": lambda body: body[:-4], "words": lambda _: "hello"},
+    "encoding": {"binary": lambda _: "\0\udcff\udcfe\1"},
 }
-BODIES: dict[str, Callable[[str], str]] = {
-    "empty": lambda _: "",
-    "no-fields": lambda _: "{}",
-    "model-alone": lambda _: f"{{{MODEL}}}",
-    "null": lambda _: "null",
-    "number": lambda _: "5",
-    "text": json.dumps,
-    "empty-list": lambda _: "[]",
-    "in-a-list": lambda body: f"[{body}]",
-    "twice": lambda body: body * 2,
-    "keys-twice": lambda body: f"{body[:-1]}, {body[1:]}",
-    "bom": lambda body: f"\ufeff{body}",
-    "not-utf-8": lambda body: _with_field('"\udcff"')(body.replace("hello", "h\udcc3")),
-    "odd-keys": lambda body: f'{body[:-1]}, "": 1, "\\ud800": 1, "__class__": 1}}',
-    "nan": _with_field("NaN"),
-    "long-number": _with_field("9" * 5000),
-    "huge-exponent": _with_field("1e999"),
-    "depth-1500": _with_field("[" * 1500 + "]" * 1500),
-    "deep-lists": lambda body: _with_field("[" * DEEP + "]" * DEEP)(body),
-    "deep-objects": lambda body: _with_field('{"a":' * DEEP + "1" + "}" * DEEP)(body),
-    "deep-unclosed": lambda _: "[" * DEEP,
-    "model-null": _with_model("null"),
-    "model-list": _with_model("[]"),
-    "model-surrogate": _with_model('"\\ud800"'),
+BODIES: Bodies = {
+    "syntax": {"empty": lambda _: "", "twice": lambda body: body * 2},
+    "fields": {"no-fields": lambda _: "{}", "model-alone": lambda _: f"{{{MODEL}}}"},
+    "type": {
+        "null": lambda _: "null",
+        "number": lambda _: "5",
+        "text": json.dumps,
+        "empty-list": lambda _: "[]",
+        "in-a-list": lambda body: f"[{body}]",
+    },
+    "keys": {
+        "keys-twice": lambda body: f"{body[:-1]}, {body[1:]}",
+        "odd-keys": lambda body: f'{body[:-1]}, "": 1, "\\ud800": 1, "__class__": 1}}',
+    },
+    "encoding": {
+        "bom": lambda body: f"\ufeff{body}",
+        "not-utf-8": lambda body: _with_field('"\udcff"')(body.replace("hello", "h\udcc3")),
+    },
+    "number": {
+        "nan": _with_field("NaN"),
+        "long-number": _with_field("9" * 5000),
+        "huge-exponent": _with_field("1e999"),
+    },
+    "depth": {
+        "depth-1500": _with_field("[" * 1500 + "]" * 1500),
+        "deep-lists": lambda body: _with_field("[" * DEEP + "]" * DEEP)(body),
+        "deep-objects": lambda body: _with_field('{"a":' * DEEP + "1" + "}" * DEEP)(body),
+        "deep-unclosed": lambda _: "[" * DEEP,
+    },
+    "model": {
+        "model-null": _with_model("null"),
+        "model-list": _with_model("[]"),
+        "model-surrogate": _with_model('"\\ud800"'),
+    },
 }
 TEXTS: dict[str, Any] = {
     "blank": " ",
@@ -121,15 +131,17 @@ _WRONG: dict[str, Any] = {
 }
 
 
-def body_checks(entry: Entry, name: str, table: Mapping[str, Any]) -> Iterator[Check]:
-    def one(label: str, change: Callable[[str], str]) -> Check:
+def body_checks(entry: Entry, name: str, table: Bodies) -> Iterator[Check]:
+    def one(odd: str, label: str, change: Callable[[str], str]) -> Check:
         def request(engine: Subject) -> Request:
             text = f"{{{MODEL}, {json.dumps(entry.body(engine))[1:]}"
             return Request(change(text), form="raw", route=entry.route)
 
-        return entry.case(f"{name}.{label}", request, {"body": entry.words(f"body {label!r}")})
+        return entry.case(
+            f"{name}.{label}", request, {f"body-{odd}": entry.words(f"body {label!r}")}
+        )
 
-    return (one(*row) for row in table.items())
+    return (one(odd, *row) for odd, rows in table.items() for row in rows.items())
 
 
 def shape_checks(
@@ -143,7 +155,8 @@ def shape_checks(
         if place in entry.shape.texts:
             changes |= dict.fromkeys(entry.shape.texts, value)
         name = f"{requirement}.shape.{place}.{label}"
-        about = {place: entry.words(f"no {place}") if value is MISSING else value}
+        said = f"no {place}" if value is MISSING else f"{place}={json.dumps(value)}"
+        about = {_field_of(place): entry.words(said)}
         return entry.case(name, lambda engine: entry.request(engine, changes), about)
 
     for place, sound in _places(whole):
@@ -151,6 +164,11 @@ def shape_checks(
         wrong = {**_WRONG, "text": "" if is_text else text}
         if place not in entry.shape.texts[1:]:
             yield from (one(place, *row) for row in wrong.items())
+
+
+def _field_of(place: str) -> str:
+    """The items of a list are read by the same code, so their faults are one."""
+    return ".".join(each for each in place.split(".") if not each.isdigit())
 
 
 def _places(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

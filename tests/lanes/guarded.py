@@ -14,7 +14,7 @@ import pytest
 from engines import fork, python_of, vllm
 from harness import ROOT
 
-from pytest_vllm_guards.contract.requirements import PROFILES, SERVING
+from pytest_vllm_guards.contract.requirements import PROFILES, SERVING, TRAFFIC
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.conductor import Conductor
@@ -45,7 +45,16 @@ NEEDED_FOR = {
     "unassigned_ids": "UNA-1.greedy.hole",
     "wire": "NUM-3.top_k.2e64",
 }
-NEEDED_BEHIND_THE_SERVER = {"body_shape": "NUM-3.structured_outputs.number"}
+NEEDED_BEHIND_THE_SERVER = {
+    "body_shape": "NUM-3.structured_outputs.number",
+    "call_surrogates": "TOO-4.call.value-surrogate",
+    "deep_arguments": "TOO-3.chat.arguments.deep",
+    "long_conversations": "BOD-4.chat.messages",
+    "named_tools": "TOO-3.chat.shape.tools.0.function.missing",
+    "content_parts": "MED-3.chat.image.shape.messages.0.content.0.type.null",
+    "empty_embeddings": "MED-3.chat.tensor.shape.no-rows",
+    "pad_token": "POO-3.embeddings.padding.is.max_length",
+}
 LATE = {
     "GRA-3.regex.late-dead-end",
     "GRA-3.regex.late-nothing-allowed",
@@ -132,12 +141,13 @@ def test_without_the_rust_binary_it_earns_a_certificate(project, plugin, fronten
         subprocess.run([program, *words.split()], cwd=project.folder, check=True)
 
 
-@pytest.mark.parametrize("frontend", ["offline", "python"])
-def test_it_passes_the_guards_of_traffic(project, plugin, frontend):
-    flags = ["--vllm-guards-profile=serving", f"--vllm-guards-only={','.join(SERVING)}"]
+# Whole bodies go to the Python server with either.
+@pytest.mark.parametrize(("frontend", "guards"), [("offline", TRAFFIC), ("python", SERVING)])
+def test_it_passes_the_guards_of_serving(project, plugin, frontend, guards):
+    flags = ["--vllm-guards-profile=serving", f"--vllm-guards-only={','.join(guards)}"]
     env, options = {"PYTHONPATH": str(plugin)}, {"frontend": frontend}
     run = vllm(project, VERSION, *flags, env=env, options=options)
-    assert [run.verdicts[each] for each in SERVING] == ["pass"] * len(SERVING), run.output
+    assert [run.verdicts[each] for each in guards] == ["pass"] * len(guards), run.output
     assert not run.report["incidents"]
 
 
@@ -175,8 +185,9 @@ def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend):
             return conductor.result(renamed, [], engine).status
 
         with_all = {guard: status(check) for guard, check in needed.items()}
-        # Trace replay is off by default, so a clean refusal there is `unsupported`.
-        assert with_all == {g: "unsupported" if g == "trace_replay" else "passed" for g in needed}
+        # The engine lacks these two features, so a clean refusal there is `unsupported`.
+        lacking = ("trace_replay", "pad_token")
+        assert with_all == {g: "unsupported" if g in lacking else "passed" for g in needed}
         without = {}
         for guard, check in needed.items():
             conductor.pool.end_all()

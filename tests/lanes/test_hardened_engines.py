@@ -8,6 +8,7 @@ IN_THE_NEWEST_RELEASE = {
     "LIM-3.logit_bias.size-1025": "crashed",
     "LIM-3.stop_token_ids+min_tokens.size-128": "crashed",
     "NUM-3.seed.2e63": "crashed",
+    "LIM-5.pairs.seed.2e63-1": "crashed",
     "NUM-3.max_tokens.2e63": "crashed",
     "NUM-3.seed.2e64": "hung",
     "NUM-3.top_k.2e64": "hung",

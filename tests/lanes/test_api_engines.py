@@ -1,0 +1,51 @@
+"""The guards of the API find the faults that real servers are known to have, and no others."""
+
+from engines import fork, llama, vllm
+
+PROFILE = "--vllm-guards-profile=serving"
+IN_THE_NEWEST_RELEASE = {
+    "BOD-3.chat.allowed_token_ids.size-1025": "crash",
+    "TOO-3.chat.arguments.deep": "internal_error",
+    "TOO-4.call.value-surrogate": "wrong_reply",
+    "MED-3.chat.tensor.shape.no-rows": "internal_error",
+    "POO-3.embeddings.padding.is.max_length": "internal_error",
+}
+ORDINARY = "BOD-1 or CHA-1 or TOO-1 or MED-1 or POO-1"
+
+
+def test_the_newest_release(project):
+    sound = f"{ORDINARY} or TOO-4 or image.size.1x1 or sparse-outside or ids.context"
+    run = vllm(project, "0.35.0", PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
+    found = {name: it["severity"] for it in run.report["findings"] for name in it["checks"]}
+    assert found == IN_THE_NEWEST_RELEASE
+    # The tiny model hears nothing.
+    assert set(run.checks(status="unsupported")) == {"MED-1.chat.sound.file.ordinary"}
+
+
+def test_a_forks_parser_that_trusts_the_model(project):
+    edit = (
+        "tool_parsers/hermes_tool_parser.py",
+        "            try:\n                # there are two possible captures",
+        "            json.loads(model_output.split('>')[1].split('<')[0])['name'].strip()\n"
+        "            try:\n                # there are two possible captures",
+    )
+    env = fork(project.folder, "0.35.0", edit)
+    selection = "hermes.whole or hermes.no-name or pythonic.whole"
+    options = {"parsers": "call.hermes,call.pythonic"}
+    run = vllm(project, "0.35.0", PROFILE, "-k", selection, env=env, options=options)
+    assert set(run.checks(status="failed")) == {"TOO-4.call.hermes.no-name"}
+    assert run.statuses("TOO-4.call.pythonic.whole") == {"passed"}
+
+
+def test_the_rust_server_offers_no_pooling(project):
+    run = vllm(
+        project, "0.35.0", PROFILE, "--vllm-guards-only=pooling", options={"frontend": "rust"}
+    )
+    assert (run.verdicts, run.code) == ({"pooling": "not_offered"}, 0)
+
+
+def test_llama_server_dies_of_a_deep_body(project):
+    run = llama(project, "llama", PROFILE, "-k", f"{ORDINARY} or TOO-3.chat.schema.deepest")
+    assert run.checks()["TOO-3.chat.schema.deepest"]["outcome"] == "crashed"
+    assert run.statuses("BOD-1") == run.statuses("CHA-1") == {"passed"}
+    assert all(each.get("lacking") for each in run.checks("POO-1").values())
