@@ -123,6 +123,8 @@ def test_an_error_in_discovery_fails_the_run_and_hides_no_other_check(project):
     assert failed(run) == {"OFF-5.length.tokens": "errored"}
     assert run.statuses("OFF-2.2e31") == {"passed"}
     assert "could not see the engine's processes" in run.output
+    (probe,) = [each for each in run.report["findings"] if "RUN-1.token-prompt" in each["checks"]]
+    assert probe["repeat"].endswith("OFF-2.2e31")  # One check that passes, and not the whole run.
 
 
 @pytest.mark.parametrize("status", [429, 503])

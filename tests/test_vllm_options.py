@@ -46,6 +46,8 @@ VENDOR = Facts(
         ({"worker": "real"}, "worker must be"),
         ({"worker": "a.b:C"}, "worker must be"),
         ({"worker": None}, "worker must be"),
+        ({"parsers": "hermes"}, "parsers must be"),
+        ({"parsers": 3}, "parsers must be"),
         ({"frontend": "go"}, "frontend must be"),
         ({"engine_args": [1]}, "engine_args must be"),
         ({"engine_args": {"worker_cls": "a.B"}}, "only with worker=own"),

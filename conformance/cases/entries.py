@@ -92,7 +92,8 @@ class Entry:
         """They do not hold back the case: a feature that is refused must still do no harm."""
         lesser = [Send(self.request(engine, self.less), "control")] if self.less else []
         evidence = [has_result(), *map(has_a_longer_prompt, lesser)]
-        legal = Send(self.request(engine), "control", evidence=evidence)
+        about = {self.name or self.route: self.words("an ordinary request")}
+        legal = Send(self.request(engine), "control", evidence=evidence, about=about)
         others = (Send(self.request(engine, each), "ordinary") for each in ordinary or [{}])
         return [engine.plain(), *lesser, legal, *others]
 

@@ -19,6 +19,7 @@ from ..findings.clues import Clue
 from ..findings.grouping import Failure, findings
 from ..report import model
 from ..report.verdicts import objections, verdict
+from .catalogue import node_id
 from .catalogue import version as catalogue_version
 from .records import result_of
 from .settings import Settings
@@ -51,12 +52,15 @@ class Results:
         self._parts.append(parts)
 
     def findings(self) -> Iterator[tuple[model.Finding, list[Failure]]]:
+        passed = [it.id for it in self._checks.values() if it.status == "passed" and not it.search]
         # By name, so that the order in which workers finish changes nothing.
         for finding, group in findings([each for _, each in sorted(self._failures.items())]):
             check, clue = group[0]
             # The hang has been held to the whole deadline, and a rerun need not wait so long.
             quick = clue.early and self._settings.timeout == Settings.timeout
             repeat = check.repeat + f" --vllm-guards-timeout={_RERUN_SECONDS}" * quick
+            if check.requirement == "RUN-1" and passed:  # Any run meets it, so take the least.
+                repeat = self._settings.command(node_id(min(passed)))
             yield msgspec.structs.replace(finding, repeat=repeat), group
 
     def report(
