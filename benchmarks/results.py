@@ -4,8 +4,8 @@ python benchmarks/results.py {hardened,serving} ENGINES REPORTS [ROW ...]
 
 ENGINES is the folder that .ci/run and .ci/plugins fill; other releases are installed there. A row
 whose complete report is in the folder REPORTS is not run again. Rows that are not named stay as
-they are on the page. `serving` runs the guards that this profile adds, and has each finding's script
-written and tried.
+they are on the page. `serving` runs the guards that this profile adds, and has each finding's
+script written and tried.
 """
 
 from __future__ import annotations

@@ -1,6 +1,7 @@
 """The guards of the whole API: what they send, `not_offered`, and their scripts."""
 
 import contextlib
+import dataclasses
 import json
 import re
 import subprocess
@@ -12,9 +13,10 @@ from harness import results
 from reports import check, command, report, saved
 from test_attestation import Vendor
 
-from pytest_vllm_guards.contract import Config, Rejected, Unsupported
+from pytest_vllm_guards.contract import Config, Rejected, Reply, Unsupported
 from pytest_vllm_guards.contract.requirements import API, PROFILES, REQUIREMENTS
 from pytest_vllm_guards.contract.routes import POOLING
+from pytest_vllm_guards.contract.scenario import Answer
 from pytest_vllm_guards.report.verdicts import verdict
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.http.client import Client
@@ -61,6 +63,24 @@ class WithoutPooling(ReferenceTarget):
         if requests[0].route in POOLING:
             return [Rejected("no such route")]
         return super().generate_batch(requests)
+
+
+class Jittery(ReferenceTarget):
+    """The replies of its first two batches take a second."""
+
+    batches = 0
+
+    def generate_batch(self, requests):
+        self.batches += len(requests) > 1
+        slow = requests[1:] and self.batches <= 2
+        return [
+            dataclasses.replace(each, seconds=1.0) if slow and isinstance(each, Reply) else each
+            for each in super().generate_batch(requests)
+        ]
+
+
+def test_a_slow_moment_is_no_stall():
+    assert [each.status for each in results("test_api:Jittery", "BOD-4.chat.text")] == ["passed"]
 
 
 def test_a_text_only_server_ends_with_exit_code_0(project):
@@ -142,3 +162,8 @@ def test_a_script_tells_the_broken_server_from_the_sound_one(project, habit, nam
             assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
         finally:
             server.kill()
+
+
+def test_a_reply_that_only_calls_a_tool_has_output():
+    called = Reply(text="", finish_reason="tool_calls", calls=[("f", "{}")])
+    assert Answer(Request("a"), "accepted", None, called).has_output

@@ -146,7 +146,7 @@ class Entry:
 @rule
 def has_result(answer: Answer) -> None:
     """A model may end at once, or call a tool and say nothing."""
-    holds = answer.has_output or answer.reply.calls or answer.reply.prompt_length
+    holds = answer.has_output or answer.reply.prompt_length
     expect(holds, "a reply with what was asked for", "an empty one")
 
 

@@ -33,7 +33,13 @@ FUNCTION = {
     "parameters": {"type": "object", "properties": {"a": {"type": "string"}}},
 }
 TOOL = {"type": "function", "function": FUNCTION}
-_ENTRY = Entry("chat", {"tools": [TOOL], "max_tokens": 200})
+# A server with only a reasoning parser refuses tools.
+_ENTRIES = {
+    "call": Entry("chat", {"tools": [TOOL], "max_tokens": 200}),
+    "reasoning": Entry("chat", {"max_tokens": 200}),
+}
+# A parser may swallow all that was said. The count of tokens then shows that there was output.
+_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 _ANSWER, _CUTS = "done", 12
 
 Change = Callable[[str], str]
@@ -117,12 +123,12 @@ def output_checks(engine: Subject) -> Iterator[Check]:
             for label in changes if parser.startswith(part) or not parser else ():
                 name = dotted("TOO-4", parser or part, label)
                 needs = [Capability.ROUTES, Capability.SAYS]
-                yield check_of(name, is_parsed, part, label, config=config, needs=needs)
+                yield check_of(name, is_parsed, parser, part, label, config=config, needs=needs)
 
 
-def is_parsed(engine: Subject, part: str, label: str) -> Scenario:
+def is_parsed(engine: Subject, parser: str, part: str, label: str) -> Scenario:
     def saying(text: Any, **changes: Any) -> Request:
-        return dataclasses.replace(_ENTRY.request(engine, changes), says=text)
+        return dataclasses.replace(_ENTRIES[part].request(engine, changes), says=text)
 
     thoughts = [Send(saying(each + _ANSWER), "control") for each in REASONINGS.values()]
     opening, trials = own_reasoning(*thoughts), []
@@ -131,10 +137,11 @@ def is_parsed(engine: Subject, part: str, label: str) -> Scenario:
         said = joined(opening, changed(own_call(*trials), part, label))
     else:
         said = joined(changed(opening, part, label), _ANSWER * (label == "whole"))
-    about = {f"the-models-{part}": Words(f"a request whose model says the {part} {label!r}")}
+    whom = parser or f"the {part} parser"
+    about = {parser or part: Words(f"a request whose model says {label!r} to {whom}")}
     whole = Send(saying(said), "valid", about=about)
     rules = [agrees_with(whole)] * (label in WELL_FORMED)
-    streamed = Send(saying(said, stream=True), "valid", rules, about=about)
+    streamed = Send(saying(said, **_STREAMED), "valid", rules, about=about)
     return Scenario([engine.plain(), *thoughts, *trials, whole, streamed])
 
 

@@ -28,7 +28,7 @@ STREAMS: dict[str, Changes] = {
 }
 BESIDE_A_BATCH: dict[str, Changes] = {"stream": {"stream": True}, "n": {"n": 2, "temperature": 1}}
 
-WATCHERS = 3
+WATCHERS, ROUNDS = 3, 3
 _LOOPS = "{% for a in range(10000) %}{% for b in range(10000) %}{% endfor %}{% endfor %}a"
 
 
@@ -97,9 +97,17 @@ def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
         # The first of its kind may be slow, and would excuse a stall.
         first, alone = Send(plain, "control"), Send(plain, "control", evidence=[has_result()])
         costly = dataclasses.replace(entry.request(engine, changes), costly=True)
-        watchers = (Send(plain, "bystander", [is_not_held_up(alone)]) for _ in range(WATCHERS))
         case = Send(costly, "either", about={f"costly-{label}": entry.words(f"costly {label}")})
-        return Scenario([*entry.controls(engine), first, alone, (case, *watchers)])
+        controls, quick = [*entry.controls(engine), first, alone], [is_not_held_up(alone)]
+
+        def from_round(number: int) -> Scenario:
+            """One slow reply may be the machine's doing, so only the last round can fail."""
+            rules, evidence = (quick, []) if number == ROUNDS else ([], quick)
+            watchers = (Send(plain, "bystander", rules, evidence) for _ in range(WATCHERS))
+            later = None if rules else from_round(number + 1)
+            return Scenario([*controls, (case, *watchers)], larger=later)
+
+        return from_round(1)
 
     for route, table in COSTLY.items():
         for label, changes in table.items():

@@ -103,7 +103,7 @@ class Answer:
 
     @property
     def has_output(self) -> bool:
-        return bool(self.length or self.reply.text)
+        return bool(self.length or self.reply.text or self.reply.calls)
 
 
 @dataclass(frozen=True)
