@@ -161,7 +161,7 @@ def conductor_for(given: argparse.Namespace, scratch: Path) -> Conductor:
 
 
 def run(given: argparse.Namespace) -> None:
-    record: dict[str, Any] = {}
+    record = json.loads(given.record.read_text()) if given.record.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         conductor = conductor_for(given, Path(scratch))
         with contextlib.closing(conductor.pool):
@@ -206,7 +206,7 @@ def main() -> None:
     running.add_argument("server", choices=["vllm", "llama"])
     running.add_argument("python", type=os.path.abspath, help="the engine's interpreter")
     running.add_argument("schemathesis", type=os.path.abspath, help="the path of its program")
-    running.add_argument("record", type=Path, help="the JSON file to write")
+    running.add_argument("record", type=Path, help="the JSON file to write or add to")
     running.add_argument("--seconds", type=int, default=90, help="for each tool")
     running.add_argument("--seed", type=int, default=0)
     running.add_argument("--engine-args", type=json.loads, default={}, help="for vLLM, as JSON")

@@ -80,7 +80,7 @@ def _relay(client: Client, request: Request) -> Reply:
     body = str(request.prompt).encode("latin-1")
     try:
         seconds = _PATIENCE_SECONDS if request.costly else None
-        response = client.call(str(request.route), body, seconds=seconds)
+        response = client.call(str(request.route), body or None, seconds=seconds)
     except ConnectionRefusedError:
         raise EngineDied("the server no longer accepts connections") from None
     except Late:
