@@ -13,7 +13,7 @@ from harness import results
 from reports import check, command, report, saved
 from test_attestation import Vendor
 
-from pytest_vllm_guards.contract import Config, Rejected, Reply, Unsupported
+from pytest_vllm_guards.contract import Config, Rejected, Reply, Request, Unsupported
 from pytest_vllm_guards.contract.requirements import API, PROFILES, REQUIREMENTS
 from pytest_vllm_guards.contract.routes import POOLING
 from pytest_vllm_guards.contract.scenario import Answer
