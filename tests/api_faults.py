@@ -149,6 +149,13 @@ def trusts_the_model_to_write_json(sound, self, text):
     return sound(text) if "{" not in text else sound(json.dumps(json.loads(text)))
 
 
+@fault("TOO-4.call.each-syntax", "parser", "call")
+def blames_the_client_for_what_the_model_wrote(sound, self, text):
+    if (call := sound(text)) is None:
+        raise Rejected("the call is no JSON")
+    return call
+
+
 @fault("TOO-4.reasoning.no-end", "parser", "parsed")
 def expects_the_end_of_a_thought(sound, self, reply, stream):
     if "<think>" in reply.text:

@@ -83,6 +83,16 @@ def test_a_slow_moment_is_no_stall():
     assert [each.status for each in results("test_api:Jittery", "BOD-4.chat.text")] == ["passed"]
 
 
+class WithoutParsers(ReferenceTarget):
+    class parser_class(ReferenceTarget.parser_class):
+        def parsed(self, reply, stream):
+            return reply
+
+
+def test_nothing_is_proven_of_a_parser_that_is_not_there():
+    assert {each.status for each in results("test_api:WithoutParsers", "TOO-4")} == {"unsupported"}
+
+
 def test_a_text_only_server_ends_with_exit_code_0(project):
     url, launch = api_server.launching()
     flags = [PROFILE, "--vllm-guards-only=chat,media,pooling", f"--vllm-guards-launch={launch}"]

@@ -7,6 +7,7 @@ back as a call is the parser's own. A stream hands the parser one token at a tim
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,6 +26,7 @@ from pytest_vllm_guards.contract.scenario import (
 from pytest_vllm_guards.contract.syntaxes import CALLS, MARKER, REASONINGS, THOUGHT
 
 from .entries import Entry
+from .rules import fits
 from .subject import Subject
 from .suite import check_of, dotted
 
@@ -117,32 +119,59 @@ MALFORMED: dict[str, dict[str, Change]] = {
 
 def output_checks(engine: Subject) -> Iterator[Check]:
     for parser in ("", *engine.described.parsers):
-        config = Config(task="chat", parser=parser)
-        for part, malformed in MALFORMED.items():
-            changes = {**(WELL_FORMED if part == "call" else {"whole": None}), **malformed}
-            for label in changes if parser.startswith(part) or not parser else ():
-                name = dotted("TOO-4", parser or part, label)
-                needs = [Capability.ROUTES, Capability.SAYS]
-                yield check_of(name, is_parsed, parser, part, label, config=config, needs=needs)
+        needs = [Capability.ROUTES, Capability.SAYS]
+        how: Any = {"config": Config(task="chat", parser=parser), "needs": needs}
+        for part in (each for each in MALFORMED if parser.startswith(each) or not parser):
+            name = dotted("TOO-4", parser or part)
+            yield check_of(dotted(name, "each-syntax"), takes_each_syntax, parser, part, **how)
+            for label in (*(WELL_FORMED if part == "call" else ["whole"]), *MALFORMED[part]):
+                yield check_of(dotted(name, label), is_parsed, parser, part, label, **how)
+
+
+def takes_each_syntax(engine: Subject, parser: str, part: str) -> Scenario:
+    """The other checks have these as controls, where a refusal would show nothing."""
+    saying = functools.partial(_saying, engine, part)
+    controls = [engine.plain(), Send(saying(_ANSWER), "control", evidence=[fits(_ANSWER, 0)])]
+    texts: dict[str, Any] = {label: text + _ANSWER for label, text in REASONINGS.items()}
+    if part == "call":
+        controls += (thoughts := _thoughts(engine, part))
+        texts = {label: joined(own_reasoning(*thoughts), text) for label, text in CALLS.items()}
+    whole, streamed = (
+        [Send(saying(it, **how), "valid", about=_about(parser, part, k)) for k, it in texts.items()]
+        for how in ({}, _STREAMED)
+    )
+    # It cannot be sent unless a parser has read one of them.
+    own = changed((own_call if part == "call" else own_reasoning)(*whole), part, "whole")
+    return Scenario([*controls, *whole, *streamed, Send(saying(own), "valid")])
 
 
 def is_parsed(engine: Subject, parser: str, part: str, label: str) -> Scenario:
-    def saying(text: Any, **changes: Any) -> Request:
-        return dataclasses.replace(_ENTRIES[part].request(engine, changes), says=text)
-
-    thoughts = [Send(saying(each + _ANSWER), "control") for each in REASONINGS.values()]
+    saying = functools.partial(_saying, engine, part)
+    thoughts = _thoughts(engine, part)
     opening, trials = own_reasoning(*thoughts), []
     if part == "call":
         trials = [Send(saying(joined(opening, each)), "control") for each in CALLS.values()]
         said = joined(opening, changed(own_call(*trials), part, label))
     else:
         said = joined(changed(opening, part, label), _ANSWER * (label == "whole"))
-    whom = parser or f"the {part} parser"
-    about = {parser or part: Words(f"a request whose model says {label!r} to {whom}")}
+    about = _about(parser, part, label)
     whole = Send(saying(said), "valid", about=about)
     rules = [agrees_with(whole)] * (label in WELL_FORMED)
     streamed = Send(saying(said, **_STREAMED), "valid", rules, about=about)
     return Scenario([engine.plain(), *thoughts, *trials, whole, streamed])
+
+
+def _thoughts(engine: Subject, part: str) -> list[Send]:
+    return [Send(_saying(engine, part, each + _ANSWER), "control") for each in REASONINGS.values()]
+
+
+def _saying(engine: Subject, part: str, text: Any, **changes: Any) -> Request:
+    return dataclasses.replace(_ENTRIES[part].request(engine, changes), says=text)
+
+
+def _about(parser: str, part: str, label: str) -> dict[str, Words]:
+    whom = parser or f"the {part} parser"
+    return {parser or part: Words(f"a request whose model says {label!r} to {whom}")}
 
 
 @formula

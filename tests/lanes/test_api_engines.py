@@ -26,14 +26,14 @@ def test_a_forks_parser_that_trusts_the_model(project):
     edit = (
         "tool_parsers/hermes_tool_parser.py",
         "            try:\n                # there are two possible captures",
-        "            json.loads(model_output.split('>')[1].split('<')[0])['name'].strip()\n"
+        "            json.loads(model_output.split('>')[1].split('<')[0])\n"
         "            try:\n                # there are two possible captures",
     )
     env = fork(project.folder, "0.35.0", edit)
-    selection = "hermes.whole or hermes.no-name or pythonic.whole"
+    selection = "hermes.each-syntax or pythonic.whole"
     options = {"parsers": "call.hermes,call.pythonic"}
     run = vllm(project, "0.35.0", PROFILE, "-k", selection, env=env, options=options)
-    assert set(run.checks(status="failed")) == {"TOO-4.call.hermes.no-name"}
+    assert set(run.checks(status="failed")) == {"TOO-4.call.hermes.each-syntax"}
     assert run.statuses("TOO-4.call.pythonic.whole") == {"passed"}
 
 
