@@ -59,7 +59,13 @@ def sample_logprobs(steps: Iterable[tuple[Any, list[int]]], rows: int) -> Any:
     width = max(_width(each, rows) for each in wanted if each is not None)
     tokens = [token for _, sampled in steps for token in sampled]
     starts = np.cumsum([0, *(len(sampled) for _, sampled in steps)]).tolist()
-    return _table(tokens, width).tolists(starts)
+    table = _table(tokens, width)
+    for (params, _), start, end in zip(steps, starts, starts[1:], strict=False):
+        # Beam search asks for its allowed IDs so, and ends with no beam if it gets others.
+        named = getattr(params, "logprob_token_ids", None) or ()
+        if known := [each for each in named if 0 <= each < rows][:width]:
+            table.logprob_token_ids[start:end, 1 : 1 + len(known)] = torch.tensor(known)
+    return table.tolists(starts)
 
 
 def prompt_logprobs(params: Any, prompt: list[int], rows: int) -> Any:
