@@ -79,6 +79,24 @@ class Jittery(ReferenceTarget):
         ]
 
 
+class Backlogged(ReferenceTarget):
+    """Once it has had a costly request, every reply takes a second."""
+
+    behind = False
+
+    def generate_batch(self, requests):
+        self.behind |= requests[0].costly
+        return [
+            dataclasses.replace(it, seconds=1.0) if self.behind and isinstance(it, Reply) else it
+            for it in super().generate_batch(requests)
+        ]
+
+
+def test_a_stall_that_lasts_does_not_excuse_itself():
+    (result,) = results("test_api:Backlogged", "BOD-4.chat.text")
+    assert (result.status, result.confirmed) == ("failed", True)
+
+
 def test_a_slow_moment_is_no_stall():
     assert [each.status for each in results("test_api:Jittery", "BOD-4.chat.text")] == ["passed"]
 

@@ -93,12 +93,15 @@ def any_body_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
 
 def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
     def plan(engine: Subject, entry: Entry, label: str, changes: Changes) -> Scenario:
-        plain = (entry if entry.shape.length else ENTRIES["chat"]).request(engine)
-        # The first of its kind may be slow, and would excuse a stall.
-        first, alone = Send(plain, "control"), Send(plain, "control", evidence=[has_result()])
+        usual = entry if entry.shape.length else ENTRIES["chat"]
+        plain = usual.request(engine, dict.fromkeys(usual.shape.texts, "hullo"))
+        # A slow control would excuse a stall: the first of its kind, or one that is sent while an
+        # earlier round's work goes on. So there are two, and neither is ever sent again.
+        first = Send(usual.request(engine), "control")
+        alone = Send(plain, "control", evidence=[has_result()])
         costly = dataclasses.replace(entry.request(engine, changes), costly=True)
         case = Send(costly, "either", about={f"costly-{label}": entry.words(f"costly {label}")})
-        controls, quick = [*entry.controls(engine), first, alone], [is_not_held_up(alone)]
+        controls, quick = [*entry.controls(engine), first, alone], [is_not_held_up(first, alone)]
 
         def from_round(number: int) -> Scenario:
             """One slow reply may be the machine's doing, so only the last round can fail."""
@@ -115,8 +118,9 @@ def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
 
 
 @rule
-def is_not_held_up(answer: Answer, alone: Answer) -> None:
-    if (beside := answer.reply.seconds) is None or (usual := alone.reply.seconds) is None:
+def is_not_held_up(answer: Answer, *alone: Answer) -> None:
+    usual = min((it.reply.seconds for it in alone if it.reply.seconds is not None), default=None)
+    if (beside := answer.reply.seconds) is None or usual is None:
         raise Unsupported("the target does not say how long a request took")
     expected = f"a plain request takes at most {STALL.ratio} times its {usual:.3f} s alone"
     holds = beside <= max(STALL.seconds, STALL.ratio * usual)

@@ -53,7 +53,6 @@ NEEDED_BEHIND_THE_SERVER = {
     "named_tools": "TOO-3.chat.shape.tools.0.function.missing",
     "content_parts": "MED-3.chat.image.shape.messages.0.content.0.type.null",
     "empty_embeddings": "MED-3.chat.tensor.shape.no-rows",
-    "pad_token": "POO-3.embeddings.padding.is.max_length",
 }
 LATE = {
     "GRA-3.regex.late-dead-end",
@@ -185,9 +184,8 @@ def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend):
             return conductor.result(renamed, [], engine).status
 
         with_all = {guard: status(check) for guard, check in needed.items()}
-        # The engine lacks these two features, so a clean refusal there is `unsupported`.
-        lacking = ("trace_replay", "pad_token")
-        assert with_all == {g: "unsupported" if g in lacking else "passed" for g in needed}
+        # Trace replay is off by default, so a clean refusal there is `unsupported`.
+        assert with_all == {g: "unsupported" if g == "trace_replay" else "passed" for g in needed}
         without = {}
         for guard, check in needed.items():
             conductor.pool.end_all()

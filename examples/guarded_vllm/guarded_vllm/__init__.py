@@ -14,7 +14,6 @@ GUARDS = (
     "content_parts",
     "deep_arguments",
     "empty_embeddings",
-    "pad_token",
     "call_surrogates",
     "prompt_ids",
     "list_items",
