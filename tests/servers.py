@@ -12,12 +12,13 @@ import http.server
 import json
 import os
 import shlex
+import subprocess
 import sys
 import threading
 import time
 
 from pytest_vllm_guards.contract import Config, Rejected, Request
-from pytest_vllm_guards.targets.http.client import free_port
+from pytest_vllm_guards.targets.http.client import Client, free_port
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 from pytest_vllm_guards.targets.reference.inputs import OFFSET
 
@@ -259,6 +260,19 @@ def serving(habit="", **how):
         finally:
             server.closing.set()
             server.shutdown()
+
+
+@contextlib.contextmanager
+def running(url, command):
+    """The server of this command, in a process of its own."""
+    with subprocess.Popen(shlex.split(command)) as server:
+        try:
+            while not Client(url).is_listening():
+                assert server.poll() is None
+                time.sleep(0.05)
+            yield url
+        finally:
+            server.kill()
 
 
 def launching(habit=""):

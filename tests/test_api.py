@@ -11,6 +11,7 @@ import api_server
 import pytest
 from harness import results
 from reports import check, command, report, saved
+from servers import running
 from test_attestation import Vendor
 
 from pytest_vllm_guards.contract import Config, Rejected, Reply, Request, Unsupported
@@ -19,7 +20,6 @@ from pytest_vllm_guards.contract.routes import POOLING
 from pytest_vllm_guards.contract.scenario import Answer
 from pytest_vllm_guards.report.verdicts import verdict
 from pytest_vllm_guards.runner.catalogue import catalogue
-from pytest_vllm_guards.targets.http.client import Client
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 PROFILE = "--vllm-guards-profile=serving"
@@ -182,14 +182,8 @@ def test_a_script_tells_the_broken_server_from_the_sound_one(project, habit, nam
     script = project.folder / "repro" / finding["script"]
     assert ("argparse" in script.read_text(), script.stat().st_size < 20_000) == (True, True)
 
-    url, launch = api_server.launching()
-    with subprocess.Popen(launch.split()[:3]) as server:
-        try:
-            while not Client(url).is_listening():
-                assert server.poll() is None
-            assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
-        finally:
-            server.kill()
+    with running(*api_server.launching()) as url:
+        assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
 
 
 def test_a_reply_that_only_calls_a_tool_has_output():

@@ -1,18 +1,16 @@
 """Failures are grouped by cause, and each finding has a script that tells broken from mended."""
 
 import ast
-import contextlib
 import math
 import subprocess
 import sys
-import time
 
 import hypothesis
 import pytest
 from harness import Project
 from hypothesis import strategies as st
 from reports import command
-from servers import serving
+from servers import running, serving
 from unsteady import Habits, launching
 
 from pytest_vllm_guards.findings.clues import Clue
@@ -20,24 +18,14 @@ from pytest_vllm_guards.findings.grouping import Failure, findings
 from pytest_vllm_guards.isolation import tracebacks
 from pytest_vllm_guards.report.model import CheckResult
 from pytest_vllm_guards.reproductions.literals import literal
-from pytest_vllm_guards.targets.http.client import Client
 
 PROFILE, REPRO = "--vllm-guards-profile=hardened", "--vllm-guards-repro=repro"
 SELECTION = "OFF-2.2e or NUM-3.routed or LIM-3.stop.size or top_k.2e or top_k.minus or stop.surro"
 
 
-@contextlib.contextmanager
 def launched(folder, habit, number=0):
     url, flag = launching(folder, habit, number)
-    server = subprocess.Popen(f"exec {flag.partition('=')[2]}", shell=True)
-    try:
-        while not Client(url).is_listening():
-            assert server.poll() is None
-            time.sleep(0.05)
-        yield url
-    finally:
-        server.kill()
-        server.wait()
+    return running(url, flag.partition("=")[2])
 
 
 def script(file, *arguments):

@@ -8,9 +8,9 @@ import sys
 import pytest
 import traffic
 from harness import results
+from servers import running
 
 from pytest_vllm_guards.contract import Capability, Reply
-from pytest_vllm_guards.targets.http.client import Client
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 CAUGHT_BY = {
@@ -101,11 +101,5 @@ def test_a_script_hangs_up_too(project):
     script = project.folder / "repro" / finding["script"]
     assert "def hang_up(" in script.read_text()
 
-    url, command = traffic.launching()
-    with subprocess.Popen(command.split()) as server:
-        try:
-            while not Client(url).is_listening():
-                assert server.poll() is None
-            assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
-        finally:
-            server.kill()
+    with running(*traffic.launching()) as url:
+        assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
