@@ -16,7 +16,7 @@ from .contract.requirements import PROFILES
 from .errors import GuardsError, Refuted
 from .support.files import check_writable, write_atomically
 from .support.text import one_line
-from .targets.environment import DEFAULT_TORCH, make_environment
+from .targets.environment import DEFAULT_TORCH, make_environment, target_in
 
 _REFUTED, _BAD_INPUT = 1, 2
 
@@ -45,9 +45,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    env = commands.add_parser("env", help="make a GPU-less environment for vLLM or a fork")
+    env = commands.add_parser("env", help="make a GPU-less environment for an engine")
     env.add_argument("folder", metavar="DIR", type=Path)
-    env.add_argument("requirement", help="as for pip: vllm==0.30.0, a wheel, or a source folder")
+    env.add_argument(
+        "requirement", help="as for pip: vllm==0.30.0, sglang==1.0.1, a wheel, or a source folder"
+    )
     env.add_argument(
         "--torch",
         metavar="VERSION",
@@ -106,7 +108,8 @@ def _env(arguments: argparse.Namespace) -> int:
     python = make_environment(
         arguments.folder, arguments.requirement, arguments.torch, arguments.torch_index
     )
-    print(f"ready: pytest --vllm-guards-target=vllm --vllm-guards-python={python}")
+    target = target_in(arguments.folder)
+    print(f"ready: pytest --vllm-guards-target={target} --vllm-guards-python={python}")
     return 0
 
 

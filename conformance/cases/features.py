@@ -27,6 +27,7 @@ from .rules import (
     does_not_fit,
     fits,
     has_length,
+    is_truncated,
     never_samples,
     same_as,
     samples,
@@ -215,13 +216,6 @@ def has_completions(answer: Answer, count: int) -> None:
     if answer.reply.completions is None:
         raise Unsupported("the target does not say how many completions a reply has")
     expect(answer.reply.completions == count, f"{count} completions", str(answer.reply.completions))
-
-
-@rule
-def is_truncated(answer: Answer, length: int) -> None:
-    if (seen := answer.reply.prompt_length) is None:
-        raise Unsupported("the target does not say how many tokens a prompt has")
-    expect(seen <= length, f"a prompt of {length} tokens", f"{seen} tokens")
 
 
 def _a(engine: Subject, count: int) -> Formula:

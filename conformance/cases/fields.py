@@ -162,11 +162,17 @@ def _check(engine: Subject, name: str, field: Field, value: Value) -> Check:
             logits = engine.leaning_to("a")
             request = engine.request(None, logits, stop_token_ids=sent[1:], max_tokens=3)
             return single(engine, request, expectation, ordinary, [has_length(3, 3)])
-        scenario = single(engine, with_value(engine, name, field, sent), expectation, ordinary)
+        role = "either" if _has_its_own_rule(engine, name, sent) else expectation
+        scenario = single(engine, with_value(engine, name, field, sent), role, ordinary)
         return at_the_next_row(engine, scenario, sent[-1]) if masked else scenario
 
     config = dataclasses.replace(config_of(engine, value), sampler=masked)
     return case(value.guard, f"{name}.{value.label}", expectation, plan, config=config)
+
+
+def _has_its_own_rule(engine: Subject, name: str, sent: Any) -> bool:
+    named = sent if isinstance(sent, dict) else [str(sent)]
+    return any(str(each) in named for each in engine.described.also_legal.get(name, ()))
 
 
 def config_of(engine: Subject, value: Value) -> Config:

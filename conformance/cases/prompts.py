@@ -11,7 +11,7 @@ from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from .fields import EVERYWHERE
 from .kinds import IDS, Value
-from .rules import has_length
+from .rules import has_length, is_truncated
 from .single import case, on_every_route, single
 from .subject import Subject
 
@@ -68,6 +68,8 @@ def prompt_length_checks(engine: Subject) -> Iterator[Check]:
             short = "a b c" if isinstance(request.prompt, str) else engine.tokens(5)
             ordinary = dataclasses.replace(request, prompt=short, costly=False)
             bounded = has_length(0, request.params["max_tokens"])
+            if expectation == "invalid" and engine.described.truncates:
+                return single(engine, request, "either", [ordinary], [is_truncated(engine.context)])
             return single(engine, request, expectation, [ordinary], [bounded])
 
         config = Config(embeddings=label.endswith("embeddings"))

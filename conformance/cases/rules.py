@@ -84,3 +84,10 @@ def does_not_fit(answer: Answer, pattern: str) -> None:
 def accepts_drafts(answer: Answer) -> None:
     count = answer.reply.drafts_accepted
     expect(count, "a drafted token in the output", "none" if count == 0 else "no word of drafts")
+
+
+@rule
+def is_truncated(answer: Answer, length: int) -> None:
+    if (seen := answer.reply.prompt_length) is None:
+        raise Unsupported("the target does not say how many tokens a prompt has")
+    expect(seen <= length, f"a prompt of {length} tokens", f"{seen} tokens")

@@ -10,7 +10,7 @@ from pytest_vllm_guards.contract.scenario import Check, Scenario, Send
 
 from ..cases.fields import field_checks
 from ..cases.prompts import of_length, prompt_length_checks, slow
-from ..cases.rules import accepts_drafts, has_length
+from ..cases.rules import accepts_drafts, has_length, is_truncated
 from ..cases.single import case, on_every_route, single
 from ..cases.subject import Subject
 from ..cases.suite import Suite
@@ -42,6 +42,9 @@ def a_drafted_prompt_is_held_to_the_context(engine: Subject) -> Scenario:
     short = drafted(engine, 3)
     speculates = Send(short, "control", evidence=[accepts_drafts()])
     request = drafted(engine, engine.context + 1)
+    if engine.described.truncates:
+        cut = [is_truncated(engine.context)]
+        return single(engine, request, "either", [short], cut, controls=[speculates])
     return single(engine, request, "invalid", [short], controls=[speculates])
 
 

@@ -149,8 +149,9 @@ class Description:
     """For the report: the parts that the target stands in for, and with what."""
     code: Sequence[str] = ()
     """For the report's digest: the engine's packages, by the names that import them."""
-    also_legal: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """For a parameter, values beyond its usual range to which the engine's API gives a meaning."""
+    also_legal: Mapping[str, Sequence[int | float]] = field(default_factory=dict)
+    """For a parameter, values or keys for which the engine's API has a rule of its own. Each may
+    be served or refused."""
     steering_caveat: str = ""
     """Why `Request.logits` may not reach every unassigned ID. If set, UNA-1 can only fail."""
     configurable: bool = True
@@ -190,6 +191,8 @@ class Description:
     embedding_width: int | None = None
     plain: Request | None = None
     """What an engine that generates nothing can always serve, such as a text to embed."""
+    truncates: bool = False
+    """It was started to cut a prompt that is too long, and not to refuse it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from ..execution.judgement import Judgement
 from .suspects import kind_of, suspects
 
 _KIT = f"/{Path(__file__).parents[1].name}/"
+_STAND_INS = re.compile("/(workers|stand_ins)/")
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[^/]*/|^<")
 
 
@@ -52,7 +53,7 @@ def origin(answer: Answer) -> tuple[str, Frame | None]:
         if _within(frame, *answer.engine.code) or f"{_KIT}targets/reference/" in frame.path:
             return "the engine", frame
         if _KIT in frame.path:
-            return "a stand-in" if "/workers/" in frame.path else "the kit", frame
+            return "a stand-in" if _STAND_INS.search(frame.path) else "the kit", frame
         if not _LIBRARY.search(frame.path):
             return "the engine", frame
     return "the engine", frames[-1] if frames else None

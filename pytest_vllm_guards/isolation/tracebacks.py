@@ -53,7 +53,8 @@ def _first_traceback(output: str) -> list[str]:
     head, found, rest = output.partition(_HEADING)
     if not found or "Fatal Python error" in output:
         return []
-    prefix = head.rpartition("\n")[2]
+    # One logger marks each line of a traceback, and another only the first.
+    prefix = "" if rest.startswith('  File "') else head.rpartition("\n")[2]
     lines = [found.strip()]
     for line in rest.splitlines():
         if _shape(line[: len(prefix)]) != _shape(prefix):

@@ -126,7 +126,7 @@ class TargetInfo(msgspec.Struct, kw_only=True):
     device: str = ""
     code: Code = msgspec.field(default_factory=Code)
     parts: list[Parts] = []
-    also_legal: dict[str, list[int]] = {}
+    also_legal: dict[str, list[int | float]] = {}
     detached: bool = False
 
 

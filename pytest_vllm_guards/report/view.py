@@ -92,7 +92,7 @@ class View:
         for program in report.absent_programs:
             yield f"The program {program} was absent from this build, and was not checked."
         for name, values in report.target.also_legal.items():
-            yield f"The target declares these values of {name} legal: {values}."
+            yield f"The engine's API has its own rule for these values of {name}: {values}."
         if waived := sum(bool(each.waiver) for each in report.records):
             yield f"A baseline waives {waived} of the checks. A waiver changes no verdict."
 

@@ -1,4 +1,4 @@
-"""`vllm-guards env`: a virtual environment in which a vLLM release or fork runs with no GPU."""
+"""`vllm-guards env`: a virtual environment in which vLLM, SGLang or a fork runs with no GPU."""
 
 from __future__ import annotations
 
@@ -23,10 +23,12 @@ from .vllm.target import TRITON
 
 DEFAULT_TORCH = "2.13.0"
 
-# What the engine declares, but needs only for GPU kernels or for audio and video input.
+# What the engine declares, but needs only for GPU kernels, media, other hubs or profiling.
 _LEFT_OUT = (
     "torch torchvision torchaudio torchcodec triton numba xformers cupy* cuda-* nvidia-* nvtx "
-    "pynv* flashinfer* flash-attn* tilelang *-kernels tokenspeed-* fastsafetensors instanttensor"
+    "pynv* flashinfer* flash-attn* tilelang *-kernels tokenspeed-* fastsafetensors instanttensor "
+    "torch-memory-saver nvshmem* sgl-* sglang-kernel kernels timm tml-renderers decord2 "
+    "modelscope py-spy"
 ).split()
 _MARKER = "vllm-guards-env.json"
 _NO_TORCH = (
@@ -47,6 +49,11 @@ def cpu_requirements(declared: Iterable[str]) -> list[str]:
         for each in _in_force(declared)
         if not any(fnmatch.fnmatch(canonicalize_name(each.name), left) for left in _LEFT_OUT)
     ]
+
+
+def target_in(folder: Path) -> str:
+    """The target that judges an environment's engine. A fork of SGLang keeps its package."""
+    return "sglang" if any(folder.glob("lib/python*/site-packages/sglang/srt")) else "vllm"
 
 
 def _in_force(declared: Iterable[str]) -> Iterator[Requirement]:
@@ -119,8 +126,8 @@ def make_environment(
     needed = [wanted, *cpu_requirements(engine.requires or [])]
     _run(f"install what {name} needs on a CPU", [*install, "--no-warn-conflicts", *needed])
     _run("install Triton", [*install, "--no-deps", TRITON])
-    # Without bytecode every import of vLLM takes minutes. Some packages ship files that do not
-    # compile, so the exit status means nothing here.
+    # Without bytecode every import takes minutes. Some packages ship files that do not compile,
+    # so the exit status means nothing here.
     print("compile bytecode", flush=True)
     compile_all = [str(python), "-W", "ignore", "-m", "compileall", "-qq", "-j0"]
     subprocess.run([*compile_all, packages], check=False)

@@ -11,10 +11,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...contract import InternalError, Rejected, Reply, Request
+from ...contract import InternalError, Rejected, Reply, Request, Unsupported
 from ...contract.routes import MODEL, ROUTES
 from .client import Client, Late, Response
-from .dialects import Dialect
+from .dialects import OFFSET, Dialect, TokenRoute
 from .leaving import hang_up
 from .replies import read_cancelled, read_reply
 from .results import read_result
@@ -23,7 +23,6 @@ BROKEN = "\ufffd"
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
 _PATIENCE_SECONDS = 3.0  # With a costly request. Closing its connection cancels it.
 _WATCH_SECONDS, _NO_SUCH_PATH = 0.02, (404, 405)
-_BESIDE_SAMPLING = ("model", "priority", "cache_salt", "request_id", "stream", "stream_options")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +48,12 @@ class Api:
             response = self._left(request) if request.hang_up else self._sent(request, **how)
             if isinstance(response, Reply):
                 return response
-            return read_reply(response, stream=request.stream, echo="echo" in request.params)
+            return read_reply(
+                response,
+                stream=request.stream,
+                echo="echo" in request.params,
+                row_bytes=self.dialect.row_bytes * (OFFSET in request.params),
+            )
         except Late as late:
             if not request.costly:
                 raise
@@ -133,7 +137,13 @@ class Api:
         if self.chat_only or any(each in request.params for each in self.dialect.chat_only):
             text = request.prompt if isinstance(request.prompt, str) else "hello"
             request = dataclasses.replace(request, prompt=text, form="chat")
-        chat, dialect = request.form == "chat", self.dialect
+        chat = request.form == "chat"
+        dialect = dataclasses.replace(self.dialect, **self.dialect.on_chat if chat else {})
+        for name, route in dialect.routed.items():
+            if name in request.params:
+                if chat:
+                    raise Unsupported(f"the server takes no {name} on chat")
+                request = dataclasses.replace(request, route=route)
         body: dict[str, Any] = {"model": request.adapter or self.model}
         if chat:
             body["messages"] = [{"role": "user", "content": request.prompt}]
@@ -153,7 +163,8 @@ class Api:
             _put(body, dialect.names.get(name, name), value)
         body |= self.steer(request)
         if request.route:
-            route, body = dialect.token_routes[request.route], _for_a_token_route(body)
+            special = dialect.token_routes[request.route]
+            route, body = special.path, _for_a_token_route(body, special)
         else:
             route = "/v1/chat/completions" if chat else "/v1/completions"
             if body.get("echo") is not True:  # Asked for IDs, vLLM echoes those and not the text.
@@ -172,8 +183,13 @@ def _put(body: dict[str, Any], path: str, value: Any) -> None:
     place[last] = value
 
 
-def _for_a_token_route(body: dict[str, Any]) -> dict[str, Any]:
-    outer = {name: body.pop(name) for name in _BESIDE_SAMPLING if name in body}
+def _for_a_token_route(body: dict[str, Any], route: TokenRoute) -> dict[str, Any]:
+    if "logprobs" in body:
+        body |= route.with_logprobs
+    prompt = body.pop("prompt")
+    body = {route.names.get(name, name): value for name, value in body.items()}
+    outer = {name: body.pop(name) for name in route.beside if name in body}
     if steering := [name for name in body if name.endswith("_xargs")]:
         body["extra_args"] = body.pop(steering[0])
-    return {**outer, "token_ids": body.pop("prompt"), "sampling_params": body}
+    place = route.text if isinstance(prompt, str) and route.text else route.token_ids
+    return {**outer, place: prompt, "sampling_params": body}

@@ -14,6 +14,21 @@ _BASICS = frozenset({Capability.TEXT, Capability.CHAT, Capability.STREAMING, Cap
 _BASICS |= {Capability.HANG_UP, Capability.ROUTES}
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TokenRoute:
+    """A route with validation of its own, which takes a prompt and `sampling_params`."""
+
+    path: str
+    token_ids: str
+    text: str = ""
+    """With `token_ids`, the fields for the two forms of prompt."""
+    beside: Sequence[str]
+    """The fields that stand outside `sampling_params`."""
+    names: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """Its name for a field of the completions route, where that differs."""
+    with_logprobs: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
 @dataclasses.dataclass(frozen=True)
 class Dialect:
     features: frozenset[Capability] = _BASICS
@@ -27,15 +42,20 @@ class Dialect:
     embedded: Collection[str] = ("tool_schema",)
     """Parameters whose text is JSON, and goes into the body as it stands."""
     chat_only: Collection[str] = ()
-    also_legal: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
+    routed: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    """Parameters that only one of `token_routes` takes as the kit writes them."""
+    on_chat: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The attributes of this dialect that are different on chat."""
+    also_legal: Mapping[str, Sequence[float]] = dataclasses.field(default_factory=dict)
+    row_bytes: int = 0
+    """Not 0 if routing rows come as bare bytes. How many a row has is measured on the server."""
     extras: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Sent with every request, to make the sampled IDs visible."""
     ascii_only: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Fields that keep the output to ASCII without a `logit_bias`."""
     about: Sequence[str] = ()
     """Routes that tell the server's version and context length."""
-    token_routes: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    """By name, routes that take `token_ids` and `sampling_params`."""
+    token_routes: Mapping[str, TokenRoute] = dataclasses.field(default_factory=dict)
 
 
 _OPENAI = kinds(
@@ -52,6 +72,18 @@ _NAMES = {"prompts": "prompt", "tool_schema": "tools.0.function.parameters"}
 _TOOL = {"type": "function", "function": {"name": "f"}}
 _COMPANIONS: dict[str, dict[str, Any]] = {"tool_schema": {"tools": [_TOOL], "tool_choice": _TOOL}}
 _STRUCTURED = ("regex", "grammar", "choice", "json_object", "structural_tag")
+_AS_RESPONSE_FORMAT = {"json_schema": "response_format.json_schema.schema"}
+_RESPONSE_FORMAT = {
+    "json_schema": {"response_format": {"type": "json_schema", "json_schema": {"name": "answer"}}}
+}
+_ON_ANY_ROUTE = ("model", "priority", "cache_salt", "stream", "stream_options")
+_SGLANG_NAMES = {
+    **_NAMES,
+    OFFSET: "routed_experts_start_len",
+    "grammar": "ebnf",
+    "request_id": "rid",
+}
+_SGLANG_COMPANIONS = {**_COMPANIONS, OFFSET: {"return_routed_experts": True}}
 
 DIALECTS = {
     "vllm": Dialect(
@@ -76,17 +108,18 @@ DIALECTS = {
         companions={**_COMPANIONS, "logprob_token_ids": {"logprobs": 1}},
         extras={"return_token_ids": True},
         about=["/version"],
-        token_routes={"generate": "/inference/v1/generate"},
+        token_routes={
+            "generate": TokenRoute(
+                path="/inference/v1/generate",
+                token_ids="token_ids",
+                beside=(*_ON_ANY_ROUTE, "request_id"),
+            )
+        },
     ),
     "openai": Dialect(
         fields=_OPENAI,
-        names={**_NAMES, "json_schema": "response_format.json_schema.schema"},
-        companions={
-            **_COMPANIONS,
-            "json_schema": {
-                "response_format": {"type": "json_schema", "json_schema": {"name": "answer"}}
-            },
-        },
+        names=_NAMES | _AS_RESPONSE_FORMAT,
+        companions=_COMPANIONS | _RESPONSE_FORMAT,
         embedded=("json_schema", "tool_schema"),
         chat_only=["json_schema"],
     ),
@@ -94,16 +127,61 @@ DIALECTS = {
         features=_BASICS | {Capability.OFFSETS},
         fields=_OPENAI
         | kinds(
-            length="min_tokens",
+            length=f"min_tokens {OFFSET}",
             count="top_k",
+            integer="priority",
             float="min_p repetition_penalty",
+            boolean="ignore_eos",
+            text="cache_salt request_id",
+            texts="stop_regex",
             token_ids="stop_token_ids",
-            constraint="regex grammar",
+            constraint="regex grammar structural_tag",
         ),
-        names={**_NAMES, OFFSET: "routed_experts_start_len", "grammar": "ebnf"},
-        companions={**_COMPANIONS, OFFSET: {"return_routed_experts": True}},
+        names=_SGLANG_NAMES,
+        companions=_SGLANG_COMPANIONS,
+        routed={"structural_tag": "generate"},
+        on_chat={
+            "names": _SGLANG_NAMES | _AS_RESPONSE_FORMAT,
+            "companions": _SGLANG_COMPANIONS | _RESPONSE_FORMAT,
+            "embedded": ("json_schema", "tool_schema"),
+            "extras": {"return_output_ids_in_sglext": True},  # A stream refuses the other.
+        },
         also_legal={OFFSET: [-1]},
-        about=["/get_server_info"],
+        row_bytes=1,
+        extras={"return_token_ids": True},
+        about=["/server_info"],
+        token_routes={
+            "generate": TokenRoute(
+                path="/generate",
+                token_ids="input_ids",
+                text="text",
+                beside=(
+                    *_ON_ANY_ROUTE,
+                    *("rid", "input_embeds", "return_logprob", "top_logprobs_num"),
+                    *("return_routed_experts", "routed_experts_start_len"),
+                ),
+                names={
+                    "max_tokens": "max_new_tokens",
+                    "min_tokens": "min_new_tokens",
+                    "seed": "sampling_seed",
+                    "logprobs": "top_logprobs_num",
+                },
+                with_logprobs={"return_logprob": True},
+            )
+        },
+    ),
+    "tgi": Dialect(
+        fields=kinds(
+            length="max_tokens",
+            integer="seed",
+            float="temperature top_p frequency_penalty repetition_penalty",
+            texts="stop prompts",
+            constraint="tool_schema",
+        ),
+        names=_NAMES,
+        companions=_COMPANIONS,
+        also_legal={"top_p": [1]},  # It takes only what lies between 0 and 1.
+        about=["/info"],
     ),
     "llamacpp": Dialect(
         fields=_OPENAI
@@ -118,6 +196,7 @@ DIALECTS = {
         names={**_NAMES, "repetition_penalty": "repeat_penalty", "logprobs": "n_probs"},
         companions={"tool_schema": {"tools": [_TOOL], "tool_choice": "required"}},
         embedded=("json_schema", "tool_schema"),
+        also_legal={"logit_bias": [1.5]},  # A key that is no whole number is a text.
         extras={"n_probs": 1},
         ascii_only={"grammar": "root ::= [ -~]*"},
         about=["/props"],

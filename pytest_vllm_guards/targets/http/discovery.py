@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from ...support.redaction import API_KEY_VARIABLE
 from . import openapi, tokens
 from .api import BROKEN, Api
 from .client import Client
-from .dialects import Dialect
+from .dialects import OFFSET, Dialect
 from .probing import Prober, unanswered
 
 _LIMIT = 100.0  # OpenAI's for a bias, which most servers keep.
@@ -22,7 +22,9 @@ _PLAIN = {"max_tokens": 2, "temperature": 0}
 _FREE_LENGTH = 16
 _MOST_ADAPTERS = 2
 _TEXTS = ("hello", "a b c", "one two", "the")
-_CONTEXT_KEYS = ("max_model_len", "context_length", "context_window", "n_ctx")
+# SGLang's own limit comes first: a small cache puts it below the model's.
+_CONTEXT_KEYS = "max_req_input_len max_model_len context_length context_window n_ctx".split()
+_CONTEXT_KEYS += ["max_input_tokens"]
 _PINNED = 'the letter "a", by logit_bias: the server fails on what this model says by itself'
 
 
@@ -152,7 +154,10 @@ def discover(
         reply = probes.first_served("chat-prompt", _TEXTS)
         probes.manner = replace(probes.manner, chat_only=reply is not None)
     capabilities, caveat = set(dialect.features), ""
-    if reply and reply.routing is not None:
+    if reply and dialect.row_bytes:
+        size = row_bytes(functools.partial(probes.served, "routing"))
+        probes.manner = replace(probes.manner, dialect=replace(dialect, row_bytes=size))
+    if reply and (reply.routing is not None or probes.manner.dialect.row_bytes):
         capabilities.add(Capability.ROUTING)
     routes = ["chat"] if reply and not probes.manner.chat_only else []
     ids = Request([letters.get(each, n) for n, each in enumerate("abc", 1)], _PLAIN)
@@ -194,6 +199,7 @@ def discover(
             :_MOST_ADAPTERS
         ],
         also_legal=dialect.also_legal,
+        truncates=any(_values(about, "allow_auto_truncate")),
         steering_caveat=caveat,
         configurable=False,
         ran={"server": "as it was started, seen from outside", "model": model[:300]},
@@ -202,6 +208,16 @@ def discover(
         harm=list(prober.harm.values()),
         **facts,
     ), probes.manner
+
+
+def row_bytes(serve: Callable[[Request], Reply | None]) -> int:
+    """What one more prompt token adds to the routing, read byte by byte. 0 if none comes."""
+    params = {**_PLAIN, "max_tokens": 1, OFFSET: 0}
+    short, long = (serve(Request(each, params)) for each in ("a b", "a b c d e f"))
+    if not (short and long and short.prompt_length and long.prompt_length):
+        return 0
+    more = len(long.routing or ()) - len(short.routing or ())
+    return max(0, more) // max(1, long.prompt_length - short.prompt_length)
 
 
 def _models(prober: Prober) -> list[dict[str, Any]]:

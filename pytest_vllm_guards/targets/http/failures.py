@@ -46,7 +46,7 @@ def failure(body: Any, status: int | None = None, retry_after: str | None = None
     fields = details if isinstance(details, dict) else {}
     if status is None:
         by_type = 400 if fields.get("type") in ("invalid_request_error", "BadRequestError") else 500
-        code = str(fields.get("code"))
+        code = str(fields.get("code") or fields.get("http_status_code"))
         status = int(code) if code.isdecimal() else by_type
     message = f"HTTP {status}: {str(fields.get('message') or details)[:2000]}"
     if status == 429 or (status == 503 and retry_after):

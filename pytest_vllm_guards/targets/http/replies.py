@@ -13,16 +13,23 @@ from typing import Any
 from ...contract import InternalError, Reply
 from .client import Arrival, Response
 from .failures import failure, parsed, understood
+from .sglang_replies import usual_chunks
 
 
-def read_reply(response: Response, *, stream: bool, echo: bool = False) -> Reply:
+def read_reply(
+    response: Response, *, stream: bool, echo: bool = False, row_bytes: int = 0
+) -> Reply:
     if response.status != 200:
         raise response.failure()
     with understood(response.text):
-        if not stream or response.text.lstrip().startswith("{"):
-            return _joined([chunk_of(parsed(response.text))], echo)
+        if not stream or response.text.lstrip().startswith(("{", "[")):
+            whole = parsed(response.text)
+            # SGLang's own route answers with a list where there are several completions.
+            listed = enumerate(whole) if isinstance(whole, list) else [(0, whole)]
+            chunks = [{"index": index, **chunk_of(each)} for index, each in listed]
+            return _joined(usual_chunks(chunks, row_bytes), echo)
         events = chunks_of(response)
-        reply = _joined([chunk for chunk, _ in events], echo)
+        reply = _joined(usual_chunks([chunk for chunk, _ in events], row_bytes), echo)
         if not reply.finish_reason:
             raise InternalError("the stream broke off before its end")
         return dataclasses.replace(reply, span=_span(events))
@@ -32,7 +39,8 @@ def read_cancelled(response: Response) -> Reply:
     """A stream that had begun shows that the request was being served."""
     if response.status not in (0, 200):
         raise response.failure()
-    return Reply(cancelled=True, text=response.text[:200] if '"choices"' in response.text else "")
+    begun = '"choices"' in response.text or '"meta_info"' in response.text
+    return Reply(cancelled=True, text=response.text[:200] * begun)
 
 
 def progress(response: Response) -> str:

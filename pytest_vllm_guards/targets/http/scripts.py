@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...contract import Request
+from ...support.redaction import API_KEY_VARIABLE
 from .api import Api
+from .client import Client
+from .dialects import Dialect
 
 _DEEPEST = 20
 
@@ -22,6 +25,16 @@ def spell(
     unnamed = dataclasses.replace(api, model="$MODEL")
     written = [[_spelled(unnamed, each) for each in step] for step in steps]
     return {"model": api.model, "key_variable": key_variable, "steps": written, "exact": exact}
+
+
+def unsteered(dialect: Dialect, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
+    """For a weightless engine's server, without the steering that only a stand-in obeys."""
+    requests = [each for step in steps for each in step]
+    if any(each.drafts or each.says or each.form == "embeddings" for each in requests):
+        return {}
+    api = Api(Client("http://127.0.0.1"), dialect, "", lambda request: {})
+    exact = not any(each.logits for each in requests)
+    return {"server": spell(api, steps, API_KEY_VARIABLE, exact=exact)}
 
 
 def run(file: str, url: str) -> tuple[int, str]:

@@ -28,12 +28,13 @@ from ...contract import (
 from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
 from ..tokens import token_facts
-from ..weightless import late_imports, model, preload
-from . import arguments, parts, plugins, probes, tasks, variables
+from ..weightless import late_imports, model, preload, shared, spy
+from ..weightless.options import matching_parsers
+from . import arguments, parts, plugins, tasks, variables
 from .compat import grammars, imports, parameters, parsers, release, routes, server
 from .frontends.offline import OfflineFrontEnd
 from .options import Options
-from .probes import generators, spy, witness
+from .probes import generators, witness
 
 if TYPE_CHECKING:
     from .frontends.served import ServedFrontEnd
@@ -104,13 +105,13 @@ class VllmTarget(Target):
             )
         if given.frontend == "rust" and server.rust_binary() is None:
             raise GuardsError(f"this {given.package} has no Rust front end")
-        self._parsers = parsers.matching(given.parsers, given.engine_args)
+        self._parsers = matching_parsers(given.parsers, lambda: parsers.listed(given.engine_args))
         self._kind, self._worker_class, self._stand_ins = _resolved(given.worker)
         if not self._own_platform and not given.own_worker:  # A plugin's patches depend on order.
             late_imports.learn(scratch / "late-imports")
 
     def start(self, config: Config) -> Description:
-        os.environ[probes.FOLDER_VARIABLE] = tempfile.mkdtemp()
+        shared.begin()
         self._choose_worker(config)
         is_first = config == Config() and not self._routes.exists()
         with routes.read_meanwhile(self._routes) if is_first else contextlib.nullcontext():
@@ -268,7 +269,7 @@ class VllmTarget(Target):
     def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
         from .frontends import scripts
 
-        os.environ[probes.FOLDER_VARIABLE] = tempfile.mkdtemp()
+        shared.begin()
         self._choose_worker(config)
         if config.task and form != "server":
             raise Unsupported("the checks of a task ran on the server")

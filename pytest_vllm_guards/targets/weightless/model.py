@@ -92,6 +92,14 @@ def write_model(
 
 def rows_of(folder: str) -> int:
     """The width of a model's logits, or 0 if its configuration does not say."""
+    return int(_config_of(folder).get("vocab_size", 0))
+
+
+def context_of(folder: str) -> int:
+    return int(_config_of(folder).get("max_position_embeddings", CONTEXT_LENGTH))
+
+
+def _config_of(folder: str) -> Any:
     files = [Path(folder, name) for name in ("config.json", "params.json")]
     config = json.loads(next(filter(Path.is_file, files)).read_bytes())
-    return int((config.get("text_config") or config).get("vocab_size", 0))
+    return config.get("text_config") or config

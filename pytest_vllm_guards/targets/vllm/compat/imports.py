@@ -2,13 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import gc
-import importlib.metadata
-import logging.config
-from typing import Any
-from unittest import mock
-
+from ...weightless import warm
 from . import release
 
 # Whatever an engine would otherwise import afresh at each start. A release may lack any of them.
@@ -30,25 +24,10 @@ _FOR_SERVING = tuple(
 
 
 def import_engine(*, serving: bool = False) -> None:
-    # The engine scans all installed packages for plugins many times in each start.
-    importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)  # type: ignore[assignment]
-    logging.config.dictConfig = _configure_logging
-    gc.disable()
-    try:
+    with warm.importing():
         _ = release.module().LLM
         # Plugins patch classes here. A module imported sooner would keep the unpatched ones.
         release.module("platforms").current_platform.pre_register_and_update()
         release.module("plugins").load_general_plugins()
         for name in (*_IMPORTED_LATE, *(_FOR_SERVING if serving else ())):
             release.optional_module(name)
-    finally:
-        # Otherwise every fork walks, and so copies, the whole imported heap.
-        gc.freeze()
-        gc.enable()
-
-
-def _configure_logging(config: Any, configure: Any = logging.config.dictConfig) -> None:
-    """Each start does this, and for each of some thousand loggers it clears the caches of all."""
-    with mock.patch.object(logging.Manager, "_clear_cache", lambda manager: None):  # noqa: PT008
-        configure(config)
-    logging.root.setLevel(logging.root.level)

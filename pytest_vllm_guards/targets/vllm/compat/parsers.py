@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import fnmatch
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from ....errors import GuardsError
 from . import release
 
 ARGUMENTS = {"call": "tool_call_parser", "reasoning": "reasoning_parser"}
@@ -21,18 +19,15 @@ _MANAGERS = {
 }
 
 
-def matching(patterns: Sequence[str], engine_args: Mapping[str, Any]) -> list[str]:
+def listed(engine_args: Mapping[str, Any]) -> list[str]:
     """As "call.NAME" or "reasoning.NAME", with those of the user's parser plugins."""
     names: list[str] = []
-    for part, (home, name, load, plugin) in _MANAGERS.items() if patterns else ():
+    for part, (home, name, load, plugin) in _MANAGERS.items():
         if manager := getattr(release.optional_module(home), name, None):
             if engine_args.get(plugin):
                 getattr(manager, load)(engine_args[plugin])
             names += (f"{part}.{each}" for each in sorted(manager.list_registered()))
-    for pattern in patterns:
-        if not fnmatch.filter(names, pattern):
-            raise GuardsError(f"no parser matches {pattern!r}. The engine has: {', '.join(names)}")
-    return [each for each in names if any(fnmatch.fnmatch(each, it) for it in patterns)]
+    return names
 
 
 def alone(parser: str) -> dict[str, Any]:

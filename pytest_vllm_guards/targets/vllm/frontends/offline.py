@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ....contract import EngineDied, InternalError, Rejected, Reply, Request, Unsupported
+from ...weightless import tickets
 from ...weightless.errors import is_client_error
+from ...weightless.steering import extra_arguments
 from ..compat import parameters, release, server
-from ..probes import steps
-from ..probes.steering import extra_arguments
 
 _QUEUEING = {"generate": "enqueue", "chat": "enqueue_chat"}
 
@@ -63,10 +63,10 @@ class OfflineFrontEnd:
         alone = len(requests) == 1
         if not alone and not release.can_enqueue():
             raise Unsupported("this release's LLM cannot queue requests one by one")
-        tickets = steps.issue_tickets(requests)
+        issued = tickets.issue(requests)
         sent = {
             ticket: self._submit(each, ticket, alone)
-            for each, ticket in zip(requests, tickets, strict=True)
+            for each, ticket in zip(requests, issued, strict=True)
         }
         unanswered: Exception = InternalError("the engine gave no output for the request")
         if not alone:
@@ -102,7 +102,7 @@ class OfflineFrontEnd:
         try:
             send([prompt], parameters.sampling_params(params, extra), use_tqdm=False, **keywords)
         except Exception as error:
-            steps.withdraw(ticket)
+            tickets.withdraw(ticket)
             reached_core = self._id in self._in_core.values()
             told = _translated(error, in_engine=bool(self._id), reached_core=reached_core)
             if told is error and not alone:  # If the batch then hangs, this says why.
@@ -137,7 +137,7 @@ class OfflineFrontEnd:
             logprobs=[len(each or ()) for each in first.logprobs or ()],
             prompt_logprobs=[len(each or ()) for each in output.prompt_logprobs or ()],
         )
-        return steps.with_evidence(reply, ticket)
+        return tickets.with_evidence(reply, ticket)
 
 
 def _translated(error: Exception, *, in_engine: bool, reached_core: bool) -> Exception:

@@ -12,10 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ....contract import Request
-from ....support.redaction import API_KEY_VARIABLE
 from ...http import scripts
-from ...http.api import Api
-from ...http.client import Client
 from ...http.dialects import DIALECTS
 from ...weightless import late_imports
 from ..compat import imports, parameters, release, server
@@ -23,17 +20,13 @@ from .served import ServedFrontEnd
 
 
 def spell(steps: Sequence[Sequence[Request]], frontend: str) -> dict[str, Any]:
-    """Without the steering of the model and its drafter, which only a stand-in obeys."""
+    forms = scripts.unsteered(DIALECTS["vllm"], steps)
     requests = [each for step in steps for each in step]
-    if any(each.drafts or each.says or each.form == "embeddings" for each in requests):
-        return {}
-    api = Api(Client("http://127.0.0.1"), DIALECTS["vllm"], "", lambda request: {})
-    served = frontend != "offline" or any(each.is_body for each in requests)
-    exact = served and not any(each.logits for each in requests)
-    forms = {"server": scripts.spell(api, steps, API_KEY_VARIABLE, exact=exact)}
-    if not served and len(requests) == len(steps):
-        calls = [list(map(parameters.library_call, step)) for step in steps]
-        forms["library"] = {"model": release.package(), "steps": calls, "exact": False}
+    if forms and frontend == "offline" and not any(each.is_body for each in requests):
+        forms["server"]["exact"] = False
+        if len(requests) == len(steps):
+            calls = [list(map(parameters.library_call, step)) for step in steps]
+            forms["library"] = {"model": release.package(), "steps": calls, "exact": False}
     return forms
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..compat import release
 from . import witness
-from .steering import steering_of
+from .steps import steering_of
 
 # No model's own logit is this low, so such a value is a mask or a penalty. The wanted logit is
 # added to it: infinity stays, and a finite penalty can be outweighed, as it can behind the model.

@@ -1,70 +1,24 @@
-"""Makes the requests of a batch meet in the engine core, and notes the steps that each ran in.
-
-A step costs almost nothing without weights, so a request could finish before the next arrives.
-The core therefore takes no step while a ticket, which is a file, awaits its request.
-"""
+"""Sits in the engine core: holds it for the tickets of a batch, and notes each request's steps."""
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
-import json
 import time
-from collections.abc import Sequence
 from typing import Any
 
-from ....contract import Reply, Request
+from ...weightless import tickets
+from ...weightless.steering import Steering, steering_in
 from ..compat import grammars
-from . import shared
-from .steering import steering_of
-
-_PAUSE_SECONDS = 0.001
-_numbers = itertools.count(1)
 
 
-def issue_tickets(requests: Sequence[Request]) -> list[int]:
-    if len(requests) == 1:
-        return [next(_numbers) if requests[0].drafts else 0]
-    tickets = [next(_numbers) for _ in requests]
-    for ticket in tickets:
-        shared(f"awaited/{ticket}").touch()
-    return tickets
-
-
-def withdraw(ticket: int) -> None:
-    """For a request that has its answer, and may never have reached the core."""
-    shared(f"awaited/{ticket}").unlink(missing_ok=True)
-
-
-def release(tickets: Sequence[int]) -> None:
-    """Let the core run, because the next request is sent only when one has got further."""
-    for ticket in tickets:
-        withdraw(ticket)
-
-
-def wait_for_arrival(ticket: int) -> None:
-    while shared(f"awaited/{ticket}").exists():
-        time.sleep(_PAUSE_SECONDS)
-
-
-def with_evidence(reply: Reply, ticket: int) -> Reply:
-    log = shared(f"steps-{ticket}")
-    lines = log.read_text().split("\n")[:-1] if log.exists() else []
-    if not lines:
-        return dataclasses.replace(reply, span=None)
-    steps, drafted = zip(*map(json.loads, lines), strict=True)
-    # The core runs on past a stop string, until the front end has seen it.
-    length = reply.output_length if reply.token_ids is None else len(reply.token_ids)
-    accepted = sum([*itertools.chain(*drafted)][:length])
-    return dataclasses.replace(reply, span=(steps[0], steps[-1]), drafts_accepted=accepted)
+def steering_of(sampling_params: Any) -> Steering:
+    return steering_in(getattr(sampling_params, "extra_args", None))
 
 
 class Recorder:
-    """The core's side. Of a request with several completions, it follows the first."""
+    """Of a request with several completions, it follows the first."""
 
     def __init__(self, core: Any) -> None:
-        self._scheduler, self._count, self._awaited = core.scheduler, 0, shared("awaited")
-        self._awaited.mkdir(exist_ok=True)
+        self._scheduler, self._count = core.scheduler, 0
         self._tickets: dict[str, int] = {}
         self._add, core.add_request = core.add_request, self._add_request
         self._step, core._process_engine_step = core._process_engine_step, self._step_or_hold
@@ -72,10 +26,7 @@ class Recorder:
         self._scheduler.update_from_output = self._update_and_note
 
     def arrived(self, request: Any) -> int:
-        """A request that lost its ticket on the way ends the wait, or it would wait for itself."""
-        ticket = steering_of(request.sampling_params).ticket
-        for file in self._awaited.glob(str(ticket or "*")):
-            file.unlink(missing_ok=True)
+        tickets.arrived(ticket := steering_of(request.sampling_params).ticket)
         return ticket
 
     def _add_request(self, request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -85,8 +36,8 @@ class Recorder:
 
     def _step_or_hold(self) -> Any:
         live = [each for name, each in self._scheduler.requests.items() if name in self._tickets]
-        if live and (any(self._awaited.iterdir()) or any(map(grammars.is_compiling, live))):
-            time.sleep(_PAUSE_SECONDS)
+        if live and (tickets.any_awaited() or any(map(grammars.is_compiling, live))):
+            time.sleep(tickets.PAUSE_SECONDS)
             return False
         return self._step()
 
@@ -100,7 +51,5 @@ class Recorder:
         for name in self._tickets.keys() & scheduled.num_scheduled_tokens.keys():
             sent = (each for client in outputs.values() for each in client.outputs)
             new = sum(len(each.new_token_ids) for each in sent if each.request_id == name)
-            drafted = [index < accepted.get(name, 0) for index in range(new)]
-            with open(shared(f"steps-{self._tickets[name]}"), "a") as log:
-                log.write(json.dumps([self._count, drafted]) + "\n")
+            tickets.note_step(self._tickets[name], self._count, new, accepted.get(name, 0))
         return outputs

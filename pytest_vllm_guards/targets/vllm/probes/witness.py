@@ -9,9 +9,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ...weightless import late_imports
+from ...weightless import late_imports, spy
+from ...weightless.shared import shared
 from ..compat import release
-from . import shared, spy, steps
+from . import steps
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +74,9 @@ def install() -> None:
         if "_guards_steps" not in vars(self):
             self._guards_steps = steps.Recorder(self)
             shared("core").write_text(json.dumps(dataclasses.asdict(_observed(self))))
-            spy.install()
+            spy.install(
+                release.module("v1.structured_output.backend_types").StructuredOutputGrammar
+            )
             late_imports.note()
         try:
             return admit(self, request, *args, **kwargs)

@@ -8,7 +8,7 @@ import torch
 
 from ..compat import runner
 from ..compat.worker import DevicelessWorker
-from ..probes.steering import steering_of
+from ..probes.steps import steering_of
 
 
 class AdaptedWorker(DevicelessWorker):

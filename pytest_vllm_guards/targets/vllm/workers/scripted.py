@@ -16,9 +16,10 @@ import numpy as np
 import numpy.typing as npt
 
 from ...weightless import chat_model, late_imports
+from ...weightless.steering import Steering
 from ..compat import grammars, outputs, release, routing
 from ..compat.worker import DevicelessWorker
-from ..probes.steering import Steering, steering_of
+from ..probes.steps import steering_of
 from .admission import Admission
 
 
@@ -131,17 +132,13 @@ class ScriptedWorker(DevicelessWorker):
                     break
         rejected = len(draft) + 1 - len(sampled) if sampled else 0
         sequence.position += count - rejected
-        rows = sequence.steering.drafts or [[]]
-        sequence.proposed = rows[sequence.generated % len(rows)]
+        sequence.proposed = sequence.steering.draft(sequence.generated)
         self._drafts[request] = list(sequence.proposed)
         return _Step(sequence, positions, sampled, rejected)
 
     def _choose(self, sequence: _Sequence, mask: npt.NDArray[np.int32] | None) -> int:
-        wanted = {k: v for k, v in sequence.steering.logits.items() if 0 <= k < self._rows}
-        if says := sequence.steering.says:
-            wanted = {says[min(sequence.generated, len(says) - 1)]: 1.0}
-        elif not wanted and sequence.generated < len(self._opening):
-            wanted = {self._opening[sequence.generated]: 1.0}
+        given = sequence.steering.wanted(sequence.generated, self._opening)
+        wanted = {token: logit for token, logit in given.items() if 0 <= token < self._rows}
         if mask is None:  # With no row to fill, a big vocabulary does not stir the caches.
             return max(sorted({0, *wanted}), key=lambda token: wanted.get(token, 0.0))
         logits = np.zeros(self._rows)

@@ -11,17 +11,15 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ....contract import GrammarCall
-from ..compat import release
-from . import shared
+from ...contract import GrammarCall
+from .shared import shared
 
 _LOG = "grammar-calls"
 _inside = threading.local()
 
 
-def install() -> None:
-    """Watch every public method of every grammar class, a fork's own among them."""
-    base = release.module("v1.structured_output.backend_types").StructuredOutputGrammar
+def install(base: Any) -> None:
+    """Watch every public method of every subclass of `base`, a fork's own among them."""
     log = os.open(shared(_LOG), os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     watched = set()
 

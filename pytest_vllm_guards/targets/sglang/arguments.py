@@ -1,0 +1,82 @@
+"""What the server is started with, for each `Config`."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from ...contract import Config
+from ..weightless import chat_model, model
+from .options import Options
+
+PARSERS = {"call": "tool_call_parser", "reasoning": "reasoning_parser"}
+EMBEDDER = "LlamaEmbeddingModel"
+_SMALL = {
+    "max_running_requests": 16,
+    "chunked_prefill_size": 64,  # Less than a long prompt, so that prefill is chunked.
+    "enable_cache_report": True,
+    "log_level": "warning",
+}
+_WEIGHTLESS = {
+    "device": "cpu",
+    "load_format": "dummy",
+    "attention_backend": "torch_native",
+    "skip_server_warmup": True,
+    "sleep_on_idle": True,  # Or the scheduler spins, and a hang cannot be told from work.
+}
+_CONTEXTS_IN_THE_CACHE = 8  # Few enough for the checks of eviction to fill it.
+_LONGEST_CONTEXT = 4096
+
+
+def of(config: Config, given: Options) -> dict[str, Any]:
+    """The user's own go over the kit's, but for those that a check asks for."""
+    arguments = {**_SMALL, **_for_the_task(config, given), **given.engine_args, **_WEIGHTLESS}
+    if config.parser:  # Two parsers of different families may not fit together.
+        part, _, name = config.parser.partition(".")
+        arguments |= {flag: name if each == part else None for each, flag in PARSERS.items()}
+    arguments = _of_the_model(config, given, bool(arguments.get("reasoning_parser"))) | arguments
+    arguments["enable_return_routed_experts"] = config.routing
+    if config.embeddings:
+        arguments["disable_radix_cache"] = True  # With it, SGLang refuses them.
+    if config.draft_length:
+        arguments["speculative_algorithm"] = "NGRAM"
+        arguments["speculative_num_draft_tokens"] = config.draft_length + 1  # It counts the root.
+        arguments["speculative_ngram_max_bfs_breadth"] = 1
+    if config.grammar_backend:
+        arguments["grammar_backend"] = config.grammar_backend
+    if config.async_scheduling is not None:
+        arguments["disable_overlap_schedule"] = not config.async_scheduling
+    return arguments
+
+
+def _for_the_task(config: Config, given: Options) -> dict[str, Any]:
+    if config.task == "pooling":
+        return {"is_embedding": True}
+    if not config.task or given.engine_args.keys() & PARSERS.values():
+        return {}
+    reasoning = None if given.model else chat_model.REASONING_PARSER
+    return {"tool_call_parser": chat_model.CALL_PARSER, "reasoning_parser": reasoning}
+
+
+def _of_the_model(config: Config, given: Options, reasons: bool) -> dict[str, Any]:
+    folder, context = Path(tempfile.mkdtemp()), model.CONTEXT_LENGTH
+    changes: dict[str, Any] = {"architectures": [model.ARCHITECTURE]}
+    if config.task == "pooling":
+        model.write_model(folder, model.ARCHITECTURE, experts=False)
+        changes = {"architectures": [EMBEDDER], "num_hidden_layers": 1, "is_matryoshka": True}
+    elif given.model:
+        folder, context = Path(given.model), min(model.context_of(given.model), _LONGEST_CONTEXT)
+    elif config.task:
+        chat_model.write_chat_model(folder, model.ARCHITECTURE, reasons=reasons)
+        context = chat_model.CONTEXT_LENGTH
+    else:
+        sizes: Any = {"holes": config.holes, "size": config.vocab_size, "narrow": config.narrow}
+        model.write_model(folder, model.ARCHITECTURE, experts=config.routing, **sizes)
+    return {
+        "model_path": str(folder),
+        "json_model_override_args": json.dumps(changes),
+        "context_length": context,
+        "max_total_tokens": _CONTEXTS_IN_THE_CACHE * context,
+    }

@@ -1,0 +1,1 @@
+"""What takes the place of SGLang's model, drafter and compiled kernels."""

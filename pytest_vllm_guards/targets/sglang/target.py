@@ -1,0 +1,161 @@
+"""Starts the installed SGLang for each group of checks, and says what really ran."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...contract import (
+    Capability,
+    Config,
+    Description,
+    Draw,
+    GrammarCall,
+    Reply,
+    Request,
+    Target,
+    Unsupported,
+)
+from ...contract.routes import ROUTES
+from ...errors import GuardsError
+from ..http import openapi, scripts
+from ..http.dialects import DIALECTS
+from ..weightless import late_imports, preload, shared, spy
+from ..weightless.options import matching_parsers
+from . import arguments, generators, imports, parts
+from .options import Options
+
+if TYPE_CHECKING:
+    from .server import Server
+
+_GRAMMAR_BACKENDS = ("xgrammar", "llguidance", "outlines")
+_TO_EMBED = Request("", dict(ROUTES["embeddings"].probe), "json", route="embeddings")
+_LACKING = {Capability.STEPPING, Capability.TRUNCATION}
+
+
+class SglangTarget(Target):
+    """docs/sglang.md describes the options."""
+
+    fork_safe = True
+
+    def __init__(
+        self,
+        *,
+        engine_args: Mapping[str, Any] | None = None,
+        model: str | os.PathLike[str] | None = None,
+        parsers: str | Sequence[str] = (),
+        preload: str | Sequence[str] = (),
+    ) -> None:
+        self._options = Options(engine_args, model, parsers, preload)
+
+    def prepare(self) -> None:
+        scratch = Path(tempfile.mkdtemp())
+        imports.set_variables(scratch / "cache")
+        if importlib.util.find_spec("sglang") is None:
+            raise GuardsError(
+                f"{sys.executable} has no sglang. Make an environment with "
+                "`vllm-guards env DIR sglang==1.0.1`, and pass --vllm-guards-python=DIR/bin/python"
+            )
+        imports.import_engine()
+        preload.install(self._options.preload, scratch / "preload")
+        importlib.import_module(".server", __package__)
+        self._parsers = matching_parsers(self._options.parsers, parts.parsers)
+        self._document = scratch / "openapi.json"
+        late_imports.learn(scratch / "late-imports")
+
+    def start(self, config: Config) -> Description:
+        server = self._server = self._open(config)
+        plain = _TO_EMBED if config.task == "pooling" else None
+        self.generate(plain or Request([1, 2, 3], {"max_tokens": 1}))
+        ran, replaced = parts.ran_and_replaced(server, config, self._options)
+        late_imports.note()
+        return Description(
+            name="sglang",
+            version=importlib.import_module("sglang").__version__,
+            capabilities=self._capabilities(),
+            context_length=server.facts["context_length"],
+            truncates=bool(server.settings.allow_auto_truncate),
+            also_legal=server.dialect.also_legal,
+            grammar_backends=_GRAMMAR_BACKENDS,
+            generators=generators.NAMES,
+            parsers=self._parsers,
+            plain=plain,
+            ran=ran,
+            replaced=replaced,
+            code=["sglang", *parts.plugin_packages()],
+            cpu_only=True,
+            **self._surface(),
+            **server.facts["tokens"],
+        )
+
+    def generate(self, request: Request) -> Reply:
+        (answer,) = self._server.serve([request])
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
+        return self._server.serve(requests)
+
+    def grammar_calls(self) -> Sequence[GrammarCall]:
+        return spy.take_calls()
+
+    def draw(self, generator: str, per_entry: int) -> Draw:
+        count = per_entry * self._server.facts["tokens"]["vocab_size"]
+        return generators.draw(generator, count, self._server.own_tokenizer)
+
+    def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> None:
+        from . import grammars
+
+        grammars.letters_grammar(backend, self._server).try_accept_tokens(list(token_ids))
+
+    def front_end_seconds(self) -> float:
+        return self._server.front_end_seconds()
+
+    def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
+        return scripts.unsteered(DIALECTS["sglang"], steps)
+
+    def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
+        return scripts.run(file, f"http://127.0.0.1:{self._open(config).client.port}")
+
+    def _open(self, config: Config) -> Server:
+        from .server import Server
+
+        if config.task == "media":
+            raise Unsupported("SGLang reads images with torchvision, which needs a CUDA torch")
+        shared.begin()
+        given = arguments.of(config, self._options)
+        try:
+            return Server(given, overlap=config.async_scheduling, paced=bool(config.task))
+        except RuntimeError as error:
+            if config.parser or config.grammar_backend:  # It has started without them by now.
+                wanted = config.parser or config.grammar_backend
+                raise Unsupported(f"the server does not start with {wanted}: {error}") from None
+            raise
+
+    def _capabilities(self) -> set[Capability]:
+        made_up, facts = self._options.model is None, self._server.facts
+        holds = {
+            Capability.CHAT: facts["has_template"] or self._server.settings.chat_template,
+            Capability.ROUTING: made_up or facts["has_experts"],
+            Capability.VOCAB_COST: made_up,
+        }
+        return {each for each in Capability if holds.get(each, each not in _LACKING)}
+
+    def _surface(self) -> dict[str, Any]:
+        """Every start of a run has the same routes and fields."""
+        if not self._document.exists():
+            document, dialect = self._server.client.ask("/openapi.json"), self._server.dialect
+            surface = {"fields": openapi.surface(document, dialect)}
+            surface |= {"routes": ["chat", *dialect.token_routes]}
+            draft = self._document.with_suffix(f".{os.getpid()}")
+            draft.write_text(json.dumps(surface | openapi.routes_surface(document)))
+            draft.replace(self._document)
+        return dict(json.loads(self._document.read_text()))
