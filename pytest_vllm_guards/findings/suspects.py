@@ -32,7 +32,7 @@ def suspects(failure: Judgement) -> dict[str, Any]:
     names = min(
         filter(None, differences),
         key=lambda some: (len({*some} - _INCIDENTAL), len(some)),
-        default=[],
+        default=["drafts"] * bool(call.drafts and not others),  # Even a control is odd in that.
     )
     if call.hang_up:  # Whatever else is odd about it only makes the moment come.
         return {"hang_up": call.hang_up}

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..weightless import model, warm
+from . import tokenizer
 from .stand_ins import absent
 
 _VARIABLES = {
@@ -35,6 +36,7 @@ _EACH_START_NEEDS = (
     "managers.tp_worker",
     "managers.detokenizer_manager",
     "constrained.xgrammar_backend",
+    "model_executor.model_runner",
 )
 
 
@@ -54,6 +56,7 @@ def import_engine() -> None:
     with warm.importing():
         _supply_what_is_absent()
         importlib.import_module("sglang.srt.plugins").load_plugins()
+        tokenizer.remember()
         for name in _EACH_START_NEEDS:
             importlib.import_module(f"sglang.srt.{name}")
         from sglang.srt.mem_cache.pool_host import common as host_memory

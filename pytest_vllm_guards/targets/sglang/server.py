@@ -14,7 +14,7 @@ from typing import Any
 
 from sglang.launch_server import run_server
 from sglang.srt.arg_groups.model_override_base import resolving_view
-from sglang.srt.hf_transformers import get_tokenizer
+from sglang.srt.entrypoints import http_server
 from sglang.srt.server_args import prepare_server_args
 
 from ...contract import Reply, Request, Unsupported
@@ -26,7 +26,7 @@ from ..http.discovery import row_bytes
 from ..weightless import late_imports
 from ..weightless.server import MODEL, ForkedServer, cpu_seconds, flags
 from ..weightless.shared import shared
-from . import probes
+from . import probes, tokenizer
 from .stand_ins.drafter import ScriptedCorpus
 
 
@@ -39,6 +39,7 @@ class Server(ForkedServer):
         if overlap == self.settings.disable_overlap_schedule:
             why = " for speculation on a CPU" * bool(self.settings.speculative_algorithm)
             raise Unsupported(f"the engine turns its overlap scheduler off{why}")
+        self.load_tokenizer()  # Here, so that each of its processes has it.
         run = functools.partial(_serve, self.arguments, paced)
         super().__init__("sglang serve", DIALECTS["sglang"], port, run)
         size = row_bytes(self.api().generate) if self.settings.enable_return_routed_experts else 0
@@ -78,7 +79,7 @@ class Server(ForkedServer):
         return [self.process.pid, *helpers]
 
     def load_tokenizer(self) -> Any:
-        return get_tokenizer(self.settings.tokenizer_path)
+        return tokenizer.load(self.settings)
 
 
 def _parsed(arguments: Mapping[str, Any]) -> Any:
@@ -96,6 +97,8 @@ def _serve(arguments: Any, paced: bool) -> None:
     os.setpgid(0, 0)  # When its scheduler fails, SGLang kills its whole group.
     # Or torch's store would listen on every interface.
     os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{tempfile.mkdtemp()}/store"
+    # With no warm-up, this call to itself comes before the server listens, and logs a traceback.
+    http_server._freeze_gc_after_server_warmup = lambda arguments: None
     probes.install()
     if paced:
         probes.pace()
