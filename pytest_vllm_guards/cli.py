@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     vocab.add_argument(
         "source",
         metavar="SOURCE",
-        help="a .tiktoken file, a tokenizer.json, a model folder, an encoding's name or a hub name",
+        help="a model folder, a hub name, a tokenizer's file, a GGUF model or an encoding's name",
     )
     vocab.add_argument("--json", action="store_true", help="print JSON, with every range")
     vocab.set_defaults(run=_vocab)

@@ -13,7 +13,7 @@ from pytest_vllm_guards.cli import main
 from pytest_vllm_guards.errors import GuardsError
 from pytest_vllm_guards.support.reading import MAX_BYTES, MAX_DEPTH
 from pytest_vllm_guards.vocab import Layout, Vocabulary, probe
-from pytest_vllm_guards.vocab.sources import characters
+from pytest_vllm_guards.vocab.sources import tokens_of
 
 FLAGS = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
 
@@ -65,7 +65,7 @@ def test_untidy_files_read_like_clean_ones(tmp_path, clean, soil):
 )
 def test_the_visible_characters_are_found(tmp_path, content):
     (tmp_path / "file").write_bytes(content)
-    assert characters(str(tmp_path / "file")) == {1: "a"}
+    assert tokens_of(tmp_path / "file", None).characters() == {1: "a"}
 
 
 def test_a_repeated_token_keeps_its_last_id_as_in_tiktoken(tmp_path):
@@ -154,7 +154,10 @@ def complaint(source, capsys):
         (ranks(0, 2**40), f"ID {2**40} is too large"),
         (ranks(0, 2**127), "too large"),
         (ranks(0, -1), "negative"),
-        (b"\x1b[2J\xff 1\n", "line 1 is not"),
+        (b"\x1b[2J\xff 1\n", "format is unknown"),
+        (b"YQ== 0\n\x1b[2J\xff 1\n", "line 2 is not"),
+        (b"PK\x03\x04" + bytes(50), "format is unknown"),
+        (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"),
         ("YQ== 0\n".encode("utf-16"), "UTF-16"),
         (document({"a": 0})[:-20], "truncated"),
         (document({"a": 0, "b": 0}), "duplicate ID 0, for 'a' and 'b'"),
@@ -164,7 +167,7 @@ def complaint(source, capsys):
         (document({"a": 0}, [("x", 5)], decoder={"type": "?"}), "tokenizers cannot"),
         (document({"a": "0"}), "not a tokenizer.json"),
         (document({}), "no tokens"),
-        (b'{"vocab_size": 5}', "not a tokenizer.json"),
+        (b'{"vocab_size": 5}', "format is unknown"),
         (b"{,}", "not valid JSON"),
         (b'{"model": {"vocab": {"\xff": 0}}}', "not valid JSON: line 1 is not UTF-8; save"),
         (b"[" * 100_000, "nested deeper"),
@@ -190,7 +193,7 @@ def test_the_limits_are_the_stated_ones(tmp_path, capsys):
 
 
 def test_a_source_that_is_none_is_named(tmp_path, capsys):
-    assert "tokenizer.json: No such file" in complaint(tmp_path, capsys)
+    assert "unknown format: no tokenizer.json, tekken.json" in complaint(tmp_path, capsys)
     for name in "o200k", "missing/tokenizer.json", tmp_path / "missing", "x" * 5000:
         assert "no such file or folder" in complaint(name, capsys)
     assert "empty" in complaint("", capsys)

@@ -1,4 +1,4 @@
-"""Probes the `tokenizers` library's objects and its tokenizer.json."""
+"""Reads the `tokenizers` library's objects and its tokenizer.json."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import numpy as np
 import tokenizers
 
 from ..errors import GuardsError
-from ..support.reading import parse_json, summary
+from ..support.reading import summary
 from .ids import Ids, checked_ids, first_repeat
+from .tokens import UNKNOWN_FORMAT, Tokens
 from .vocabulary import Vocabulary
 
 
@@ -34,7 +35,7 @@ def is_tokenizer(source: object) -> bool:
     return isinstance(source, (tokenizers.Tokenizer, compiled))
 
 
-def probe_tokenizer(tokenizer: Any, rows: int | None) -> Vocabulary:
+def read_tokenizer(tokenizer: Any, rows: int | None) -> Tokens:
     try:  # From 1.0 on, only a compiled tokenizer looks tokens up.
         ready = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
     except Exception as error:
@@ -48,12 +49,14 @@ def probe_tokenizer(tokenizer: Any, rows: int | None) -> Vocabulary:
     missing = np.flatnonzero(~np.isin(np.arange(count), ids)).tolist()
     shadowed = checked_ids(each for each in missing if ready.id_to_token(each) is not None)
     special = [each for each, token in added.items() if token.special]
-    return Vocabulary(np.concatenate([ids, shadowed]), special, rows=rows)
+    return Tokens(Vocabulary(np.concatenate([ids, shadowed]), special, rows=rows), ready.get_vocab)
 
 
-def probe_json(data: bytes, rows: int | None) -> Vocabulary:
+def read_json(data: bytes, content: object, rows: int | None) -> Tokens:
+    if not isinstance(content, dict) or not isinstance(content.get("model"), dict):
+        raise GuardsError(UNKNOWN_FORMAT)
     try:
-        file = msgspec.convert(parse_json(data, msgspec.json.decode), _File)
+        file = msgspec.convert(content, _File)
     except msgspec.ValidationError as error:
         raise GuardsError(f"not a tokenizer.json: {error}") from None
     pieces, added = file.model.vocab, file.added_tokens
@@ -62,11 +65,13 @@ def probe_json(data: bytes, rows: int | None) -> Vocabulary:
     else:
         ids = np.arange(len(pieces))
         pieces = {piece: each for each, (piece, _) in enumerate(pieces)}
-    added_ids = _distinct({token.content: token.id for token in added})
+    more = {token.content: token.id for token in added}
+    added_ids = _distinct(more)
     if not _numbered_in_order(pieces, ids, added):
-        return probe_tokenizer(_loaded(data), rows)
+        return read_tokenizer(_loaded(data), rows)
     special = [token.id for token in added if token.special]
-    return Vocabulary(np.concatenate([ids, added_ids]), special, rows=rows)
+    vocabulary = Vocabulary(np.concatenate([ids, added_ids]), special, rows=rows)
+    return Tokens(vocabulary, lambda: pieces | more)
 
 
 def _distinct(pieces: dict[str, int]) -> Ids:

@@ -35,4 +35,11 @@ def test_a_model_out_of_reach_gets_one_line(tmp_path):
     result = command("google-t5/t5-small", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert result.returncode == 2
     assert result.stderr.count("\n") == 1
-    assert "the hub did not give its tokenizer.json" in result.stderr
+    assert "the hub did not give its tokenizer" in result.stderr
+
+
+def test_a_sentencepiece_folder_reads_like_the_same_models_tokenizer_json(tmp_path):
+    name = "google-t5/t5-small"  # Its 100 special tokens are named, and not numbered.
+    for file in ("spiece.model", "tokenizer_config.json", "config.json"):
+        (tmp_path / file).symlink_to(hf_hub_download(name, file))
+    assert probe(tmp_path) == probe(name)

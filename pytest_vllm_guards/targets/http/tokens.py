@@ -12,16 +12,17 @@ _WHOLE_SCAN = 1024  # Of a larger vocabulary only the end is searched, for at mo
 
 
 def from_tokenizer(source: str, rows: int | None) -> dict[str, Any]:
-    from ...vocab.sources import characters, probe
+    from ...vocab.sources import tokens_of
 
-    vocabulary = probe(source, rows=rows)
+    tokens = tokens_of(source, rows)
+    vocabulary = tokens.vocabulary
     # A tokenizer alone does not say whether the model has rows beyond its end.
     known = rows is not None or vocabulary.rows != vocabulary.assigned[-1] + 1
     return {
         "vocab_size": vocabulary.rows if known else None,
         "unassigned": [each for each in vocabulary.unassigned.tolist() if each < vocabulary.rows],
         "added": [each for each in vocabulary.special.tolist() if each < vocabulary.rows],
-        "characters": characters(source),
+        "characters": tokens.characters(),
     }
 
 

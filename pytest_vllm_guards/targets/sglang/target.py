@@ -153,7 +153,7 @@ class SglangTarget(Target):
         """Every start of a run has the same routes and fields."""
         if not self._document.exists():
             document, dialect = self._server.client.ask("/openapi.json"), self._server.dialect
-            surface = {"fields": openapi.surface(document, dialect)}
+            surface: dict[str, Any] = {"fields": openapi.surface(document, dialect)}
             surface |= {"routes": ["chat", *dialect.token_routes]}
             draft = self._document.with_suffix(f".{os.getpid()}")
             draft.write_text(json.dumps(surface | openapi.routes_surface(document)))

@@ -1,0 +1,47 @@
+"""Finds a model's files, in a folder or on the hub."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+from pathlib import Path
+
+from ..errors import GuardsError
+from ..support.reading import summary
+
+# The first that a folder has is read. fairseq's sentencepiece.bpe.model is left out, because each
+# model renumbers its pieces in code.
+_TOKENIZERS = (
+    *("tokenizer.json", "tekken.json", "tiktoken.model", "tokenizer.model", "spiece.model"),
+    *("tokenizer.model.v*", "*.tiktoken"),
+)
+_BESIDE = ("config.json", "params.json", "*token*.json", "*token*.py")
+_NO_VOCABULARY = re.compile(r"mmproj|-(?!0+1-)\d{5}-of-\d{5}\.gguf$")
+
+
+def tokenizer_in(folder: Path) -> Path:
+    for pattern in (patterns := (*_TOKENIZERS, "*.gguf")):
+        names = sorted(fnmatch.filter(os.listdir(folder), pattern))
+        if names := [each for each in names if not _NO_VOCABULARY.search(each)]:
+            if names[1:]:
+                raise GuardsError(f"pass one of its vocabularies: {', '.join(names)}")
+            return folder / names[0]
+    raise GuardsError(f"its tokenizer is missing or in an unknown format: no {', '.join(patterns)}")
+
+
+def first_in(folder: Path, *names: str) -> Path | None:
+    return next((folder / name for name in names if os.path.lexists(folder / name)), None)
+
+
+def downloaded(name: str) -> Path:
+    """Without its weights, and so without a GGUF file."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        wanted = [*_TOKENIZERS, *_BESIDE]
+        return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*"))
+    except Exception as error:  # Its HTTP client, and so its errors, differ between releases.
+        raise GuardsError(
+            f"no such file or folder, and the hub did not give its tokenizer ({summary(error)})"
+        ) from None

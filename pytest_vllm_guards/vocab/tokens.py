@@ -1,0 +1,43 @@
+"""What each format's reader gives, and what those readers share."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from ..errors import GuardsError
+from ..support.reading import summary
+from .vocabulary import Vocabulary
+
+UNKNOWN_FORMAT = (
+    "the format is unknown: it is not tokenizer.json, tekken.json, SentencePiece, "
+    "tiktoken's ranks or GGUF"
+)
+
+
+class Tokens(NamedTuple):
+    vocabulary: Vocabulary
+    pieces: Callable[[], Mapping[str, int]]
+    """The ID of each token's text. Few callers need it."""
+    has_specials: bool = True
+    """False for a format that leaves its special tokens to other files."""
+
+    def characters(self) -> dict[int, str]:
+        """The tokens that are one visible ASCII character."""
+        pieces = self.pieces().items()
+        return dict(sorted((n, it) for it, n in pieces if len(it) == 1 and "!" <= it <= "~"))
+
+
+@contextlib.contextmanager
+def through_library(kind: str) -> Iterator[None]:
+    """For the libraries of the extra, which answer a bad file with any exception at all."""
+    try:
+        yield
+    except GuardsError:
+        raise
+    except ImportError as error:
+        install = "install the kit with its extra, as '.[vocab]'"
+        raise GuardsError(f"to read a {kind}, {install} ({error})") from None
+    except Exception as error:
+        raise GuardsError(f"not a valid {kind}, or truncated: {summary(error)}") from None
