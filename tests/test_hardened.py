@@ -86,6 +86,21 @@ def test_a_slow_stream_is_cancelled_and_counts_as_served():
     assert (flowing.status, silent.status) == ("passed", "unsupported")
 
 
+def test_a_request_that_starves_others_after_it_was_given_up_is_the_one_to_fail():
+    """As in SGLang, the first request after it is only slow."""
+    waits = []
+
+    def meddle(handler, body):
+        if body and len(body.get("prompt") or ()) == 100_000:
+            waits[:] = [None, 0.6]
+            return handler.server.closing.wait()
+        return waits and handler.server.closing.wait(waits.pop() if waits[1:] else None)
+
+    with serving(meddle=meddle) as server:
+        (result,) = results(server.url, "LIM-3.prompts", timeout=2)
+    assert (result.status, result.outcome) == ("failed", "hung")
+
+
 def test_without_the_workers_admission_nothing_passes():
     result = one("LIM-3.allowed_token_ids.size-1025", options={"admission_caveat": "scripted"})
     assert (result.status, result.reason[-8:]) == ("unsupported", "scripted")

@@ -42,6 +42,7 @@ _DYING_SECONDS = 2.0  # How long an engine that has stopped serving may take to 
 # How long an engine with no device may idle before it counts as hung: at first, and after an error.
 _STALL_SECONDS, _STALL_AFTER_ERROR_SECONDS = 2.0, 0.15
 _BATCH_TRIES = 3
+_PROMPT_SECONDS = 0.5  # A canary that takes longer may have waited behind other work.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,6 +126,8 @@ class Engine:
         if costly and answers[0].outcome == "hung" and not answers[0].early:
             self.kill()
             raise Unsupported("the engine was still at work on it, and was restarted to cancel it")
+        if any(it.reply.cancelled for it in answers) and not any(it.fatal for it in answers):
+            return self._outlasted(answers)
         served = all(each.outcome == "accepted" for each in answers)
         spared = served and (followed or isinstance(calls[0], Schedule))
         if not spared and not any(each.fatal for each in answers):
@@ -226,6 +229,25 @@ class Engine:
         self._residents = Residents(self._watch.processes)
         self._cleanup.callback(self._residents.close)
         process.take_output()
+
+    def _outlasted(self, answers: list[Answer]) -> list[Answer]:
+        """A request that was given up may still be at work. That must fall on no other check."""
+        until = 0.0
+        watch = self._watch if self.description.cpu_only else None
+        while not (trouble := self._trouble(any(each.harmful for each in answers))):
+            try:
+                if self.sound - self.asked < _PROMPT_SECONDS and not (watch and watch.is_at_work()):
+                    return self._explained(answers)
+            except Died as death:
+                trouble = self._harm(Request(()), "crashed", str(death))
+                break
+            until = until or self.sound + min(self.timeout, _COSTLY_SECONDS)
+            if time.monotonic() > until:
+                answers = self._explained(answers)
+                if watch and self.description.restartable:
+                    self.kill()
+                return answers
+        return self._explained([_followed_by(each, trouble) for each in answers])
 
     def _trouble(self, errored: bool) -> Answer | None:
         """None if the engine still serves, with all of its processes."""

@@ -11,6 +11,7 @@ import psutil
 from .process import Died, Idle
 
 _EVERY_SECONDS = 0.09
+_MOMENT_SECONDS = 0.2
 _BUSY_SHARE = 0.05  # Of one core. Timers and health loops stay far below it.
 
 
@@ -43,6 +44,14 @@ class Watch:
         starved = 2 * sum(runnable for _, _, runnable in samples) >= len(samples)
         if seconds >= stall_seconds and used <= 0.01 + _BUSY_SHARE * seconds and not starved:
             raise Idle("no answer, and every process of the engine is idle")
+
+    def is_at_work(self) -> bool:
+        """Looks for a moment, during which the engine is sent nothing. Raises as `look` does."""
+        self.look(None)
+        processes = self.processes()
+        before = _cpu_seconds(processes)
+        time.sleep(_MOMENT_SECONDS)
+        return _cpu_seconds(processes) - before > _MOMENT_SECONDS / 5
 
     def processes(self) -> list[psutil.Process]:
         with contextlib.suppress(psutil.Error):
