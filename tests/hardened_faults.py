@@ -190,6 +190,16 @@ def knows_only_minus_one(sound, self, draft):
     return sound(draft) if -1 in draft else list(draft)
 
 
+@fault("GRA-6.from-the-end.lenient.async", "scheduler", "masks")
+def strikes_a_refused_draft_from_the_mask(sound, self, job):
+    first, *others = sound(job)
+    if first is not None and job.draft and job.draft[0] < -1:
+        first = np.pad(first, (0, -len(first) % 32))
+        first[job.draft[0]] = False
+        first = first[: self.tokenizer.rows]
+    return [first, *others]
+
+
 @fault("NEI-1.regex.ordinary", "scheduler", "masks")
 def one_grammar_masks_the_batch(sound, self, job):
     return sound(next((each for each in self.running if each.grammar), job))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
+
 from pytest_vllm_guards.contract import Capability
 from pytest_vllm_guards.contract.scenario import HandToGrammar, Scenario, Send
 
 from ..cases.constrained import constraint_checks
 from ..cases.drafts import drafting, drafts_arrive, grammar_gets_no_padding, row_of, schedulers
-from ..cases.rules import fits
+from ..cases.rules import fits, same_as
 from ..cases.subject import Subject
 from ..cases.suite import Suite
 
@@ -41,3 +43,11 @@ def a_backend_takes_padding_without_raising(engine: Subject, backend: str) -> Sc
 )
 def any_negative_id_is_padding(engine: Subject, padding: int) -> Scenario:
     return Scenario([drafts_arrive(engine), Send(drafting(engine, "b---", padding), "valid")])
+
+
+@suite.check("GRA-6.from-the-end", configs=schedulers, expectation="valid")
+def a_negative_id_is_no_place_in_the_mask(engine: Subject) -> Scenario:
+    """Counted from the end of a mask of 32-bit words, this one is the token that the model says."""
+    padding = engine.letter("x") - 32 * math.ceil(engine.rows / 32)
+    control = drafts_arrive(engine)
+    return Scenario([control, Send(drafting(engine, "----", padding), "valid", [same_as(control)])])
