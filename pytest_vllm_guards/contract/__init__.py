@@ -193,6 +193,9 @@ class Description:
     """What an engine that generates nothing can always serve, such as a text to embed."""
     truncates: bool = False
     """It was started to cut a prompt that is too long, and not to refuse it."""
+    cpu_path: Sequence[str] = ()
+    """Functions and modules, by their bare names, that the engine runs only on a CPU. A finding
+    whose traceback goes through one says that a device may not have the fault."""
 
 
 @dataclass(frozen=True, kw_only=True)

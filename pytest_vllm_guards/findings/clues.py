@@ -36,6 +36,8 @@ class Clue(msgspec.Struct, kw_only=True):
     """Those fields and their values, in words."""
     frame: tuple[str, str, int, str] | None = None
     """The exception, and the file, line and function in the engine."""
+    cpu_path: bool = False
+    """The traceback goes through code that the engine runs only on a CPU."""
     role: str = ""
     early: bool = False
     late: bool = False
@@ -68,6 +70,7 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
         fields=list(odd),
         what=_what(odd, answer.request if not failure.sent else failure.sent[0]),
         frame=_frame(answer),
+        cpu_path=_is_on_the_cpu_path(answer),
         role=failure.send.role if failure.send else "",
         early=answer.early,
         late=late,
@@ -96,6 +99,12 @@ def _frame(answer: Answer) -> tuple[str, str, int, str] | None:
         frame.line,
         (named or [frame.function])[-1],
     )
+
+
+def _is_on_the_cpu_path(answer: Answer) -> bool:
+    frames = answer.raised.frames if answer.harmful and answer.raised else ()
+    names = {name for each in frames for name in (each.function, PurePath(each.path).stem)}
+    return not names.isdisjoint(answer.engine.cpu_path)
 
 
 def _severity(failure: Judgement, requirement: str) -> Severity:

@@ -23,6 +23,7 @@ _EFFECTS = {
 }
 _AT_RANDOM = "at-random"
 _DEFENCE = "Defence in depth: only the kit's own calls were seen to get here."
+_CPU_PATH = "The engine runs this code only on a CPU, so try the script on your device."
 
 
 class Failure(NamedTuple):
@@ -92,13 +93,14 @@ def _finding(key: _Key, group: list[Failure]) -> Finding:
     name = re.sub(r"[^\w+]+", "-", "-".join(key[:2]), flags=re.ASCII)[:40].strip("-_")
     digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:4]
     defence = all(known[each.check.requirement].defence_in_depth for each in group)
-    advice = _DEFENCE if defence else _advice(group)
+    cpu_path = all(each.clue.cpu_path for each in group)
+    advice = f"{_CPU_PATH * cpu_path} {_DEFENCE if defence else _advice(group)}".strip()
     frame = next((each.clue.frame for each in group if each.clue.frame), None)
     return Finding(
         id=f"{name}-{digest}",
         severity=clue.severity,
         confirmed=bool(check.confirmed),
-        summary=_summary(check, clue, defence),
+        summary="on the CPU path only: " * cpu_path + _summary(check, clue, defence),
         checks=list(dict.fromkeys(each.check.id for each in group)),
         sent=check.sent,
         where=_where(*frame) if frame else "",
@@ -117,6 +119,8 @@ def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
         return f"unconfirmed: something {effect}, and was not seen to repeat"
     if clue.severity == "corruption" and not (clue.rule and clue.steered):
         effect = "spoils the replies to other requests"
+        if clue.rule and clue.role == "valid" and not clue.late:
+            effect = "gets another reply than it gets alone"
     elif clue.rule and not clue.late:
         effect = f"gets: {shortened(check.got.partition(f'{check.outcome}: ')[2], 70)}"
     if clue.late and check.history[1:] and clue.severity != "corruption":

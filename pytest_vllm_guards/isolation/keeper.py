@@ -30,7 +30,7 @@ def keep(lifeline: socket.socket, channel: socket.socket) -> None:
         return
     try:
         channel.close()
-        for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
             signal.signal(ignored, signal.SIG_IGN)
         threading.Thread(target=_watch, args=(lifeline, child), daemon=True).start()
         while (ended := os.wait())[0] != child:

@@ -116,6 +116,7 @@ class Writer:
                         ],
                         "wrong": "",
                         "whole_bodies": some[-1][0]["form"] in ("json", "raw"),
+                        "token_route": any(each["route"] for step in some for each in step),
                         "stall": STALL,
                         "hangs_up": any(each["hang_up"] for step in some for each in step),
                         "seconds": f"{min(limits.request_seconds, _HANG_SECONDS):g}",

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 _GRAMMAR_BACKENDS = ("xgrammar", "llguidance", "outlines")
 _TO_EMBED = Request("", dict(ROUTES["embeddings"].probe), "json", route="embeddings")
+# Its operators pick a method by the device.
+_CPU_PATH = ("forward_cpu", "forward_native", "torch_native_backend")
 _LACKING = {Capability.STEPPING, Capability.TRUNCATION}
 
 
@@ -91,6 +93,7 @@ class SglangTarget(Target):
             replaced=replaced,
             code=["sglang", *parts.plugin_packages()],
             cpu_only=True,
+            cpu_path=_CPU_PATH,
             **self._surface(),
             **server.facts["tokens"],
         )
