@@ -17,6 +17,8 @@ import sys
 import threading
 import time
 
+import psutil
+
 from pytest_vllm_guards.contract import Config, Rejected, Request
 from pytest_vllm_guards.targets.http.client import Client, free_port
 from pytest_vllm_guards.targets.reference import ReferenceTarget
@@ -272,7 +274,9 @@ def running(url, command):
                 time.sleep(0.05)
             yield url
         finally:
-            server.kill()
+            for each in [*psutil.Process(server.pid).children(recursive=True), server]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
 
 
 def launching(habit=""):

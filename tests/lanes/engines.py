@@ -7,11 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import sseclient
 from harness import ROOT
 
 from pytest_vllm_guards.targets.http.client import free_port
 
 ENGINES = Path(os.environ.get("VLLM_GUARDS_ENGINES", ROOT / ".engines")).absolute()
+SGLANG = "sglang-1.0.1"
 MASKED = {"engine_args": {"logits_processors": ["mask_unassigned:MaskUnassigned"]}}
 EXAMPLES = {"PYTHONPATH": str(ROOT / "examples")}
 BASELINE = ROOT / "examples" / "ci" / "vllm-guards.toml"  # Written on vLLM 0.30.0.
@@ -31,28 +33,49 @@ def vllm(project, version, *args, **how):
     return run
 
 
-def llama(project, name, *args):
+def sglang(project, *args, **how):
+    run = project.guards("sglang", f"--vllm-guards-python={python_of(SGLANG)}", *args, **how)
+    assert run.code in (0, 1), run.output
+    return run
+
+
+def served_command(folder, engine, *task):
+    """A URL, and the command that serves this engine there. See served.py."""
+    kit, port = folder / "kit", free_port()
+    kit.mkdir(exist_ok=True)
+    for package in (ROOT / "pytest_vllm_guards", Path(sseclient.__file__).parent):
+        if not (kit / package.name).exists():
+            (kit / package.name).symlink_to(package)
+    script, name = Path(__file__).with_name("served.py"), engine.partition("-")[0]
+    words = ["env", f"PYTHONPATH={kit}", f"TMPDIR={folder}", python_of(engine), script, name]
+    return f"http://127.0.0.1:{port}", shlex.join(map(str, [*words, port, *task]))
+
+
+def llama_command(folder, name):
     """llama.cpp's own server, `llama`, or that of llama-cpp-python, `llama-python`."""
     programs, port = ENGINES / name / "bin", free_port()
     assert programs.exists(), f"{programs} is missing; .ci/run makes it"
-    model = project.folder / "tiny.gguf"
+    model = folder / "tiny.gguf"
     subprocess.run([sys.executable, ROOT / "examples" / "tiny_gguf.py", model], check=True)
     own = name == "llama"
     server = [programs / "llama-server"] if own else [programs / "python", "-m", "llama_cpp.server"]
-    command = shlex.join(
-        map(str, [*server, "--model", model, "--host", "127.0.0.1", "--port", port])
-    )
+    words = [*server, "--model", model, "--host", "127.0.0.1", "--port", port]
+    return f"http://127.0.0.1:{port}", shlex.join(map(str, words))
+
+
+def llama(project, name, *args):
+    url, command = llama_command(project.folder, name)
+    own = name == "llama"
     options = {"dialect": "llamacpp"} if own else {"dialect": "openai", "vocab_size": 384}
-    url = f"http://127.0.0.1:{port}"
     run = project.guards(url, f"--vllm-guards-launch={command}", *args, options=options)
     assert run.code in (0, 1), run.output
     return run
 
 
-def fork(folder, version, *edits):
+def fork(folder, version, *edits, package="vllm"):
     """A copy of a release with edits of (file, old, new), as an environment that selects it."""
-    source = next((ENGINES / f"vllm-{version}").glob("lib/*/site-packages/vllm"))
-    copy = shutil.copytree(source, folder / "fork" / "vllm", copy_function=os.symlink)
+    source = next((ENGINES / f"{package}-{version}").glob(f"lib/*/site-packages/{package}"))
+    copy = shutil.copytree(source, folder / "fork" / package, copy_function=os.symlink)
     for name, old, new in edits:
         text = (copy / name).read_text()
         assert text.count(old) == 1, (name, old)
