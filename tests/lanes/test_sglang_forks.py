@@ -29,3 +29,48 @@ def test_a_wrong_offset_check_fails(project, edit, failing):
     assert run.verdicts == {"offsets": "fail"}
     assert "failed" in run.statuses(failing)
     assert run.checks()["OFF-1.zero"]["status"] == "passed"
+
+
+MASK, OUTLINES = "srt/sampling/grammar_mask.py", "srt/constrained/outlines_backend.py"
+NOT_ALLOWED = "if (parent_word & (1 << bit_idx)) == 0:"
+BOUND = "if vocab_size and current_token >= vocab_size:"
+ACCEPT = "        self.state = self.guide.get_next_state(self.state, token)\n"
+UNDOABLE = f"""\
+        self.past = [*getattr(self, "past", ()), self.state]
+{ACCEPT}
+    def rollback(self, k: int):
+        self.state, self.past = self.past[-k], self.past[:-k]
+"""
+# Outlines has a flag for each token that is forbidden, where the others have a bit if it is not.
+OF_EITHER_MASK = """if (
+                allocate_token_bitmask[parent_pos, current_token]
+                if allocate_token_bitmask.dtype == torch.bool
+                else (parent_word & (1 << bit_idx)) == 0
+            ):"""
+
+
+def test_padding_that_reaches_a_grammar_fails(project):
+    edit = (MASK, NOT_ALLOWED, NOT_ALLOWED.replace("if ", "if current_token >= 0 and "))
+    run = sglang(project, "-k", "xgrammar.sync.trailing", env=forked(project, edit))
+    assert run.statuses("PAD-1.xgrammar.sync.trailing") == {"failed"}
+
+
+def test_a_mended_walk_of_the_drafts_passes(project):
+    env = forked(
+        project,
+        (MASK, BOUND, "if not 0 <= current_token < vocab_size:"),
+        (MASK, NOT_ALLOWED, OF_EITHER_MASK),
+        (OUTLINES, ACCEPT, UNDOABLE),
+    )
+    chosen = ("--vllm-guards-profile=hardened", "-k", "PAD- or GRA-6")
+    run = sglang(project, *chosen, env=env)
+    assert run.verdicts["padding"] == "pass"
+    assert run.statuses("GRA-6") == {"passed", "unsupported"}
+
+
+def test_a_seed_holds_once_the_batch_no_longer_picks_the_way_to_sample(project):
+    chosen = ("--vllm-guards-profile=serving", "-k", "BAT-2.live.seed")
+    assert sglang(project, *chosen).statuses("BAT-2.live.seed") == {"failed"}
+    choice = "simple_sampling_case = not sampling_info.facts.truncates"
+    env = forked(project, ("srt/layers/sampler.py", choice, "simple_sampling_case = False"))
+    assert sglang(project, *chosen, env=env).statuses("BAT-2.live.seed") == {"passed"}
