@@ -39,7 +39,7 @@ class Handler(servers.Handler):
                 reply = self.server.engine.generate(request)
         except Rejected as refusal:
             return self.refuse(400, ascii(refusal))
-        choice = self.choice({}, reply.text, (), ()) | {"finish_reason": reply.finish_reason}
+        choice = self.choice({}, reply.text, ()) | {"finish_reason": reply.finish_reason}
         whole = {"choices": [choice], "usage": {"prompt_tokens": reply.prompt_length}}
         return self.answer(200, json.dumps(whole).encode())
 

@@ -1,7 +1,8 @@
-"""What real servers answered to a few requests. tests/lanes/test_recordings.py writes and renews it."""
+"""What real servers answered to a few requests. lanes/test_recordings.py writes it."""
 
 import dataclasses
 import json
+import re
 
 from harness import TESTS
 
@@ -28,12 +29,14 @@ def requests(dialect):
     known = DIALECTS[dialect]
     routes = {"completions": Request(PROMPT, {}), "chat": Request("hello", {}, "chat")}
     routes |= {each: Request(PROMPT, {}, route=each) for each in known.token_routes}
+    # llama-server takes a value of a wrong type for the default, but has only a few slots.
+    asked = _ASKED | ({"refused": {"n": 1000}} if dialect == "llamacpp" else {})
     return {
         f"{route}.{name}{'.stream' * stream}": dataclasses.replace(
             request, params=PLAIN | params, stream=stream
         )
         for route, request in routes.items()
-        for name, params in _ASKED.items()
+        for name, params in asked.items()
         for stream in (False, True)
         if params.keys() <= known.fields.keys()
     }
@@ -50,7 +53,7 @@ def record(url, dialect):
         path, body = speaker.written(request)
         got = speaker.client.call(path, body, seconds=60)
         exchanges[name] = {"path": path, "sent": body.decode(), "status": got.status}
-        exchanges[name]["got"] = got.text
+        exchanges[name]["got"] = re.sub(r"/[\w./-]+/site-packages/", "", got.text)
     return exchanges
 
 

@@ -2,13 +2,17 @@
 
 python servers.py PORT [HABIT]
 
-A stream is one event, but for the habits `side-by-side` and `one-at-a-time`, which send each token.
+It answers as vLLM does, or with the habit `sglang` as SGLang does: test_recorded_replies.py holds
+it to their real replies. A stream is one event, but for the habits `side-by-side` and `one-at-a-time`,
+which send each token.
 The habits `rate-limit-429` and `rate-limit-503` serve `RATE` requests a second, on all routes.
 """
 
+import base64
 import collections
 import contextlib
 import http.server
+import io
 import json
 import os
 import shlex
@@ -17,6 +21,7 @@ import sys
 import threading
 import time
 
+import numpy as np
 import psutil
 
 from pytest_vllm_guards.contract import Config, Rejected, Request
@@ -32,13 +37,22 @@ NOT_FOR_THE_ENGINE = {
     "stream",
     "stream_options",
     "return_routed_experts",
+    "return_output_ids_in_sglext",
 }
 TOKEN_SECONDS = 0.003
 RATE = 50
 
 
-def alternatives(count):
-    return {str(each): -1.0 for each in range(count)}
+def routing_file(rows):
+    np.save(file := io.BytesIO(), np.array(rows, np.int32).reshape(-1, 1, 1))
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def sglext(body, reply):
+    rows = np.array(reply.routing or (), np.int32).tobytes() * ("return_routed_experts" in body)
+    ids = [reply.token_ids] * ("return_output_ids_in_sglext" in body)
+    parts = {"routed_experts": base64.b64encode(rows).decode(), "output_ids": ids}
+    return {name: each for name, each in parts.items() if each} or None
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -54,7 +68,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(data)
 
     def refuse(self, status, message, parameter=None):
-        self.answer(status, {"error": {"message": message, "param": parameter, "code": status}})
+        error = {"message": message, "code": status}
+        flat = self.server.habit == "sglang"
+        self.answer(status, error if flat else {"error": {**error, "param": parameter}})
 
     def is_over_the_rate(self):
         server = self.server
@@ -127,6 +143,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if habit == "sglang" and SGLANG_OFFSET in params:
             offset = params.pop(SGLANG_OFFSET)
             params[OFFSET] = 0 if offset == -1 or "return_routed_experts" not in body else offset
+        if isinstance(params.get("temperature"), str):  # Its schema's, so before a stream begins.
+            return self.refuse(400, "temperature must be a number", "temperature")
         if habit == "asserts" and not __debug__:
             params.pop(OFFSET, None)
         if chat and not isinstance(params.get("logprobs"), bool | None):
@@ -150,27 +168,25 @@ class Handler(http.server.BaseHTTPRequestHandler):
             return self.stream([{"error": {"message": f"{name} {refusal}", "code": 400}}])
         usage = {"prompt_tokens": reply.prompt_length}
         usage["completion_tokens"] = len(reply.token_ids) * (reply.completions or 1)
-        choice = self.choice(body, reply.text, reply.token_ids, reply.logprobs)
-        end = {"finish_reason": reply.finish_reason or "length", "routed_experts": reply.routing}
-        if reply.prompt_logprobs:
-            end["prompt_logprobs"] = [alternatives(each) or None for each in reply.prompt_logprobs]
-        parts = [choice | end]
+        end = {"finish_reason": reply.finish_reason or "length"}
+        if reply.routing is not None and habit != "sglang" and not body.get("stream"):
+            end["routed_experts"] = routing_file(reply.routing)
+        parts = [self.choice(body, reply.text, reply.token_ids) | end]
         if body.get("stream") and habit in ("side-by-side", "one-at-a-time"):
-            decode, counts = self.server.engine.tokenizer.decode, reply.logprobs or ()
-            tokens = enumerate(reply.token_ids)
-            parts = [self.choice(body, decode([t]), [t], counts[n : n + 1]) for n, t in tokens]
-            parts.append(end)
+            decode = self.server.engine.tokenizer.decode
+            parts = [*(self.choice(body, decode([each]), [each]) for each in reply.token_ids), end]
         indexes = range(reply.completions or 1)
         events = [{"choices": [{**part, "index": each} for each in indexes]} for part in parts]
         events[-1]["usage"] = usage
+        if habit == "sglang":
+            events[-1]["sglext"] = sglext(body, reply)
         return self.stream(events) if body.get("stream") else self.answer(200, events[0])
 
-    def choice(self, body, text, token_ids, logprobs):
-        choice = {"message": {"content": text}} if "chat" in self.path else {"text": text}
+    def choice(self, body, text, token_ids):
+        message = "delta" if body.get("stream") else "message"
+        choice = {message: {"content": text}} if "chat" in self.path else {"text": text}
         if body.get("return_token_ids"):
             choice["token_ids"] = token_ids
-        if logprobs:
-            choice["logprobs"] = {"top_logprobs": list(map(alternatives, logprobs))}
         return choice
 
     def stream(self, events):
@@ -241,7 +257,7 @@ class Server(http.server.ThreadingHTTPServer):
         """`meddle(handler, body)` sees each request first, and returns true if it answered it."""
         super().__init__(("127.0.0.1", port), Handler)
         self.habit, self.engine, self.openapi = habit, engine or ReferenceTarget(), openapi
-        self.engine.start(Config(routing=habit == "routes"))
+        self.engine.start(Config(routing=habit in ("routes", "sglang")))
         self.lock, self.closing, self.seen = threading.Lock(), threading.Event(), []
         self.cancelled, self.turn = threading.Event(), threading.Lock()
         self.arrivals = collections.Counter()

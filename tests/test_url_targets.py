@@ -102,6 +102,12 @@ def test_a_dialect_renames_the_offset_and_widens_its_range():
         assert statuses(server.url, "OFF-2", options={"dialect": "openai"}) == {"unsupported"}
 
 
+@pytest.mark.parametrize(("fault", "status"), [(None, "passed"), ("starts_one_late", "failed")])
+def test_routing_rows_are_judged_in_the_dialect_of_sglang(fault, status):
+    with serving("sglang", engine=fault and planted(fault)) as server:
+        assert statuses(server.url, "OFF-4.zero", options={"dialect": "sglang"}) == {status}
+
+
 @pytest.mark.parametrize("habit", ["chat-only", "tokens-only"])
 def test_a_server_with_one_form_of_prompt_is_checked_with_that(habit):
     with serving(habit) as server:
