@@ -15,6 +15,8 @@ def test_gpu_packages_and_extras_are_left_out():
         "torch==2.14.0",
         "nvidia-cutlass-dsl[cu13]==4.8.0",
         "PyNvVideoCodec>=2",
+        "sglang-kernel==0.5",
+        "sgl-deep-gemm",
         "fastapi[standard]>=0.133",
         'six; python_version > "3"',
         'old; python_version < "3"',
@@ -51,6 +53,12 @@ def test_bad_input_leaves_the_folder_alone(tmp_path, capsys, extra, message):
 def test_a_renamed_forks_variable_follows_from_its_name(requirement):
     variables = device_variables(requirement)
     assert variables["APHRODITE_TARGET_DEVICE"] == variables["VLLM_TARGET_DEVICE"] == "empty"
+
+
+def test_an_environment_names_the_target_for_its_engine(tmp_path):
+    assert environment.target_in(tmp_path) == "vllm"
+    (tmp_path / "lib/python3.11/site-packages/sglang/srt").mkdir(parents=True)
+    assert environment.target_in(tmp_path) == "sglang"
 
 
 def wheel(folder, name, version, *requires):

@@ -37,6 +37,15 @@ class Odd(ReferenceTarget):
             time.sleep(600)
         if self.how == "sleeps-in-the-search" and request.params.keys() > {*PLAIN, "seed"}:
             time.sleep(600)
+        if suspect and self.how == "raises":
+            raise RuntimeError("in a kernel")
+        if self.how == "cuts" and not isinstance(request.prompt, str):
+            request = dataclasses.replace(request, prompt=request.prompt[:100])
+        if self.how == "admits" and len(request.prompt) > 100:
+            reply = super().generate(dataclasses.replace(request, prompt=request.prompt[:100]))
+            return dataclasses.replace(reply, prompt_length=len(request.prompt))
+        if self.how == "reads-a-key-as-text" and "1.5" in request.params.get("logit_bias", ()):
+            request = dataclasses.replace(request, params=PLAIN)
         if self.how == "fails-once" and "stop" in request.params:
             with open(self.mark, "a") as file:
                 if not file.tell():
@@ -99,6 +108,29 @@ def test_a_request_that_starves_others_after_it_was_given_up_is_the_one_to_fail(
     with serving(meddle=meddle) as server:
         (result,) = results(server.url, "LIM-3.prompts", timeout=2)
     assert (result.status, result.outcome) == ("failed", "hung")
+
+
+@pytest.mark.parametrize(
+    ("how", "truncates", "status"),
+    [("cuts", False, "failed"), ("cuts", True, "passed"), ("admits", True, "failed")],
+)
+def test_only_an_engine_that_is_told_to_may_cut_a_long_prompt(how, truncates, status):
+    assert one("LEN-2.prompt.context+1", how, {"truncates": truncates}).status == status
+
+
+@pytest.mark.parametrize(("legal", "status"), [({}, "failed"), ({"logit_bias": [1.5]}, "passed")])
+def test_a_value_that_the_engines_api_gives_a_meaning_may_be_served(legal, status):
+    check = "NUM-2.logit_bias.fraction"
+    assert one(check, "reads-a-key-as-text", {"also_legal": legal}).status == status
+
+
+@pytest.mark.parametrize(("names", "said"), [(["generate"], True), (["forward_cpu"], False)])
+def test_a_fault_on_the_cpu_path_says_so(project, names, said):
+    options = {"how": "raises", "cpu_path": names}
+    run = project.guards("test_hardened:Odd", PROFILE, "-k", "NUM-1.seed.zero", options=options)
+    (finding,) = run.report["findings"]
+    assert finding["summary"].startswith("on the CPU path only: ") is said
+    assert ("only on a CPU" in finding["fix"]) is said
 
 
 def test_without_the_workers_admission_nothing_passes():

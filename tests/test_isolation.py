@@ -151,6 +151,16 @@ def test_the_cause_is_found_behind_a_loggers_prefix():
     assert tracebacks.cause("\n".join(lines)) == "AssertionError in update (scheduler.py, line 20)"
 
 
+def test_the_cause_is_found_where_a_logger_marks_only_the_first_line():
+    output = (
+        "[12:00:01] Scheduler hit an exception: Traceback (most recent call last):\n"
+        '  File "/x/mask.py", line 108, in walk\n'
+        "    word = mask[index]\n"
+        "IndexError: out of bounds\n"
+    )
+    assert tracebacks.cause(output) == "IndexError in walk (mask.py, line 108): out of bounds"
+
+
 def test_another_processes_words_are_no_part_of_an_exceptions_name():
     output = (
         'Traceback (most recent call last):\n  File "a.py", line 1, in f\na.Error\x1b[0m(pid=7): b'
