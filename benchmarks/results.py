@@ -37,6 +37,7 @@ ROWS = {
     "aphrodite-engine 0.24.1": ("aphrodite-engine-0.24.1", "vllm", "package=aphrodite"),
     "sendnn-inference 2.6.3": ("vllm-0.28.0-sendnn", "examples.sendnn_target:Sendnn", ""),
     "vllm-ascend 0.23.0": ("vllm-0.23.0-ascend", "examples.ascend_target:Ascend", ""),
+    "SGLang 1.0.1": ("sglang-1.0.1", "sglang", ""),
     "llama-server": ("llama", "llama-server", "dialect=llamacpp"),
     "llama-cpp-python": (
         "llama-python",
@@ -44,7 +45,7 @@ ROWS = {
         "dialect=openai vocab_size=384",
     ),
 }
-SERVERS = [row for row in ROWS if "server" in row or "llama" in row]
+SERVERS = [row for row in ROWS if any(each in row for each in ("server", "llama", "SGLang"))]
 
 
 def run(profile: str, row: str, engines: Path, report: Path) -> None:
@@ -63,7 +64,7 @@ def run(profile: str, row: str, engines: Path, report: Path) -> None:
     else:
         if row == GUARDED:
             guard(make_environment(programs.parent, "vllm==0.35.0"))
-        elif target == "vllm":
+        elif target in ("vllm", "sglang"):
             make_environment(programs.parent, "==".join(name.rsplit("-", 1)))
         flags += [f"target={target}", f"python={programs / 'python'}"]
     command = [sys.executable, "-m", "pytest", "-q", *(f"--vllm-guards-{each}" for each in flags)]

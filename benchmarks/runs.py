@@ -1,10 +1,12 @@
 """How long a run takes, against the engine's own import, and how much memory the kit uses.
 
-python benchmarks/runs.py [PYTHON ...] [--hardened PYTHON] [--serving PYTHON] [--reports FOLDER]
+python benchmarks/runs.py [PYTHON ...] [--hardened PYTHON] [--serving PYTHON] [--sglang PYTHON]
+    [--reports FOLDER]
 
 With no engine it times the reference engine. `--hardened` takes vLLM 0.35.0, and times that profile
 on it, a rerun of one finding, and the profile again with examples/guarded_vllm. `--serving`
-times that profile, the two groups of guards that it adds, and the simulation alone.
+times that profile, the two groups of guards that it adds, and the simulation alone. `--sglang`
+times `core` on SGLang, and a restart.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ import contextlib
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,6 +26,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+
+from pytest_vllm_guards.contract import Config
+from pytest_vllm_guards.isolation.launcher import Location
+from pytest_vllm_guards.runner.conductor import Conductor
+from pytest_vllm_guards.runner.settings import Settings
 
 _ROOT = Path(__file__).resolve().parents[1]
 _TRAFFIC = "only=cancellation,batching,caching"
@@ -121,11 +129,36 @@ def serving(python: str, reports: str | None) -> None:
     print(f"  {(many - few) / (long - short):.0f} schedules a second")
 
 
+def sglang(python: str) -> None:
+    """Unaided, SGLang's server cannot be imported without a GPU's libraries. So the unit is the
+    import as the target makes it, which leaves out SGLang's models and is the smaller for it."""
+    location = Location("pytest_vllm_guards.targets.sglang", "SglangTarget")
+    imports, restarts = [], []
+    for _ in range(3):
+        conductor = Conductor(Settings("sglang", python=python), location, lambda line: None)
+        with contextlib.closing(conductor.pool) as pool:
+            began = time.perf_counter()
+            pool.launcher.launch(False, lambda: None).close()
+            imports.append(time.perf_counter() - began)
+            pool.get(Config())
+            for _ in range(5):  # With no spare, from the old engine's end to the new one's reply.
+                began = time.perf_counter()
+                pool.discard(Config())
+                pool.get(Config())
+                restarts.append(time.perf_counter() - began)
+    base, restart = statistics.median(imports), statistics.median(restarts)
+    print(f"{python}: import {base:.1f} s")
+    print(f"  a restart: {restart:.2f} s, {restart / base:.2f}x; at most {max(restarts):.2f} s")
+    for seconds, megabytes, _ in sorted(guards("sglang", f"python={python}") for _ in range(3)):
+        print(f"  core: {seconds:.1f} s, {seconds / base:.1f}x, {megabytes:.0f} MB")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("engines", nargs="*", type=os.path.abspath)
     parser.add_argument("--hardened", type=os.path.abspath)
     parser.add_argument("--serving", type=os.path.abspath)
+    parser.add_argument("--sglang", type=os.path.abspath)
     parser.add_argument("--reports", type=os.path.abspath, help="keep the long runs' reports here")
     given = parser.parse_args()
     for python in given.engines:
@@ -134,7 +167,9 @@ def main() -> None:
         hardened(given.hardened, given.reports)
     if given.serving:
         serving(given.serving, given.reports)
-    if not (given.engines or given.hardened or given.serving):
+    if given.sglang:
+        sglang(given.sglang)
+    if not (given.engines or given.hardened or given.serving or given.sglang):
         reference()
 
 

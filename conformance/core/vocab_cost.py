@@ -20,7 +20,7 @@ SMALL, LARGE = Config(vocab_size=1024), Config(vocab_size=262_144)
 # Two processes never cost quite the same: growth within this allowance is not counted.
 ALLOWED_SECONDS, ALLOWED_SHARE = 0.25e-3, 0.25
 REQUESTS_A_SAMPLE = 3
-SAMPLE_COUNTS = (16, 64, 256)
+SAMPLE_COUNTS = (24, 64, 256)  # With 16, one outlier would call for the next round.
 RISK = 1e-4  # Of a wrong conclusion, each time that samples are looked at.
 
 

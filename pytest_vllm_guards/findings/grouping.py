@@ -96,6 +96,8 @@ def _finding(key: _Key, group: list[Failure]) -> Finding:
     cpu_path = all(each.clue.cpu_path for each in group)
     advice = f"{_CPU_PATH * cpu_path} {_DEFENCE if defence else _advice(group)}".strip()
     frame = next((each.clue.frame for each in group if each.clue.frame), None)
+    # A requirement's own advice is about the case, which a failed control never let run.
+    apt = not (clue.late or _is_a_control_that_raised(clue))
     return Finding(
         id=f"{name}-{digest}",
         severity=clue.severity,
@@ -104,7 +106,7 @@ def _finding(key: _Key, group: list[Failure]) -> Finding:
         checks=list(dict.fromkeys(each.check.id for each in group)),
         sent=check.sent,
         where=_where(*frame) if frame else "",
-        fix=advice if clue.late else f"{advice} {known[check.requirement].fix}".strip(),
+        fix=f"{advice} {known[check.requirement].fix * apt}".strip(),
         defence_in_depth=defence,
     )
 
@@ -128,12 +130,18 @@ def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
     return f"{'defence in depth: ' * defence}{clue.what} {effect}{' later' * clue.late}"
 
 
+def _is_a_control_that_raised(clue: Clue) -> bool:
+    return clue.role == "control" and clue.frame is not None
+
+
 def _advice(group: list[Failure]) -> str:
     """What the requirement's own advice cannot say: which field, and where."""
     check, clue = group[0]
     fields = sorted({name for each in group for name in each.clue.fields})
     if clue.late:
         return f"Look for what {clue.what} leaves behind: a slot, a task or shared state."
+    if _is_a_control_that_raised(clue):
+        return f"Serve {clue.what}: it is legal, and the checks need it before their own cases."
     if clue.steered or not fields or check.requirement in INCIDENTS:
         return ""
     if clue.severity in ("wrong_reply", "corruption") or clue.role not in ("invalid", "either"):
