@@ -26,6 +26,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+import sseclient
 
 from pytest_vllm_guards.contract import Config
 from pytest_vllm_guards.isolation.launcher import Location
@@ -36,6 +37,15 @@ _ROOT = Path(__file__).resolve().parents[1]
 _TRAFFIC = "only=cancellation,batching,caching"
 _API = "only=bodies,chat,tools,media,pooling"
 _QUIET = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
+# Its server cannot be imported without stand-ins for the libraries of a GPU.
+_IMPORT_SGLANG = """
+import pathlib, sys
+sys.path.append(sys.argv[1])
+from pytest_vllm_guards.targets.sglang import imports
+imports.set_variables(pathlib.Path("cache"))
+imports.supply_what_is_absent()
+import sglang.srt.entrypoints.http_server, sglang.srt.managers.tp_worker
+"""
 
 
 class Cost(NamedTuple):
@@ -130,27 +140,29 @@ def serving(python: str, reports: str | None) -> None:
 
 
 def sglang(python: str) -> None:
-    """Unaided, SGLang's server cannot be imported without a GPU's libraries. So the unit is the
-    import as the target makes it, which leaves out SGLang's models and is the smaller for it."""
+    """The unit is a plain import, as for vLLM. The target's own is quicker, and is shown too."""
+    with tempfile.TemporaryDirectory() as kit:
+        for package in (_ROOT / "pytest_vllm_guards", Path(sseclient.__file__).parent):
+            Path(kit, package.name).symlink_to(package)
+        base = min(timed(python, "-Wignore", "-c", _IMPORT_SGLANG, kit) for _ in range(3)).seconds
     location = Location("pytest_vllm_guards.targets.sglang", "SglangTarget")
-    imports, restarts = [], []
-    for _ in range(3):
-        conductor = Conductor(Settings("sglang", python=python), location, lambda line: None)
-        with contextlib.closing(conductor.pool) as pool:
-            began = time.perf_counter()
-            pool.launcher.launch(False, lambda: None).close()
-            imports.append(time.perf_counter() - began)
-            pool.get(Config())
-            for _ in range(5):  # With no spare, from the old engine's end to the new one's reply.
-                began = time.perf_counter()
-                pool.discard(Config())
-                pool.get(Config())
-                restarts.append(time.perf_counter() - began)
-    base, restart = statistics.median(imports), statistics.median(restarts)
-    print(f"{python}: import {base:.1f} s")
-    print(f"  a restart: {restart:.2f} s, {restart / base:.2f}x; at most {max(restarts):.2f} s")
-    for seconds, megabytes, _ in sorted(guards("sglang", f"python={python}") for _ in range(3)):
-        print(f"  core: {seconds:.1f} s, {seconds / base:.1f}x, {megabytes:.0f} MB")
+    conductor = Conductor(Settings("sglang", python=python), location, lambda line: None)
+    with contextlib.closing(conductor.pool) as pool:
+        own = seconds_of(lambda: pool.launcher.launch(False, lambda: None).close())
+        pool.get(Config())
+        # With no spare, from the old engine's end to the new one's first reply.
+        again = [seconds_of(lambda: (pool.discard(Config()), pool.get(Config()))) for _ in range(9)]
+    print(f"{python}: import {base:.1f} s, and as the target makes it {own:.1f} s")
+    core = [guards("sglang", f"python={python}").seconds for _ in range(3)]
+    for name, times in (("a restart", again), ("core", core)):
+        middle = statistics.median(times)
+        print(f"  {name}: {middle:.2f} s, {middle / base:.2f}x; at most {max(times) / base:.2f}x")
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def main() -> None:

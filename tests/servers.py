@@ -3,8 +3,8 @@
 python servers.py PORT [HABIT]
 
 It answers as vLLM does, or with the habit `sglang` as SGLang does: test_recorded_replies.py holds
-it to their real replies. A stream is one event, but for the habits `side-by-side` and `one-at-a-time`,
-which send each token.
+it to their real replies.
+A stream is one event, but for the habits `side-by-side` and `one-at-a-time`, which send each token.
 The habits `rate-limit-429` and `rate-limit-503` serve `RATE` requests a second, on all routes.
 """
 

@@ -54,7 +54,7 @@ def is_local(host: object) -> bool:
 
 def import_engine() -> None:
     with warm.importing():
-        _supply_what_is_absent()
+        supply_what_is_absent()
         importlib.import_module("sglang.srt.plugins").load_plugins()
         tokenizer.remember()
         for name in _EACH_START_NEEDS:
@@ -71,7 +71,7 @@ def import_engine() -> None:
     multiprocessing.set_start_method = lambda *_, **__: None
 
 
-def _supply_what_is_absent() -> None:
+def supply_what_is_absent() -> None:
     from transformers.utils import is_torchvision_available
 
     from .stand_ins import kernels
