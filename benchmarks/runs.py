@@ -151,7 +151,10 @@ def sglang(python: str) -> None:
         own = seconds_of(lambda: pool.launcher.launch(False, lambda: None).close())
         pool.get(Config())
         # With no spare, from the old engine's end to the new one's first reply.
-        again = [seconds_of(lambda: (pool.discard(Config()), pool.get(Config()))) for _ in range(9)]
+        again = [
+            seconds_of(lambda: pool.discard(Config())) + seconds_of(lambda: pool.get(Config()))
+            for _ in range(9)
+        ]
     print(f"{python}: import {base:.1f} s, and as the target makes it {own:.1f} s")
     core = [guards("sglang", f"python={python}").seconds for _ in range(3)]
     for name, times in (("a restart", again), ("core", core)):
