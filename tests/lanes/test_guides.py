@@ -14,7 +14,7 @@ from engines import ENGINES
 from harness import ROOT
 
 GUIDES = ROOT / "docs" / "guides"
-SLOW = {"plugin"}  # .ci/plugins runs it.
+SLOW = {"plugin", "sglang"}  # .ci/plugins runs them.
 
 
 def script(page):
