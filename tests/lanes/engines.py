@@ -39,7 +39,7 @@ def sglang(project, *args, **how):
     return run
 
 
-def served_command(folder, engine, *task):
+def served_command(folder, engine):
     """A URL, and the command that serves this engine there. See served.py."""
     kit, port = folder / "kit", free_port()
     kit.mkdir(exist_ok=True)
@@ -48,7 +48,7 @@ def served_command(folder, engine, *task):
             (kit / package.name).symlink_to(package)
     script, name = Path(__file__).with_name("served.py"), engine.partition("-")[0]
     words = ["env", f"PYTHONPATH={kit}", f"TMPDIR={folder}", python_of(engine), script, name]
-    return f"http://127.0.0.1:{port}", shlex.join(map(str, [*words, port, *task]))
+    return f"http://127.0.0.1:{port}", shlex.join(map(str, [*words, port]))
 
 
 def llama_command(folder, name):

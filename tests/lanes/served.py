@@ -1,8 +1,8 @@
 """A real engine's server on a port of one's choice. Run it with the engine's interpreter.
 
-python served.py {sglang,vllm} PORT [TASK]
+python served.py {sglang,vllm} PORT
 
-SGLang runs a model class of its own with random weights, in the place of the kit's stand-in.
+SGLang runs a model class of its own with random weights, and none of the kit's probes.
 """
 
 import os
@@ -11,34 +11,33 @@ import sys
 from pytest_vllm_guards.contract import Config
 
 
-def sglang(config):
+def sglang():
     from pytest_vllm_guards.targets.sglang import SglangTarget
 
     (target := SglangTarget()).prepare()
-    from sglang.srt.models import llama, mixtral
+    from sglang.srt.models.mixtral import MixtralForCausalLM
     from sglang.srt.models.registry import ModelRegistry
 
-    from pytest_vllm_guards.targets.sglang import server
+    from pytest_vllm_guards.targets.sglang import probes, server
     from pytest_vllm_guards.targets.weightless.model import ARCHITECTURE
 
-    own = mixtral.MixtralForCausalLM if config.routing else llama.LlamaForCausalLM
-    ModelRegistry.models[ARCHITECTURE] = own
-    return target, server
+    ModelRegistry.models[ARCHITECTURE] = MixtralForCausalLM
+    probes.install = lambda: None
+    return target._open, server
 
 
-def vllm(config):
+def vllm():
     from pytest_vllm_guards.targets.vllm import VllmTarget
 
     (target := VllmTarget(frontend="python")).prepare()
     from pytest_vllm_guards.targets.vllm.frontends import served
 
-    return target, served
+    return target.start, served
 
 
 if __name__ == "__main__":
-    engine, port, *task = sys.argv[1:]
-    config = Config(task=task[0]) if task else Config(routing=True)
-    target, module = {"sglang": sglang, "vllm": vllm}[engine](config)
+    engine, port = sys.argv[1:]
+    start, module = {"sglang": sglang, "vllm": vllm}[engine]()
     module.free_port = lambda: int(port)
-    target.start(config)
+    start(Config(routing=True))
     os.wait()
