@@ -14,7 +14,7 @@ pytest_plugins = ["pytest_vllm_guards.fixtures.vocab", "pytest_vllm_guards.fixtu
 _OPTIONS = {
     "target": (
         "T",
-        "run the guards on T: reference, vllm, a URL, module:attr or a registered name",
+        "run the guards on T: reference, vllm, sglang, a URL, module:attr or a registered name",
     ),
     "python": ("PATH", "the engine's interpreter (default: pytest's own)"),
     "option": ("KEY=VALUE", "an option of the target; repeatable; JSON where it parses"),

@@ -12,12 +12,13 @@ def test_core(project):
         "vocab_cost": "pass",
     }
     assert run.statuses("OFF-4") == {"passed"}  # Routing rows were read.
-    assert (
-        run.statuses("PAD-1.xgrammar.sync") == run.statuses("PAD-1.llguidance.sync") == {"passed"}
-    )
-    crashes = run.checks("PAD", "failed")
-    assert all("outlines" in name for name in crashes)
-    assert all("NotImplementedError in rollback" in each["got"] for each in crashes.values())
+    for backend, words in {
+        "xgrammar": "accept_token([-1])",
+        "llguidance": "OverflowError in _is_allowed",
+        "outlines": "NotImplementedError in rollback",
+    }.items():
+        assert words in run.checks()[f"PAD-1.{backend}.sync.trailing"]["got"]
+    assert run.statuses("PAD-2.xgrammar.sync.none") == {"passed"}
     assert "it is legal" in run.report["findings"][0]["fix"]
     assert "no token owns" in run.checks()["UNA-1.greedy.beyond"]["got"]
     for part in run.report["target"]["parts"]:

@@ -49,10 +49,13 @@ OF_EITHER_MASK = """if (
             ):"""
 
 
-def test_padding_that_reaches_a_grammar_fails(project):
-    edit = (MASK, NOT_ALLOWED, NOT_ALLOWED.replace("if ", "if current_token >= 0 and "))
-    run = sglang(project, "-k", "xgrammar.sync.trailing", env=forked(project, edit))
-    assert run.statuses("PAD-1.xgrammar.sync.trailing") == {"failed"}
+def test_a_walk_that_leaves_padding_to_the_mask_fails(project):
+    env = forked(project, (MASK, NOT_ALLOWED, OF_EITHER_MASK), (OUTLINES, ACCEPT, UNDOABLE))
+    run = sglang(project, "-k", "sync.trailing or sync.none", env=env)
+    assert run.statuses("PAD-2.outlines.sync.none") == {"passed"}
+    assert set(run.checks("PAD-1", "failed")) == {
+        f"PAD-1.{each}.sync.trailing" for each in ("xgrammar", "llguidance", "outlines")
+    }
 
 
 def test_a_mended_walk_of_the_drafts_passes(project):

@@ -73,6 +73,7 @@ def _of_the_model(config: Config, given: Options, reasons: bool) -> dict[str, An
         context = chat_model.CONTEXT_LENGTH
     else:
         sizes: Any = {"holes": config.holes, "size": config.vocab_size, "narrow": config.narrow}
+        sizes["full"] = bool(config.draft_length)
         model.write_model(folder, model.ARCHITECTURE, experts=config.routing, **sizes)
     return {
         "model_path": str(folder),

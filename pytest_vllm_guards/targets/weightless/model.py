@@ -22,7 +22,7 @@ CONTEXT_LENGTH = 256
 _BASE_TOKENS = 296
 _SPARE_ROWS = 88
 _HOLES = (260, 270, 271, 272)
-_END = "<|end|>"
+_END, _LAST_WORD = "<|end|>", "zqzq"
 _SPECIAL = ("<|tool|>", _END)
 _ADDED = (*_SPECIAL, "<note>")
 # The template makes a chat prompt longer than its message, and merges make a text shorter.
@@ -44,6 +44,7 @@ def write_model(
     holes: bool = False,
     size: int | None = None,
     narrow: bool = False,
+    full: bool = False,
     experts: bool = True,
     special: Sequence[str] = (),
     markers: Sequence[str] = (),
@@ -51,8 +52,13 @@ def write_model(
     """Holes are optional because llguidance cannot load a tokenizer that has them.
 
     `special` and `markers` are more added tokens. Only the first are dropped from a reply.
+    If `full`, each row has a token, and the last is a word, as in many real models. An engine that
+    looks up -1 in a grammar's mask then finds it allowed, and is not saved by a spare row.
     """
     count = size or _BASE_TOKENS
+    rows = count + len(special) + len(markers) + _SPARE_ROWS
+    if full:
+        markers = [*markers, *(f"<{n}>" for n in range(_SPARE_ROWS - len(_ADDED) - 1)), _LAST_WORD]
     # `tokenizers` numbers added tokens from the base vocabulary's count, whatever the file says.
     added = {text: number for number, text in enumerate((*_ADDED, *special, *markers), count)}
     taken = {*added.values(), *(_HOLES if holes else ())}
@@ -74,7 +80,7 @@ def write_model(
         },
         "config.json": {
             "architectures": [architecture],
-            "vocab_size": end + 1 if narrow else count + len(special) + len(markers) + _SPARE_ROWS,
+            "vocab_size": end + 1 if narrow else rows,
             "intermediate_size": 64,
             "num_hidden_layers": 2,
             "num_attention_heads": 2,
