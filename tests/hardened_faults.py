@@ -190,7 +190,7 @@ def knows_only_minus_one(sound, self, draft):
     return sound(draft) if -1 in draft else list(draft)
 
 
-@fault("GRA-6.from-the-end.lenient.async", "scheduler", "masks")
+@fault("GRA-6.lenient.async.from-the-end", "scheduler", "masks")
 def strikes_a_refused_draft_from_the_mask(sound, self, job):
     first, *others = sound(job)
     if first is not None and job.draft and job.draft[0] < -1:
