@@ -116,6 +116,12 @@ def test_a_200_that_is_no_completion_is_an_internal_error(reply_to, chunk, strea
         reply_to(events(chunk) if stream else chunk, stream=stream)
 
 
+@pytest.mark.parametrize(("status", "kind"), [(422, Rejected), (500, InternalError)])
+def test_an_error_in_a_stream_of_tgi_counts_by_its_status(reply_to, status, kind):
+    with pytest.raises(kind):
+        reply_to(events({"error": {"message": "no", "http_status_code": status}}), stream=True)
+
+
 @pytest.mark.parametrize(
     ("status", "kind"),
     [

@@ -108,6 +108,18 @@ def test_routing_rows_are_judged_in_the_dialect_of_sglang(fault, status):
         assert statuses(server.url, "OFF-4.zero", options={"dialect": "sglang"}) == {status}
 
 
+@pytest.mark.parametrize(("dialect", "fails"), [("openai", True), ("tgi", False)])
+def test_tgi_may_refuse_a_top_p_of_one(dialect, fails):
+    def meddle(handler, body):
+        if refused := (body or {}).get("top_p") == 1:
+            handler.refuse(422, "top_p must be below 1")
+        return refused
+
+    with serving(meddle=meddle) as server:
+        found = statuses(server.url, "NUM-1.top_p", options={"dialect": dialect})
+    assert found == ({"passed", "failed"} if fails else {"passed"})
+
+
 @pytest.mark.parametrize("habit", ["chat-only", "tokens-only"])
 def test_a_server_with_one_form_of_prompt_is_checked_with_that(habit):
     with serving(habit) as server:
