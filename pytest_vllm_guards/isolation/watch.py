@@ -10,6 +10,7 @@ import psutil
 
 from .process import Died, Idle
 
+RAN_AWAY = "the kit ended it: its memory grew"
 _EVERY_SECONDS = 0.09
 _MOMENT_SECONDS = 0.2
 _BUSY_SHARE = 0.05  # Of one core. Timers and health loops stay far below it.
@@ -32,7 +33,7 @@ class Watch:
             return
         self._looked, processes = now, self.processes()
         if _private_bytes(processes) - self._baseline > self._megabytes * 2**20:
-            raise Died(f"the kit ended it: its memory grew by more than {self._megabytes} MiB")
+            raise Died(f"{RAN_AWAY} by more than {self._megabytes} MiB")
         if stall_seconds is None:
             return
         samples = self._samples

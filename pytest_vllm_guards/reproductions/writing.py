@@ -23,6 +23,7 @@ from ..findings.grouping import Failure
 from ..isolation.engine import canary
 from ..isolation.pool import Pool
 from ..isolation.scripts import run_script, spelled
+from ..isolation.watch import RAN_AWAY
 from ..report import pages
 from ..report.model import Finding, Report
 from ..support.text import one_line
@@ -115,6 +116,7 @@ class Writer:
                             if n != clue.suspect and not it["hang_up"]
                         ],
                         "wrong": "",
+                        "runs_away": RAN_AWAY in check.got,
                         "whole_bodies": some[-1][0]["form"] in ("json", "raw"),
                         "token_route": any(each["route"] for step in some for each in step),
                         "stall": STALL,
@@ -141,6 +143,8 @@ class Writer:
             with contextlib.suppress(IndexError, SyntaxError, ValueError):
                 draft["wrong"] = ast.literal_eval(said[draft["suspect"]])
         code, output = self._run(draft)
+        if draft.get("runs_away") and RAN_AWAY in output:
+            return True  # On a quick machine, before the script's own patience is over.
         # Through a server the same request may do a lesser harm, and that is another fault.
         fatal = draft["finding"].severity in ("crash", "hang") and draft["form"] != "kit"
         return code == 1 and (not fatal or any(each in output for each in _SIGNS_OF_FATAL_HARM))
