@@ -26,10 +26,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-import sseclient
 
 from pytest_vllm_guards.contract import Config
-from pytest_vllm_guards.isolation.launcher import Location
+from pytest_vllm_guards.isolation.launcher import Location, linked_kit
 from pytest_vllm_guards.runner.conductor import Conductor
 from pytest_vllm_guards.runner.settings import Settings
 
@@ -141,9 +140,8 @@ def serving(python: str, reports: str | None) -> None:
 
 def sglang(python: str) -> None:
     """The unit is a plain import, as for vLLM. The target's own is quicker, and is shown too."""
-    with tempfile.TemporaryDirectory() as kit:
-        for package in (_ROOT / "pytest_vllm_guards", Path(sseclient.__file__).parent):
-            Path(kit, package.name).symlink_to(package)
+    with tempfile.TemporaryDirectory() as scratch:
+        kit = str(linked_kit(Path(scratch)))
         base = min(timed(python, "-Wignore", "-c", _IMPORT_SGLANG, kit) for _ in range(3)).seconds
     location = Location("pytest_vllm_guards.targets.sglang", "SglangTarget")
     conductor = Conductor(Settings("sglang", python=python), location, lambda line: None)

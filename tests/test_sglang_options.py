@@ -55,4 +55,4 @@ def test_a_switch_that_is_off_is_no_flag():
     ],
 )
 def test_only_loopback_is_local(host, local):
-    assert imports.is_local(host) is local
+    assert imports.is_loopback(host) is local

@@ -40,6 +40,15 @@ class Location:
     """The file of the module's top package, in case the interpreter does not find it."""
 
 
+def linked_kit(parent: Path) -> Path:
+    """A folder for an engine's path, with the kit, its reader of streams, and no other package."""
+    kit = parent / "kit"
+    kit.mkdir()
+    for package in (_PACKAGE, Path(sseclient.__file__).parent):
+        (kit / package.name).symlink_to(package)
+    return kit
+
+
 class Launcher:
     def __init__(
         self,
@@ -54,11 +63,7 @@ class Launcher:
         self._parents: dict[bool, Process] = {}
         self._loading: dict[bool, Process] = {}
         self._scratch = Path(tempfile.mkdtemp(prefix="guards-"))
-        # The engine's interpreter gets the kit and its reader of streams, and no other package.
-        kit = self._scratch / "kit"
-        kit.mkdir()
-        for package in (_PACKAGE, Path(sseclient.__file__).parent):
-            (kit / package.name).symlink_to(package)
+        kit = linked_kit(self._scratch)
         self._script = kit / "vllm_guards_host.py"
         self._script.write_text(_SCRIPT)
         self._environment = {

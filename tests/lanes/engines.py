@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import sseclient
 from harness import ROOT
 
+from pytest_vllm_guards.isolation.launcher import linked_kit
 from pytest_vllm_guards.targets.http.client import free_port
 
 ENGINES = Path(os.environ.get("VLLM_GUARDS_ENGINES", ROOT / ".engines")).absolute()
@@ -41,11 +41,7 @@ def sglang(project, *args, **how):
 
 def served_command(folder, engine):
     """A URL, and the command that serves this engine there. See served.py."""
-    kit, port = folder / "kit", free_port()
-    kit.mkdir(exist_ok=True)
-    for package in (ROOT / "pytest_vllm_guards", Path(sseclient.__file__).parent):
-        if not (kit / package.name).exists():
-            (kit / package.name).symlink_to(package)
+    kit, port = linked_kit(folder), free_port()
     script, name = Path(__file__).with_name("served.py"), engine.partition("-")[0]
     words = ["env", f"PYTHONPATH={kit}", f"TMPDIR={folder}", python_of(engine), script, name]
     return f"http://127.0.0.1:{port}", shlex.join(map(str, [*words, port]))

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import ipaddress
 import multiprocessing
 import os
 import sys
 from pathlib import Path
 from typing import Any
 
+from ..http.address import is_loopback
 from ..weightless import model, warm
 from . import tokenizer
 from .stand_ins import absent
@@ -43,13 +43,6 @@ _EACH_START_NEEDS = (
 def set_variables(scratch: Path) -> None:
     os.environ.update(_VARIABLES, SGLANG_CACHE_DIR=str(scratch), OUTLINES_CACHE_DIR=str(scratch))
     sys.addaudithook(_stay_on_loopback)
-
-
-def is_local(host: object) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(str(host)).is_loopback
-    except ValueError:
-        return False
 
 
 def import_engine() -> None:
@@ -85,5 +78,5 @@ def supply_what_is_absent() -> None:
 
 def _stay_on_loopback(event: str, arguments: tuple[Any, ...]) -> None:
     address = arguments[1] if event in ("socket.connect", "socket.sendto") else None
-    if isinstance(address, tuple) and not is_local(address[0]):
+    if isinstance(address, tuple) and not is_loopback(str(address[0])):
         raise PermissionError(f"the kit keeps the engine on loopback, and {address[0]} is not")
