@@ -5,7 +5,7 @@ from engines import python_of, vllm
 from harness import ROOT, TESTS
 from test_guides import follow
 
-from pytest_vllm_guards.targets.vllm.model import write_model
+from pytest_vllm_guards.targets.weightless.model import write_model
 
 
 def example(project, target, environment, chosen, **options):

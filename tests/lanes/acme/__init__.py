@@ -9,7 +9,7 @@ HOLES, FIRST_SPARE_ROW = [260, 270, 271, 272], 303
 def register():
     from vllm import ModelRegistry
 
-    from pytest_vllm_guards.targets.vllm.stand_in import StandInModel
+    from pytest_vllm_guards.targets.vllm.workers.stand_in import StandInModel
 
     class Model(StandInModel):
         def compute_logits(self, hidden_states):

@@ -1,6 +1,6 @@
 """The platform of the made-up vendor."""
 
-from pytest_vllm_guards.targets.vllm.platform import StandInPlatform
+from pytest_vllm_guards.targets.vllm.workers.platform import StandInPlatform
 
 
 class Platform(StandInPlatform):

@@ -1,1 +1,0 @@
-from .workers.platform import StandInPlatform as StandInPlatform  # Its public path.

@@ -1,1 +1,0 @@
-from .workers.stand_in import StandInModel as StandInModel  # Its public path.
