@@ -122,6 +122,7 @@ class TargetInfo(msgspec.Struct, kw_only=True):
     name: str
     version: str
     engine: str = ""
+    dialect: str = ""
     plugins: str = ""
     device: str = ""
     code: Code = msgspec.field(default_factory=Code)

@@ -104,6 +104,7 @@ class View:
         facts = {
             "Error": run.error,
             "Target": target.name,
+            "Dialect": target.dialect,
             "Plugins": target.plugins,
             "Code": code.sha256
             and f"sha256:{code.sha256} ({code.files} files of {', '.join(code.of)})",

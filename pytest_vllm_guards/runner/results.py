@@ -81,6 +81,7 @@ class Results:
                 name=settings.target,
                 engine=engine.name if engine else "",
                 version=engine.version if engine else "",
+                dialect=engine.ran.get("dialect", "") if engine else "",
                 plugins=engine.ran.get("plugins", "") if engine else "",
                 device=_device(engine) if engine else "",
                 code=self.code,

@@ -54,6 +54,8 @@ def print_summary(writer: Any, report: Report, settings: Settings, short_reruns:
     writer.line(heading, bold=True)
     for row, guard in zip(rows, report.guards.values(), strict=True):
         writer.line(row, **{_COLOURS[guard.verdict]: True})
+    if report.target.dialect:
+        writer.line(f"dialect: {one_line(report.target.dialect)}")
     for notice in View(report).notices:
         writer.line(notice, yellow=True)
     if settings.write_baseline is not None:
