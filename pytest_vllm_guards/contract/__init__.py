@@ -196,6 +196,9 @@ class Description:
     cpu_path: Sequence[str] = ()
     """Functions and modules, by their bare names, that the engine runs only on a CPU. A finding
     whose traceback goes through one says that a device may not have the fault."""
+    unclaimed: Collection[str] = ()
+    """Parameters that the engine may have, and has not said so. They are tried for harm. To pass
+    one over is a fault only if the engine refuses nonsense in it, and so shows that it reads it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -312,22 +315,39 @@ class Draw:
 
 
 class Rejected(Exception):
-    """Raise this for the engine's own client error: a validation exception, or HTTP 4xx."""
+    """Raise this for the engine's own client error: a validation exception, or HTTP 4xx.
+
+    It is `doubtful` if the engine reports its internal errors in the same way. No check then passes
+    for this refusal.
+    """
 
     def __init__(
-        self, message: str, *, parameter: str | None = None, reached_core: bool = False
+        self,
+        message: str,
+        *,
+        parameter: str | None = None,
+        reached_core: bool = False,
+        doubtful: bool = False,
     ) -> None:
         super().__init__(message)
         self.parameter = parameter
         self.reached_core = reached_core
+        self.doubtful = doubtful
 
 
 class Busy(Exception):
-    """Raise this when the engine asks to be tried later, as with HTTP 429. The kit then waits."""
+    """Raise this when the engine asks to be tried later, as with HTTP 429. The kit then waits.
 
-    def __init__(self, message: str, *, seconds: float | None = None) -> None:
+    It is `doubtful` if a broken engine answers in the same way, as with a bare HTTP 503. That is an
+    internal error if no wait ends it.
+    """
+
+    def __init__(
+        self, message: str, *, seconds: float | None = None, doubtful: bool = False
+    ) -> None:
         super().__init__(message)
         self.seconds = seconds
+        self.doubtful = doubtful
 
 
 class InternalError(Exception):

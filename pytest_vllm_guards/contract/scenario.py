@@ -91,6 +91,8 @@ class Answer:
     """The call was served or rejected, and the harm showed only then."""
     early: bool = False
     """It was called hung before the deadline."""
+    doubtful: bool = False
+    """It was rejected in the way that the engine also reports its internal errors."""
 
     @property
     def harmful(self) -> bool:
@@ -276,6 +278,7 @@ class NotInstalled(Unsupported):
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
+_WAS_REJECTED = "was_rejected"
 
 
 def formula(function: Callable[..., Any]) -> Callable[..., Formula]:
@@ -296,6 +299,11 @@ def expect(holds: object, expected: str, got: str = "", severity: Severity | Non
         raise Unmet(expected, got, severity)
 
 
+def was_rejected(send: Send) -> Formula:
+    """As an argument of a rule. The `Send` itself would stand only for an answer that was served."""
+    return Formula(_WAS_REJECTED, (send,))
+
+
 def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
     if isinstance(value, Send):
         if value not in answers:
@@ -305,6 +313,8 @@ def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
         return answers[value]
     if not isinstance(value, Formula):
         return value
+    if value.name == _WAS_REJECTED:
+        return any(answers[it].outcome == "rejected" for it in value.arguments if it in answers)
     return FUNCTIONS[value.name](*first, *(evaluate(each, answers) for each in value.arguments))
 
 

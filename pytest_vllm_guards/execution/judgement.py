@@ -117,6 +117,8 @@ def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: 
             raise refusal((ordinary or [answer])[0])
         if send.role in ("valid", "bystander"):
             raise Unmet(_EXPECTED[send.role])
+        if answer.doubtful:
+            raise Unsupported(f"the engine answers its internal errors so too: {answer.message}")
         return _apply(send.rules if send.role == "invalid" else (), answer, trace)
     watched = any(other.role == "bystander" for other, _ in played)
     if answer.reply.cancelled and not (answer.reply.text or watched):
