@@ -199,6 +199,11 @@ class Description:
     unclaimed: Collection[str] = ()
     """Parameters that the engine may have, and has not said so. They are tried for harm. To pass
     one over is a fault only if the engine refuses nonsense in it, and so shows that it reads it."""
+    never_had: Collection[Capability] = ()
+    """Features that the engine itself is seen to be without, whatever a target could do. A guard
+    whose every check needs one is `not_offered`."""
+    notices: Sequence[str] = ()
+    """Sentences that a reader of the report must see, such as that the release is untested."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -93,6 +93,8 @@ class Answer:
     """It was called hung before the deadline."""
     doubtful: bool = False
     """It was rejected in the way that the engine also reports its internal errors."""
+    unread: frozenset[str] = frozenset()
+    """The fields of the engine's messages that a stand-in did not know, as it worked on this."""
 
     @property
     def harmful(self) -> bool:
@@ -267,6 +269,10 @@ class Lacking(Unsupported):
 
 class Missed(Unsupported):
     """The check lost a race with the engine, which it may win the next time."""
+
+
+class Misfit(Unsupported):
+    """The kit does not fit the engine, so a fault may have gone unseen."""
 
 
 class NotInstalled(Unsupported):

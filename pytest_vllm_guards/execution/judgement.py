@@ -13,6 +13,7 @@ from ..contract.scenario import (
     Call,
     Formula,
     Lacking,
+    Misfit,
     Missed,
     Scenario,
     Send,
@@ -59,10 +60,18 @@ class Judgement:
     absent_program: str = ""
     lacking: bool = False
     """It is `unsupported` because the engine cleanly refused a legal request."""
+    misfit: bool = False
+    """It is `unsupported` because the kit does not fit the engine."""
+    never_had: bool = False
+    """It is `unsupported` because the engine is without the feature."""
     missed: bool = False
     """It is `unsupported` only for its timing."""
     severity: Severity | None = None
     reached: Mapping[str, int] = dataclasses.field(default_factory=dict)
+
+
+def unfit(misfit: Misfit) -> Judgement:
+    return Judgement("unsupported", str(misfit), misfit=True)
 
 
 def judge(scenario: Scenario, trace: Trace) -> Judgement:

@@ -40,7 +40,9 @@ class Blame:
         victim: Callable[[], Answer | None] | None = None,
     ) -> None:
         steps: list[Exchange] = list(engine.history)
-        if (whose := owned(_failure(harm, (), ()))).status == "error":
+        # Any request of this engine's life may be the cause, and so may any misreading.
+        doubted = dataclasses.replace(harm, unread=frozenset(engine.unread))
+        if (whose := owned(_failure(doubted, (), ()), {})).status != "failed":
             self.checks.setdefault(steps[-1].check, whose)
             return
         replayer, before = Replayer(self._pool, engine, victim), steps[: -1 if victim else None]

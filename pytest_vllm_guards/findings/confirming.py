@@ -51,7 +51,7 @@ class Confirmer:
     def _play(self, scenario: Scenario, config: Config, check: str) -> tuple[Judgement, Trace]:
         self._pool.keep_only({config, *(each.config or config for each in scenario.sends)})
         trace = self._executor.play(scenario, config, check)
-        return owned(judge(scenario, trace)), trace
+        return owned(judge(scenario, trace), trace.answers), trace
 
     def _replay(self, scenario: Scenario, config: Config, check: str) -> tuple[Judgement, Trace]:
         """A play that missed its moment does not speak against a failure."""

@@ -22,12 +22,12 @@ from ..contract import (
     Request,
     Unsupported,
 )
-from ..contract.scenario import Answer, Call, Drawn, DrawPrompts, HandToGrammar, Outcome
+from ..contract.scenario import Answer, Call, Drawn, DrawPrompts, HandToGrammar, Misfit, Outcome
 from ..contract.simulation import Log
 from ..contract.stepping import Schedule
 from ..errors import GuardsError
 from ..support.text import one_line, quoted
-from . import tracebacks
+from . import misfits, tracebacks
 from .launcher import Launcher
 from .process import Died, HostError, Idle, Process, TimedOut
 from .residents import Residents
@@ -104,6 +104,8 @@ class Engine:
         self.began = self.used = self.asked = self.sound = time.monotonic()
         """When it started, was last sent a call, was last looked at, and last served a canary."""
         self.slowest_canary = 0.0
+        self.unread: set[str] = set()
+        """Each field that a stand-in has been sent since the start, and did not know."""
         self._cleanup = contextlib.ExitStack()
         self._watch: Watch | None = None
         try:
@@ -200,10 +202,12 @@ class Engine:
             process = self._process = spare or launcher.launch(self.config.optimize, waiting)
             self._cleanup.callback(process.close)
             if spare is None:
-                process.send("start", seconds, config=self.config)
+                process.start_engine(self.config, seconds)
             self.description = _convert(process.receive(seconds, waiting), Description)
             process.take_output()
             if trouble := self._canary(self.timeout):
+                if self.unread:
+                    raise misfits.of_fields(self.unread)
                 failure = StartError(
                     f"the engine does not serve a plain request: {trouble.outcome}: "
                     f"{one_line(trouble.message)}{_quoted(process.take_output())}"
@@ -215,10 +219,14 @@ class Engine:
                     )
                 raise failure
             self._watch = Watch(process.call("keeper", self.timeout), self._limits.megabytes)
-        except StartError:
+        except (StartError, Misfit):
             raise
         except (Died, TimedOut, GuardsError, Unsupported) as error:
             output = process.take_output() if process else getattr(error, "output", "")
+            if process and (fields := process.notes.take().fields):
+                raise misfits.of_fields(fields) from None
+            if misfit := misfits.of_exception(tracebacks.raised(output)):
+                raise misfit from None
             if isinstance(error, Unsupported):
                 cause = tracebacks.cause(output)
                 raise Unsupported(f"{error}; it printed {cause}" if cause else str(error)) from None
@@ -288,6 +296,16 @@ class Engine:
     def _exchange(
         self, calls: Sequence[Call], timeout: float, errored: bool = False
     ) -> list[Answer]:
+        answers = self._answers(calls, timeout, errored)
+        noted = self._process.notes.take()
+        self.unread |= noted.fields
+        # A scheduler may wait for ever for what it asked of the stand-in at any earlier time.
+        silent = answers[0].outcome == "hung" and not self._process.has_printed(b"Traceback")
+        if unread := frozenset(self.unread) if silent else noted.at_work:
+            return [dataclasses.replace(each, unread=unread) for each in answers]
+        return answers
+
+    def _answers(self, calls: Sequence[Call], timeout: float, errored: bool) -> list[Answer]:
         """Being busy is no fault: it is waited out."""
         deadline = time.monotonic() + self._limits.busy_seconds
         for tries in itertools.count(1):
@@ -392,6 +410,7 @@ def _followed_by(answer: Answer, trouble: Answer) -> Answer:
         fatal=True,
         afterwards=not answer.harmful,
         early=trouble.early,
+        unread=answer.unread | trouble.unread,
     )
 
 

@@ -29,6 +29,7 @@ from ..contract import (
 from ..contract.simulation import simulate
 from ..contract.stepping import schedule_of
 from ..errors import GuardsError
+from . import unread
 from .channel import Channel
 from .digest import identity
 from .keeper import keep
@@ -97,7 +98,8 @@ class Host:
         os.close(output)
         self._attach(channel, lifeline)
 
-    def start(self, config: dict[str, Any]) -> object:
+    def start(self, config: dict[str, Any], notes: str) -> object:
+        os.environ[unread.VARIABLE] = notes
         self.config = Config(**config)
         description = self.target.start(self.config)
         _dead_child(reap=True)  # Helpers that failed at start-up are no request's doing.

@@ -14,10 +14,11 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from ..contract import Unsupported
+from ..contract import Config, Unsupported
 from ..errors import GuardsError
 from ..support.redaction import redacted
 from .channel import Channel
+from .unread import Notes
 
 MAX_OUTPUT_BYTES = 64 * 1024
 _TICK_SECONDS = 0.1
@@ -54,6 +55,7 @@ class Process:
         self._far = (far, far_lifeline)
         self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)
+        self.notes = Notes()
         self._popen: subprocess.Popen[bytes] | None = None
         self._selector = selectors.DefaultSelector()
         self._selector.register(near, selectors.EVENT_READ)
@@ -87,6 +89,9 @@ class Process:
             self._release_far_ends()
         parent.receive(timeout)
         self.receive(timeout)
+
+    def start_engine(self, config: Config, timeout: float) -> None:
+        self.send("start", timeout, config=config, notes=self.notes.path)
 
     def call(self, command: str, timeout: float, **arguments: Any) -> Any:
         self.send(command, timeout, **arguments)
@@ -150,6 +155,7 @@ class Process:
             self._popen.wait()
         for resource in (self._selector, self._channel.socket, self._lifeline, self._output):
             resource.close()
+        self.notes.close()
 
     def _censored(self, value: Any, prose: bool = False) -> Any:
         """Only what is told to people: a reply's own text is what the checks judge."""

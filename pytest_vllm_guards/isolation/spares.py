@@ -22,7 +22,7 @@ class Spares:
             with contextlib.suppress(Died, TimedOut, GuardsError):
                 process = self._launcher.launch(config.optimize, lambda: None)
                 self._starting[config] = process
-                process.send("start", self._seconds, config=config)
+                process.start_engine(config, self._seconds)
 
     def take(self, config: Config) -> Process | None:
         return self._starting.pop(config, None)

@@ -41,6 +41,10 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     absent_program: str = ""
     lacking: bool = False
     """It is `unsupported` because the engine cleanly refused its legal request."""
+    misfit: bool = False
+    """It is `unsupported` because the kit does not fit the engine. Its guard cannot pass."""
+    never_had: bool = False
+    """It is `unsupported` because the engine is without the feature."""
     sent: str = ""
     expected: str = ""
     got: str = ""
@@ -129,6 +133,7 @@ class TargetInfo(msgspec.Struct, kw_only=True):
     parts: list[Parts] = []
     also_legal: dict[str, list[int | float]] = {}
     detached: bool = False
+    notices: list[str] = []
 
 
 class Run(msgspec.Struct, kw_only=True):

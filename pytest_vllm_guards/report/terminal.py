@@ -53,7 +53,9 @@ def shortfalls(report: Report, most: int | None = None) -> Iterator[str]:
             groups[check.status, check.reason].append(check)
     passing = {name for name, guard in report.guards.items() if guard.verdict != "unproven"}
     minor = [
-        k for k, v in groups.items() if k[0] == "unsupported" and {c.guard for c in v} <= passing
+        (status, reason)
+        for (status, reason), group in groups.items()
+        if status == "unsupported" and all(it.guard in passing and not it.misfit for it in group)
     ]
     hidden = [] if most is None else sorted(minor, key=lambda key: -len(groups[key]))[most:]
     count = sum(len(groups.pop(key)) for key in hidden)

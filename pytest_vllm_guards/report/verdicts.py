@@ -18,6 +18,11 @@ def verdict(checks: Sequence[CheckResult]) -> Guard:
     for status, words in (("error", "could not be set up"), ("not_run", "did not run")):
         if count := sum(each.status == status for each in checks):
             return Guard(verdict="unproven", reason=f"{count} of {len(checks)} checks {words}")
+    if count := sum(each.misfit for each in checks):
+        reason = f"the kit does not fit the engine in {count} of {len(checks)} checks"
+        return Guard(verdict="unproven", reason=reason)
+    if checks and all(each.never_had for each in checks):
+        return Guard(verdict="not_offered", reason="the engine has no such feature")
     # Each main requirement of a run's release has a check, if only an unsupported one.
     present = {each.requirement for each in checks}
     proven = {each.requirement for each in checks if each.status == "passed" and not each.search}

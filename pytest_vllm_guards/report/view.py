@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..contract.requirements import PROFILES
+from ..support.text import one_line
 from .model import STATUSES, CheckResult, Finding, Report, RequirementText
 from .verdicts import verdict
 
@@ -87,6 +88,7 @@ class View:
             yield f"This run leaves out part of the profile: {', '.join(left)}."
         if absent := [name for name, it in report.guards.items() if it.verdict == "not_offered"]:
             yield f"The engine does not offer, and was not proven on: {', '.join(absent)}."
+        yield from map(one_line, report.target.notices)
         if report.target.detached:
             yield "The kit could not see the engine's processes: a worker may have died unnoticed."
         for program in report.absent_programs:

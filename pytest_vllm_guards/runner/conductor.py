@@ -7,11 +7,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 
 from ..contract import Capability, Config, Description, Unsupported
-from ..contract.scenario import Check, Covering, NotInstalled, Scenario, Search
+from ..contract.scenario import Check, Covering, Misfit, NotInstalled, Plan, Scenario, Search
 from ..errors import GuardsError
 from ..execution.covering import Coverer
 from ..execution.executor import require
-from ..execution.judgement import Judgement
+from ..execution.judgement import Judgement, unfit
 from ..execution.search import search
 from ..findings.clues import Clue, clue_of, clue_of_a_probe
 from ..findings.confirming import Confirmer
@@ -52,6 +52,8 @@ class Conductor:
         """Start the engine as it comes. If this fails, the run says nothing about its guards."""
         try:
             return self._description(Config())
+        except Misfit as misfit:
+            raise GuardsError(one_line(str(misfit))) from None
         except Unsupported as refusal:
             raise GuardsError(f"the engine did not start: {one_line(str(refusal))}") from None
 
@@ -136,6 +138,9 @@ class Conductor:
     def _play(self, check: Check, engine: Description) -> tuple[Judgement, Description | None]:
         if self._gone:
             return Judgement("not_run", self._gone), None
+        if absent := sorted(each.value for each in {*_needs(check)} & {*engine.never_had}):
+            reason = f"the engine has no such feature: {', '.join(absent)}"
+            return Judgement("unsupported", reason, never_had=True), None
         config = _config(check, engine)
         try:
             require(engine, _needs(check))
@@ -143,16 +148,9 @@ class Conductor:
             # With the fields that a hook has added.
             fields = {**running.fields, **engine.fields}
             plan = check.plan(dataclasses.replace(running, fields=fields))
-
-            def attempt(scenario: Scenario) -> Judgement:
-                return self._confirmer.attempt(scenario, config, check.id)
-
-            if isinstance(plan, Search):
-                seed, examples = self._settings.seed, self._settings.examples
-                return search(plan, attempt, seed, examples, self._settings.replay), running
-            if isinstance(plan, Covering):
-                return self._coverer.cover(plan, attempt), running
-            return attempt(plan), running
+            return self._judged(plan, config, check.id), running
+        except Misfit as misfit:
+            return unfit(misfit), None
         except NotInstalled as absent:
             return Judgement("unsupported", str(absent), absent_program=absent.program), None
         except Unsupported as refusal:
@@ -162,6 +160,27 @@ class Conductor:
         except StartError as error:
             self._gone = "" if engine.restartable else _GONE
             return Judgement("not_run" if self._gone else "error", self._gone or str(error)), None
+
+    def _judged(self, plan: Plan, config: Config, check: str) -> Judgement:
+        """A plan of many scenarios does not pass if the kit could not judge one of them."""
+        misfits: dict[str, Judgement] = {}
+
+        def attempt(scenario: Scenario) -> Judgement:
+            found = self._confirmer.attempt(scenario, config, check)
+            if found.misfit:
+                misfits.setdefault(found.reason, found)
+            return found
+
+        if isinstance(plan, Search):
+            seed, examples = self._settings.seed, self._settings.examples
+            found = search(plan, attempt, seed, examples, self._settings.replay)
+        elif isinstance(plan, Covering):
+            found = self._coverer.cover(plan, attempt)
+        else:
+            found = attempt(plan)
+        if misfits and found.status in ("passed", "unsupported"):
+            return misfits[max(misfits, key=len)]
+        return found
 
     def _description(self, config: Config) -> Description:
         if config not in self._descriptions:

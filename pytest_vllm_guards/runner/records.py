@@ -40,6 +40,8 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
         reports=check.reports,
         absent_program=judgement.absent_program,
         lacking=judgement.lacking,
+        misfit=judgement.misfit,
+        never_had=judgement.never_had,
         **details,
     )
 

@@ -87,6 +87,7 @@ class Results:
                 code=self.code,
                 also_legal={k: list(v) for k, v in engine.also_legal.items()} if engine else {},
                 detached=bool(engine and engine.detached),
+                notices=list(engine.notices) if engine else [],
                 parts=sorted(self._parts, key=lambda each: (each.requirements, repr(each))),
             ),
             run=model.Run(

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..weightless.options import model_source, module_names, parser_patterns, parts_of
+from ..weightless.options import field_names, model_source, module_names, parser_patterns, parts_of
 
 _WORKERS = ("auto", "scripted", "adapted", "own")
 _WORKERS_IN_WORDS = f"{', '.join(_WORKERS)} or module.Class"
@@ -22,6 +22,7 @@ class Options:
     engine_args: Any
     frontend: str
     parsers: Any = ()
+    harmless: Any = ()
 
     def __post_init__(self) -> None:
         for name, legal, wanted in (
@@ -43,3 +44,4 @@ class Options:
         self.model = model_source(self.engine_args.pop("model", self.model), refusal=refusal)
         self.preload = module_names(self.preload)
         self.parsers = parser_patterns(self.parsers)
+        self.harmless = field_names(self.harmless)

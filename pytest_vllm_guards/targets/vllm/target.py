@@ -9,7 +9,8 @@ import os
 import pkgutil
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -27,8 +28,9 @@ from ...contract import (
 )
 from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
+from ...isolation import misfits, tracebacks
 from ..tokens import token_facts
-from ..weightless import late_imports, model, preload, shared, spy
+from ..weightless import late_imports, messages, model, preload, shared, spy
 from ..weightless.options import matching_parsers
 from . import arguments, parts, plugins, tasks, variables
 from .compat import grammars, imports, parameters, parsers, release, routes, server
@@ -68,15 +70,17 @@ class VllmTarget(Target):
         worker: str = "auto",
         model: str | os.PathLike[str] | None = None,
         parsers: str | Sequence[str] = (),
+        harmless: str | Sequence[str] = (),
     ) -> None:
         self._options = Options(
-            package, platform, preload, worker, model, engine_args, frontend, parsers
+            package, platform, preload, worker, model, engine_args, frontend, parsers, harmless
         )
         self.fork_safe = self.own_worker_forks or worker != "own"  # type: ignore[misc]
 
     def prepare(self) -> None:
         given = self._options
         os.environ[release.PACKAGE_VARIABLE] = given.package
+        messages.declare_harmless(given.harmless)
         scratch = Path(tempfile.mkdtemp())
         variables.apply(scratch, forks=self.fork_safe, own_worker=given.own_worker)
         self._kernels_tried, self._routes = scratch / "kernels-tried", scratch / "routes.json"
@@ -159,7 +163,8 @@ class VllmTarget(Target):
     def _open(self, config: Config) -> None:
         self._started_with = self._arguments(config)
         self._front = self._front_end(config)
-        reply = self._one(Request([1, 2, 3], {"max_tokens": 2}, logits={_FAVOURED: 100.0}))
+        trial = Request([1, 2, 3], {"max_tokens": 2}, logits={_FAVOURED: 100.0})
+        reply = _served(self._front, trial)
         self._steered = self._kind != "own" or list(reply.token_ids or ()) == [_FAVOURED] * 2
         if self._kind == "own" and config.routing and reply.routing is None:
             raise Unsupported("the engine's own worker returns no routing rows")
@@ -172,7 +177,7 @@ class VllmTarget(Target):
         self._started_with, self._steered = self._arguments(config), False
         self._front = front = self._server(config)
         try:
-            self._one(plain)
+            _served(front, plain)
         except Rejected as refusal:
             if not plain.route or front.has_answered_at(plain.route):
                 raise Unsupported(f"it refuses the model for {config.task}: {refusal}") from None
@@ -204,27 +209,23 @@ class VllmTarget(Target):
 
     def _start_with_sampler(self, config: Config) -> None:
         """The engine has served without its runner by now, so a failure here is the runner's."""
+        if importlib.util.find_spec("triton") is None:
+            raise Unsupported(
+                f"vLLM's sampler needs Triton: install {TRITON} beside the engine, "
+                "as `vllm-guards env` does"
+            )
         try:
             self._open(config)
             # Once a run, so that a gap in the interpreter is not held against the engine.
             if not self._kernels_tried.exists():
-                self._one(Request([1, 2, 3], {"max_tokens": 1, "top_k": 5, "top_p": 0.9}))
+                trial = Request([1, 2, 3], {"max_tokens": 1, "top_k": 5, "top_p": 0.9})
+                _served(self._front, trial)
                 self._kernels_tried.touch()
         except Exception as error:
-            raise Unsupported(
-                f"vLLM's own model runner does not run on this CPU ({error}). "
-                f"If you lack Triton, install {TRITON} beside the engine, as `vllm-guards env` does"
-            ) from error
+            raise Unsupported(f"vLLM's model runner does not run on this CPU: {error}") from error
 
     def generate(self, request: Request) -> Reply:
-        return self._one(request)
-
-    def _one(self, request: Request) -> Reply:
-        """Apart from `generate`, which a subclass may replace."""
-        (answer,) = self._front.serve([request])
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+        return _served(self._front, request)
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
         if self._kind != "scripted" and any(each.logits != requests[0].logits for each in requests):
@@ -240,6 +241,8 @@ class VllmTarget(Target):
         try:
             return SteppedFrontEnd(schedule, {**given, **own})
         except Exception as error:
+            if misfits.of_exception(tracebacks.raised(traceback.format_exc())):
+                raise
             raise Unsupported(f"the engine does not start with these settings: {error!r}") from None
 
     @functools.cached_property
@@ -319,6 +322,11 @@ class VllmTarget(Target):
         """Which checks there are follows from this, whichever start they then run on."""
         return {**self._front.surface(), **routes.surface(self._routes), "parsers": self._parsers}
 
+    def _notices(self) -> Iterator[str]:
+        yield from filter(None, [release.out_of_range(), routes.misfit(self._routes)])
+        if harmless := self._options.harmless:
+            yield f"The stand-ins ignored what was declared harmless: {', '.join(harmless)}."
+
     def _describe(self, surface: Mapping[str, Any]) -> Description:
         facts = self._facts
         ran, replaced = parts.ran_and_replaced(
@@ -338,6 +346,8 @@ class VllmTarget(Target):
             admission_caveat=facts.admission_caveat,
             stand_ins=[f"{__package__}.workers", *self._stand_ins],
             cpu_only=self._kind != "own",
+            never_had=[] if parameters.has_any_offset() else [Capability.OFFSETS],
+            notices=[*self._notices()],
             **surface,
             **token_facts(
                 self._tokenizer.get_vocab(),
@@ -345,6 +355,13 @@ class VllmTarget(Target):
                 facts.vocab_size,
             ),
         )
+
+
+def _served(front: OfflineFrontEnd | ServedFrontEnd, request: Request) -> Reply:
+    (answer,) = front.serve([request])
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
 
 
 def _resolved(worker: str) -> tuple[str, str | None, list[str]]:

@@ -22,9 +22,17 @@ def parts_of(name: object) -> int:
 
 
 def module_names(given: Any) -> tuple[str, ...]:
-    names = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
+    names = _listed(given)
     if not isinstance(names, list | tuple) or not all(map(parts_of, names)):
         raise ValueError(f"preload must be module names, as a list or with commas, not {given!r}")
+    return tuple(names)
+
+
+def field_names(given: Any) -> tuple[str, ...]:
+    names = _listed(given)
+    if not isinstance(names, list | tuple) or not all(parts_of(each) == 2 for each in names):
+        wanted = "names such as SchedulerOutput.trace_id, as a list or with commas"
+        raise ValueError(f"harmless must be {wanted}, not {given!r}")
     return tuple(names)
 
 
@@ -47,7 +55,7 @@ def model_source(given: Any, *, refusal: str) -> str | None:
 
 
 def parser_patterns(given: Any) -> tuple[str, ...]:
-    names = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
+    names = _listed(given)
     if not isinstance(names, list | tuple) or not all(_PARSER.fullmatch(str(it)) for it in names):
         wanted = "all, or names such as call.hermes,reasoning.deepseek*"
         raise ValueError(f"parsers must be {wanted}, not {given!r}")
@@ -61,3 +69,7 @@ def matching_parsers(patterns: Sequence[str], listed: Callable[[], list[str]]) -
         if not fnmatch.filter(names, pattern):
             raise GuardsError(f"no parser matches {pattern!r}. The engine has: {', '.join(names)}")
     return [each for each in names if any(fnmatch.fnmatch(each, it) for it in patterns)]
+
+
+def _listed(given: Any) -> Any:
+    return [each.strip() for each in given.split(",")] if isinstance(given, str) else given

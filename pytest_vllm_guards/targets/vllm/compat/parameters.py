@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import re
+import sys
 from typing import Any, NamedTuple
 
 from ....contract import Request, Unsupported
 from ...fields import STRUCTURAL, kind_of
 from . import release
+
+if sys.version_info >= (3, 14):
+    import annotationlib
 
 # By the kit's name, the name in `StructuredOutputsParams`.
 CONSTRAINTS = {
@@ -29,19 +34,36 @@ _JSON_TYPES = {
 def fields() -> dict[str, str]:
     """A fork's own parameters among them. Those of other types than JSON's are left out."""
     found = {**_BESIDE, **dict.fromkeys(CONSTRAINTS, "constraint"), "logit_bias": "token_map"}
-    for base in release.module().SamplingParams.__mro__:
-        for name, annotation in vars(base).get("__annotations__", {}).items():
-            if not name.startswith("_") and name not in STRUCTURAL and name not in found:
-                spelled = annotation.__name__ if type(annotation) is type else str(annotation)
-                words = re.findall(r"\w+(?:\[[^]]+\])?", spelled.replace("Optional[", ""))
-                types = [_JSON_TYPES.get(each.lower(), "") for each in words]
-                if "ndarray" not in spelled and (kind := kind_of(name, types)):
-                    found[name] = kind
+    for name, spelled in annotations_of(release.module().SamplingParams).items():
+        if not name.startswith("_") and name not in STRUCTURAL and name not in found:
+            words = re.findall(r"\w+(?:\[[^]]+\])?", spelled.replace("Optional[", ""))
+            types = [_JSON_TYPES.get(each.lower(), "") for each in words]
+            if "ndarray" not in spelled and (kind := kind_of(name, types)):
+                found[name] = kind
+    return found
+
+
+def annotations_of(kind: type) -> dict[str, str]:
+    """As text. A class may name types that it imports only for a type checker."""
+    found: dict[str, str] = {}
+    for base in kind.__mro__:
+        if sys.version_info >= (3, 14):
+            own = inspect.get_annotations(base, format=annotationlib.Format.FORWARDREF)
+        else:
+            own = inspect.get_annotations(base)
+        for name, each in own.items():
+            found.setdefault(name, each.__name__ if type(each) is type else str(each))
     return found
 
 
 def knows_offsets() -> bool:
     return "routed_experts_prompt_start" in release.fields(release.module().SamplingParams)
+
+
+def has_any_offset() -> bool:
+    """Also under another name, which the kit cannot send, and must not call absent."""
+    names = release.fields(release.module().SamplingParams)
+    return any(re.search("rout|expert", each) for each in names)
 
 
 class LibraryCall(NamedTuple):

@@ -8,9 +8,13 @@ from __future__ import annotations
 import dataclasses
 import importlib
 import os
+import re
+from collections.abc import Sequence
 from typing import Any
 
 PACKAGE_VARIABLE = "GUARDS_ENGINE_PACKAGE"
+OLDEST, NEWEST = (0, 23), (0, 36)
+"""The minor releases that the kit is tested on. They decide a notice, and never a verdict."""
 
 
 def package() -> str:
@@ -27,11 +31,29 @@ def module(name: str = "") -> Any:
     return importlib.import_module(f"{package()}.{name}" if name else package())
 
 
+def out_of_range() -> str:
+    """A renamed fork counts its releases in its own way."""
+    version = str(module().__version__)
+    numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
+    if package() != "vllm" or OLDEST <= numbers <= NEWEST:
+        return ""
+    tested = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
+    return f"vllm {version} is outside the releases that the kit is tested on, {tested}."
+
+
 def optional_module(name: str) -> Any:
     try:
         return module(name)
     except ImportError:
         return None
+
+
+def find(name: str, modules: Sequence[str]) -> Any:
+    """What has moved between releases, from the first of these modules that has it."""
+    for each in map(optional_module, modules):
+        if hasattr(each, name):
+            return getattr(each, name)
+    raise LookupError(f"no {name} in {' or '.join(f'{package()}.{each}' for each in modules)}")
 
 
 def qualified(thing: object) -> str:

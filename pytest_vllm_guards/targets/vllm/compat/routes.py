@@ -14,7 +14,7 @@ from ....contract.routes import ROUTES
 from ...http import openapi
 from . import release
 
-_APPLICATIONS = ("launchers.app", "openai.api_server")
+_APPLICATIONS = ("entrypoints.launchers.app", "entrypoints.openai.api_server")
 _POOLING = ("embed", "scoring", "score")
 
 
@@ -31,21 +31,33 @@ def read_meanwhile(file: Path) -> Iterator[None]:
 
 def surface(file: Path) -> dict[str, Any]:
     """Empty for a release whose application is not found. The kit's own fields remain."""
-    return dict(json.loads(file.read_text())) if file.exists() else {}
+    return dict(_read(file).get("surface", {}))
+
+
+def misfit(file: Path) -> str:
+    """Why the application was not found, if it was not."""
+    if not (error := _read(file).get("error")):
+        return ""
+    return f"The kit could not read the routes' own fields, and checks only the usual ones: {error}"
+
+
+def _read(file: Path) -> Any:
+    return json.loads(file.read_text()) if file.exists() else {}
 
 
 def _write(file: Path) -> None:
-    found: dict[str, Any] = {}
-    with contextlib.suppress(Exception):
-        found = openapi.routes_surface(_document())
+    found: dict[str, Any]
+    try:
+        found = {"surface": openapi.routes_surface(_document())}
+    except Exception as error:
+        found = {"error": repr(error)}
     draft = file.with_suffix(f".{os.getpid()}")
     draft.write_text(json.dumps(found))
     draft.replace(file)
 
 
 def _document() -> Any:
-    homes = (release.optional_module(f"entrypoints.{each}") for each in _APPLICATIONS)
-    build = next(each for each in homes if hasattr(each, "build_app")).build_app
+    build = release.find("build_app", _APPLICATIONS)
     parser = release.module("utils.argparse_utils").FlexibleArgumentParser()
     arguments = release.module("entrypoints.cli.serve").make_arg_parser(parser).parse_args([])
     application = build(arguments, ("generate",))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
@@ -41,13 +42,13 @@ class ForConnector:
         source = release.module("distributed.aux_output_connector.worker")
         source.get_tp_group = lambda: SimpleNamespace(is_first_rank=True)
         source.bind_routed_experts_capturer = lambda *_: None  # There are no layers to bind it to.
-        kind = source.AuxOutputWorkerConnector
+        make = source.get_aux_output_connector  # As the runner does.
         arguments = {f"{release.package()}_config": config, "model": None}
-        if hasattr(kind, "initialize_output_storage"):
-            self._connector = kind(**arguments)
-            self._connector.initialize_output_storage(cache_config)
+        if "kv_cache_config" in inspect.signature(make).parameters:
+            self._connector = make(**arguments, kv_cache_config=cache_config)
         else:
-            self._connector = kind(**arguments, kv_cache_config=cache_config)
+            self._connector = make(**arguments)
+            self._connector.initialize_output_storage(cache_config)
 
     def begin_step(self, scheduled: Any) -> None:
         self._connector.begin_step(scheduled.aux_output_connector_metadata)

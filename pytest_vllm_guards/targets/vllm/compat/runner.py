@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 import tempfile
+from collections.abc import Iterable
 from typing import Any
 from unittest import mock
 
@@ -63,13 +64,18 @@ def skip_device_copies() -> None:
             setattr(source, kernel, NoKernel())
 
 
-def admit_and_release(runner: Any, scheduled: Any) -> None:
-    """One step of the runner in which the new requests arrive, and one in which they have gone."""
+def admit_and_release(runner: Any, scheduled: Any, kept: Iterable[str]) -> None:
+    """One step of the runner in which the new requests arrive, and one in which they have gone.
+
+    The first also has the step's fields that `kept` names.
+    """
     new = [copy.copy(each) for each in scheduled.scheduled_new_reqs]
     for each in new:
         each.block_ids = ()  # The runner has no cache.
     names = {each.req_id for each in new}
     arrival, departure = type(scheduled).make_empty(), type(scheduled).make_empty()
+    for name in kept:
+        setattr(arrival, name, getattr(scheduled, name))
     arrival.scheduled_new_reqs = new
     arrival.num_scheduled_tokens = {each: scheduled.num_scheduled_tokens[each] for each in names}
     departure.finished_req_ids = names

@@ -15,6 +15,7 @@ import torch
 from ..compat import release, runner
 from ..probes import witness
 from .platform import StandInPlatform
+from .reading import passed_on, unknown_in
 
 
 class Admission:
@@ -39,8 +40,8 @@ class Admission:
         if self._runner is None or not scheduled.scheduled_new_reqs:
             return
         try:
-            with torch.inference_mode():
-                runner.admit_and_release(self._runner, scheduled)
+            with torch.inference_mode(), passed_on(scheduled):
+                runner.admit_and_release(self._runner, scheduled, unknown_in(scheduled))
         except Exception as error:
             if self._has_worked:
                 raise

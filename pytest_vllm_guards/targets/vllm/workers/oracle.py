@@ -12,7 +12,7 @@ from typing import Any
 from ....contract.oracle import Impossible, OracleModel, Work
 from ....contract.stepping import Ask
 from ..compat import grammars, outputs, release
-from ..compat.worker import DevicelessWorker
+from .reading import OF_PREEMPTION, ReadingWorker
 
 NAME = "vllm_guards_name"
 
@@ -30,8 +30,9 @@ class _Sequence:
     preempted: bool = False
 
 
-class OracleWorker(DevicelessWorker):
+class OracleWorker(ReadingWorker):
     has_cache = True
+    known_fields = OF_PREEMPTION
     model: OracleModel
     asks: Mapping[str, Ask]
 
@@ -41,10 +42,8 @@ class OracleWorker(DevicelessWorker):
         speculation = self.config.speculative_config
         self._draft_length = speculation.num_speculative_tokens if speculation else 0
 
-    def initialize_from_config(self, cache_config: Any) -> None:
-        pass
-
     def execute_model(self, scheduled: Any) -> Any:
+        self.read_step(scheduled)
         self._update(scheduled)
         if not scheduled.total_num_scheduled_tokens:
             return release.module("v1.outputs").EMPTY_MODEL_RUNNER_OUTPUT
@@ -58,6 +57,7 @@ class OracleWorker(DevicelessWorker):
         return None
 
     def sample_tokens(self, grammar_output: Any) -> Any:
+        self.read_masks(grammar_output)
         rows = {}
         if grammar_output is not None:
             rows = grammars.first_mask_rows(grammar_output, self._drafts, self._draft_length)
@@ -109,11 +109,18 @@ class OracleWorker(DevicelessWorker):
 
     def _admitted(self, new: Any) -> _Sequence:
         params, prompt = new.sampling_params, new.prompt_token_ids
+        ask = self.asks[params.extra_args[NAME]]
         if getattr(new, "prompt_embeds", None) is not None:
-            prompt = [int(each) for each in new.prompt_embeds[:, 0]]
+            # The rows before the offset are not sent, so they can only be read from the cache.
+            offset = getattr(new, "prompt_embeds_offset", 0)
+            if offset > new.num_computed_tokens:
+                told = f"from {new.num_computed_tokens}, and has its embeddings from {offset}"
+                raise Impossible(f"{ask.name} is run {told}")
+            prompt = self.model.encode(ask.prompt[:offset])
+            prompt += [int(each) for each in new.prompt_embeds[:, 0]]
         generated = (getattr(new, "prefill_token_ids", None) or [])[len(prompt) :]
         return _Sequence(
-            self.asks[params.extra_args[NAME]],
+            ask,
             params.seed,  # Each further completion takes the next seed.
             new.lora_request.lora_int_id if new.lora_request else 0,
             [*prompt, *generated],

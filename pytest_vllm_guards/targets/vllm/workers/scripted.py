@@ -9,8 +9,8 @@ through the real runner's admission code.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
@@ -18,9 +18,9 @@ import numpy.typing as npt
 from ...weightless import chat_model, late_imports
 from ...weightless.steering import Steering
 from ..compat import grammars, outputs, release, routing
-from ..compat.worker import DevicelessWorker
 from ..probes.steps import steering_of
 from .admission import Admission
+from .reading import OF_CACHE_CONTENTS, OF_ROUTING, ReadingWorker
 
 
 @dataclasses.dataclass
@@ -44,8 +44,14 @@ class _Step:
     rejected: int
 
 
-class ScriptedWorker(DevicelessWorker):
+class ScriptedWorker(ReadingWorker):
     has_cache = True
+    # The engine's own connector gets the first. Neither a cache nor an embedding is read here.
+    known_fields: ClassVar[Iterable[str]] = (
+        *OF_ROUTING,
+        *OF_CACHE_CONTENTS,
+        "NewRequestData.prompt_is_token_ids",
+    )
 
     def init_device(self) -> None:
         super().init_device()
@@ -59,18 +65,20 @@ class ScriptedWorker(DevicelessWorker):
         self._opening = getattr(self.model_config.hf_config, chat_model.OPENING, ())
 
     def initialize_from_config(self, cache_config: Any) -> None:
+        super().initialize_from_config(cache_config)
         self._admission = Admission(self.config, self.device, cache_config)
         self._routing = routing.for_config(self.config, cache_config)
 
     def execute_model(self, scheduled: Any) -> Any:
         late_imports.note()  # A grammar backend is imported by its first request.
         self._admission.admit(scheduled)
+        self.read_step(scheduled)
         for request in scheduled.finished_req_ids:
             self._sequences.pop(request, None)
             self._drafts.pop(request, None)
         for new in scheduled.scheduled_new_reqs:
             self._sequences[new.req_id] = _Sequence(
-                [0] * len(new.prompt_embeds)
+                [0] * (getattr(new, "prompt_embeds_offset", 0) + len(new.prompt_embeds))
                 if new.prompt_token_ids is None
                 else new.prompt_token_ids,
                 new.sampling_params,
@@ -89,6 +97,7 @@ class ScriptedWorker(DevicelessWorker):
         return None
 
     def sample_tokens(self, grammar_output: Any) -> Any:
+        self.read_masks(grammar_output)
         drafts = self._scheduled.scheduled_spec_decode_tokens
         masks = {}
         if grammar_output is not None:

@@ -12,6 +12,7 @@ import torch
 from ...weightless import late_imports
 from ..compat import release, runner
 from .adapted import AdaptedWorker
+from .reading import passed_on
 
 
 class _NoAttention(torch.nn.Module):
@@ -40,7 +41,7 @@ class TinyModelWorker(AdaptedWorker):
 
     def execute_model(self, scheduled: Any) -> Any:
         late_imports.note()
-        with torch.inference_mode():
+        with torch.inference_mode(), passed_on(scheduled):
             output = self.model_runner.execute_model(_without_blocks(scheduled))
             if output is None and self.model_runner.is_pooling_model:
                 return self.model_runner.pool()
