@@ -15,6 +15,7 @@ from unsteady import Habits, launching
 
 from pytest_vllm_guards.findings.clues import Clue
 from pytest_vllm_guards.findings.grouping import Failure, findings
+from pytest_vllm_guards.findings.identity import Place
 from pytest_vllm_guards.isolation import tracebacks
 from pytest_vllm_guards.report.model import CheckResult
 from pytest_vllm_guards.reproductions.literals import literal
@@ -139,18 +140,19 @@ def failure(name, kinds, frame=None, outcome="crashed", severity="crash"):
     check = CheckResult(
         id=name, guard="", requirement=name[:5], status="failed", outcome="crashed", confirmed=True
     )
+    place = frame and Place(*frame)
     what = f"{kinds} of {name[6:]}"
     return Failure(
-        check, Clue(severity=severity, outcome=outcome, kinds=kinds, frame=frame, what=what)
+        check, Clue(severity=severity, outcome=outcome, kinds=kinds, place=place, what=what)
     )
 
 
 @pytest.mark.parametrize(
     ("one", "other", "count"),
     [
-        ((["a"], ("E", "f.py", 1, "f")), (["b"], ("E", "f.py", 1, "f")), 1),
-        ((["a"], ("E", "f.py", 1, "f")), (["a"], ("E", "f.py", 2, "f")), 2),
-        ((["a"], ("E", "f.py", 1, "f")), (["a"],), 1),
+        ((["a"], ("E", "f.py", 1, "f", "g()")), (["b"], ("E", "f.py", 1, "f", "g()")), 1),
+        ((["a"], ("E", "f.py", 1, "f", "g()")), (["a"], ("E", "f.py", 2, "f", "h()")), 2),
+        ((["a"], ("E", "f.py", 1, "f", "g()")), (["a"],), 1),
         ((["a"],), (["a", "b"],), 1),
         ((["a"],), (["b"],), 2),
         ((["a"],), (["long-a"],), 2),

@@ -57,6 +57,8 @@ class Frame(NamedTuple):
     path: str
     line: int
     function: str
+    source: str = ""
+    """The first line of code that the traceback shows for it."""
 
 
 class Raised(NamedTuple):

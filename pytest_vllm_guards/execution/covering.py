@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from ..contract.scenario import Covering, Partner, Scenario
 from ..isolation.engine import StartError
-from .judgement import Judgement
+from .judgement import Judgement, together
 from .shrinking import shortest
 
 Attempt = Callable[[Scenario], Judgement]
@@ -42,7 +42,7 @@ class Coverer:
             if not (trials.failures or learning.failures):
                 raise
         if failures := trials.failures + learning.failures:
-            return failures[0]
+            return together(failures)
         if alone.status == "passed" and _is_served(alone) and not met:
             return Judgement("unsupported", "the engine serves it beside no other field")
         if alone.lacking and met:  # The engine has the field, but only beside another.

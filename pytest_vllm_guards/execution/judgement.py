@@ -68,6 +68,19 @@ class Judgement:
     """It is `unsupported` only for its timing."""
     severity: Severity | None = None
     reached: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    others: Sequence[Judgement] = ()
+    """The failures of the further faults that the same check met."""
+
+
+def together(results: Sequence[Judgement]) -> Judgement:
+    """One for a check that met several faults: the one that does most harm, with the others."""
+
+    def harm(result: Judgement) -> tuple[bool, ...]:
+        answer, failed = result.answer, result.status == "failed"
+        return (failed, answer.fatal, answer.harmful) if answer else (failed,)
+
+    worst, *rest = sorted(results, key=harm, reverse=True)
+    return dataclasses.replace(worst, others=[each for each in rest if each.status == "failed"])
 
 
 def unfit(misfit: Misfit) -> Judgement:

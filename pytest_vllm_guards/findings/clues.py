@@ -16,10 +16,9 @@ from ..execution.judgement import Judgement
 from ..isolation.channel import plain
 from ..report.model import Severity
 from ..support.text import brief
-from .causes import origin
+from .identity import Place, kinds_of, place_of
 from .suspects import kind_of, suspects
 
-PLAIN = "plain-request"
 _OF_HARM: dict[str, Severity] = {"crashed": "crash", "hung": "hang", "errored": "internal_error"}
 
 
@@ -34,8 +33,9 @@ class Clue(msgspec.Struct, kw_only=True):
     fields: list[str] = []
     what: str = ""
     """Those fields and their values, in words."""
-    frame: tuple[str, str, int, str] | None = None
-    """The exception, and the file, line and function in the engine."""
+    place: Place | None = None
+    number: int = 0
+    """Among the faults that its check met. The check's own record shows the one with 0."""
     cpu_path: bool = False
     """The traceback goes through code that the engine runs only on a CPU."""
     role: str = ""
@@ -66,10 +66,10 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
         outcome=answer.outcome,
         rule=failure.rule,
         leak=late and len(steps) > 1,
-        kinds=[kind_of(*each) for each in odd.items()] or [PLAIN],
+        kinds=kinds_of(failure),
         fields=list(odd),
         what=_what(odd, answer.request if not failure.sent else failure.sent[0]),
-        frame=_frame(answer),
+        place=place_of(answer),
         cpu_path=_is_on_the_cpu_path(answer),
         role=failure.send.role if failure.send else "",
         early=answer.early,
@@ -85,20 +85,6 @@ def clue_of_a_probe(harm: Harm) -> Clue:
     what = f"the legal probe {harm.name}"
     severity = _OF_HARM[harm.outcome]
     return Clue(severity=severity, outcome=harm.outcome, kinds=[harm.name], what=what, role="valid")
-
-
-def _frame(answer: Answer) -> tuple[str, str, int, str] | None:
-    if not (answer.harmful and answer.raised and (frame := origin(answer)[1])):
-        return None
-    # A comprehension or a lambda goes by the name of the function that holds it.
-    outer = answer.raised.frames[: answer.raised.frames.index(frame) + 1]
-    named = [each.function for each in outer if not each.function.startswith("<")]
-    return (
-        answer.raised.name,
-        PurePath(frame.path).name,
-        frame.line,
-        (named or [frame.function])[-1],
-    )
 
 
 def _is_on_the_cpu_path(answer: Answer) -> bool:

@@ -18,6 +18,7 @@ from .blame import Blame, unconfirmed
 from .causes import Cause, cause_of, owned
 
 _T = TypeVar("_T")
+Knows = Callable[[Judgement], bool]
 _TRIES = 3
 _DEAR_SECONDS = 5.0
 _RACES, _RACING_SECONDS = 8, 5.0
@@ -34,14 +35,21 @@ class Confirmer:
         self._causes.clear()
         self._executor.fatal.clear()
 
-    def attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
-        return _raced(lambda: self._attempt(scenario, config, check), lambda it: it.missed)
+    def attempt(
+        self, scenario: Scenario, config: Config, check: str, knows: Knows | None = None
+    ) -> Judgement:
+        """A failure that the caller `knows` already comes back as it was first seen."""
+        return _raced(lambda: self._attempt(scenario, config, check, knows), lambda it: it.missed)
 
-    def _attempt(self, scenario: Scenario, config: Config, check: str) -> Judgement:
+    def _attempt(
+        self, scenario: Scenario, config: Config, check: str, knows: Knows | None
+    ) -> Judgement:
         """A failure is confirmed, and then shrunk where the scenario knows how."""
-        found = self._confirmed(scenario, config, check)
+        found = self._confirmed(scenario, config, check, knows)
+        if knows and knows(found):
+            return found
         if found.status == "unsupported" and scenario.larger and not found.lacking:
-            return self._attempt(scenario.larger, config, check)
+            return self._attempt(scenario.larger, config, check, knows)
         if not (scenario.simpler and found.answer and found.sent) or found.answer.fatal:
             return found
         small = simplest(scenario, found, lambda each: self._play(each, config, check)[0])
@@ -57,7 +65,9 @@ class Confirmer:
         """A play that missed its moment does not speak against a failure."""
         return _raced(lambda: self._play(scenario, config, check), lambda it: it[0].missed)
 
-    def _confirmed(self, scenario: Scenario, config: Config, check: str) -> Judgement:
+    def _confirmed(
+        self, scenario: Scenario, config: Config, check: str, knows: Knows | None = None
+    ) -> Judgement:
         def play() -> tuple[Judgement, Trace]:
             return self._replay(scenario, config, check)
 
@@ -66,6 +76,8 @@ class Confirmer:
             return again.answer if _same(again, first) else None
 
         again, trace = self._play(scenario, config, check)
+        if knows and knows(again):
+            return again
         for variant in scenario.variants if again.rule else ():
             other = self._replay(variant, config, check)[0]
             if other.answer and other.answer.harmful:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,7 +9,8 @@ from typing import NamedTuple
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
 from ..report.model import SEVERITIES, CheckResult, Finding
 from ..support.text import shortened
-from .clues import PLAIN, Clue
+from .clues import Clue
+from .identity import PLAIN, Place, id_of
 
 _Key = tuple[str, ...]
 _EFFECTS = {
@@ -56,11 +55,9 @@ def _simplicity(failure: Failure) -> tuple[object, ...]:
 
 
 def _key(failure: Failure) -> _Key:
-    """Its first words make the finding's name."""
     check, clue = failure
-    if clue.frame:
-        exception, file, line, function = clue.frame
-        return file.removesuffix(".py"), function, exception, str(line)
+    if clue.place:
+        return clue.place.cause
     if check.requirement == "RUN-3":  # Which request was at hand is chance.
         return _AT_RANDOM, *clue.symptom
     return "+".join(clue.kinds), *clue.symptom
@@ -72,9 +69,9 @@ def _joined(groups: dict[_Key, list[Failure]]) -> Iterator[tuple[_Key, Failure]]
         (each.clue.symptom, each.clue.what): key
         for key, group in reversed(groups.items())
         for each in group
-        if each.clue.frame
+        if each.clue.place
     }
-    bare = {k: v[0].clue for k, v in groups.items() if not v[0].clue.frame and k[0] != _AT_RANDOM}
+    bare = {k: v[0].clue for k, v in groups.items() if not v[0].clue.place and k[0] != _AT_RANDOM}
     for key, group in groups.items():
         if key not in bare:
             yield from ((key, each) for each in group)
@@ -83,36 +80,37 @@ def _joined(groups: dict[_Key, list[Failure]]) -> Iterator[tuple[_Key, Failure]]
         # A rule that a plain request breaks is broken with any field.
         kinds = {*clue.kinds, *[PLAIN] * bool(clue.rule)}
         alike = [k for k, v in bare.items() if v.symptom == clue.symptom and {*v.kinds} <= kinds]
-        fewest = min(alike, key=lambda each: len({*bare[each].kinds} - {PLAIN}))
+        fewest = min(alike, key=lambda each: (len({*bare[each].kinds} - {PLAIN}), each))
         yield from ((traced.get((clue.symptom, each.clue.what), fewest), each) for each in group)
 
 
 def _finding(key: _Key, group: list[Failure]) -> Finding:
     check, clue = group[0]
     known = REQUIREMENTS | INCIDENTS
-    name = re.sub(r"[^\w+]+", "-", "-".join(key[:2]), flags=re.ASCII)[:40].strip("-_")
-    digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:4]
     defence = all(known[each.check.requirement].defence_in_depth for each in group)
     cpu_path = all(each.clue.cpu_path for each in group)
     advice = f"{_CPU_PATH * cpu_path} {_DEFENCE if defence else _advice(group)}".strip()
-    frame = next((each.clue.frame for each in group if each.clue.frame), None)
+    place = next((each.clue.place for each in group if each.clue.place), None)
     # A requirement's own advice is about the case, which a failed control never let run.
     apt = not (clue.late or _is_a_control_that_raised(clue))
     return Finding(
-        id=f"{name}-{digest}",
+        id=id_of(key),
         severity=clue.severity,
         confirmed=bool(check.confirmed),
         summary="on the CPU path only: " * cpu_path + _summary(check, clue, defence),
         checks=list(dict.fromkeys(each.check.id for each in group)),
         sent=check.sent,
-        where=_where(*frame) if frame else "",
+        where=_where(place) if place else "",
         fix=f"{advice} {known[check.requirement].fix * apt}".strip(),
         defence_in_depth=defence,
+        cause=list(key),
+        example=check if clue.number else None,
     )
 
 
-def _where(exception: str, file: str, line: int, function: str) -> str:
-    return f"{exception} in {function}, {file}:{line}" if function else f"{file}:{line}"
+def _where(place: Place) -> str:
+    line = f"{place.file}:{place.line}"
+    return f"{place.exception} in {place.function}, {line}" if place.function else line
 
 
 def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
@@ -131,7 +129,7 @@ def _summary(check: CheckResult, clue: Clue, defence: bool) -> str:
 
 
 def _is_a_control_that_raised(clue: Clue) -> bool:
-    return clue.role == "control" and clue.frame is not None
+    return clue.role == "control" and clue.place is not None
 
 
 def _advice(group: list[Failure]) -> str:
@@ -149,7 +147,7 @@ def _advice(group: list[Failure]) -> str:
         return f"Serve {clue.what}: it is legal." * unserved
     more = [each for each in fields if each not in clue.fields]
     others = f", and its like in {', '.join(more[:3])}{', ...' * bool(more[3:])}," if more else ""
-    place = clue.frame and clue.frame[3]
+    place = clue.place and clue.place.function
     before = f"before it reaches {place}" if place else "in the front end"
     answer = " Answer a request even if that raises." * (clue.severity == "hang" and bool(place))
     verb = "Refuse" if clue.role == "invalid" else "Refuse or mend"

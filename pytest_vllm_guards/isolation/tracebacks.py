@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Iterator
 from pathlib import PurePath
 
 from ..contract.scenario import Frame, Raised
@@ -17,8 +19,7 @@ _KEPT_COLUMNS = 300
 
 def raised(output: str) -> Raised | None:
     lines = _first_traceback(output)
-    found = filter(None, map(_FRAME.search, lines))
-    if not (frames := tuple(Frame(each[1], int(each[2]), each[3]) for each in found)):
+    if not (frames := tuple(_frames(lines))):
         return None
     # Python writes the name and the text apart, and another process may write between the two.
     name, text = _EXCEPTION.findall(lines[-1])[0]
@@ -35,7 +36,7 @@ def cause(output: str) -> str | None:
     """The exception and its innermost frame, in words."""
     if (error := raised(output)) is None:
         return None
-    path, line, function = error.frames[-1]
+    path, line, function, _ = error.frames[-1]
     where = f"{error.name} in {function} ({PurePath(path).name}, line {line})"
     return f"{where}: {error.text}" if error.text else where
 
@@ -46,6 +47,13 @@ def excerpt(output: str, lead: int = 0) -> str:
     before = output.partition(_HEADING)[0].splitlines()[-lead:] if lines and lead else []
     lines = lines or output.strip().splitlines()
     return "\n".join(line[:_KEPT_COLUMNS] for line in (*before, *lines[-_KEPT_LINES:]))
+
+
+def _frames(lines: list[str]) -> Iterator[Frame]:
+    for line, below in itertools.pairwise(lines):
+        if found := _FRAME.search(line):
+            source = below.strip() if below.startswith("    ") else ""
+            yield Frame(found[1], int(found[2]), found[3], source)
 
 
 def _first_traceback(output: str) -> list[str]:

@@ -83,6 +83,10 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
     repeat: str = ""
     script: str = ""
     defence_in_depth: bool = False
+    cause: list[str] = []
+    """What its ID is made of."""
+    example: CheckResult | None = None
+    """What its first check saw of it, if that check's own record shows another fault."""
 
 
 class Guard(msgspec.Struct, kw_only=True, omit_defaults=True):

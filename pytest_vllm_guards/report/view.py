@@ -66,8 +66,9 @@ class View:
         records = {each.id: each for each in self.report.records}
         for finding in self.report.findings:
             if checks := [records[each] for each in finding.checks if each in records]:
-                rows = details(checks[0], RequirementText(text="", fix=""), finding)
-                yield finding, checks[0], rows, all(each.waiver for each in checks)
+                shown = finding.example or checks[0]
+                rows = details(shown, RequirementText(text="", fix=""), finding)
+                yield finding, shown, rows, all(each.waiver for each in checks)
 
     @property
     def headline(self) -> str:

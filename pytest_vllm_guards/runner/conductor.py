@@ -12,9 +12,10 @@ from ..errors import GuardsError
 from ..execution.covering import Coverer
 from ..execution.executor import require
 from ..execution.judgement import Judgement, unfit
-from ..execution.search import search
+from ..execution.search import Faults, search
 from ..findings.clues import Clue, clue_of, clue_of_a_probe
-from ..findings.confirming import Confirmer
+from ..findings.confirming import Confirmer, Knows
+from ..findings.identity import explains
 from ..isolation.engine import Limits, StartError, StillBusy
 from ..isolation.launcher import Launcher, Location
 from ..isolation.pool import Pool
@@ -66,7 +67,7 @@ class Conductor:
         while check.id not in self._given:
             if check.id in self._held and self.pool.has_settled(self._held[check.id].ended):
                 self._given[check.id] = self._held.pop(check.id)
-                self._news.append(self._record(self._given[check.id]))
+                self._news += self._records(self._given[check.id])
             else:
                 self._advance(self._next(engine), engine)
         return records.result_of(check, self._judgement(self._given[check.id]), self._settings)
@@ -74,8 +75,9 @@ class Conductor:
     def news(self, *, interrupted: bool = False) -> list[Record]:
         """The results and incidents since the last call. A later failure replaces a result."""
         blame, settings = self._confirmer.blame, self._settings
-        news = [*self._news, *map(self._record, self._held.values() if interrupted else ())]
-        news += (self._record(self._given[each]) for each in blame.checks if each in self._given)
+        unsettled = self._held.values() if interrupted else ()
+        blamed = (self._given[each] for each in blame.checks if each in self._given)
+        news = [*self._news, *(it for each in (*unsettled, *blamed) for it in self._records(each))]
         for harm in self.pool.start_harm.values():
             news.append((records.from_start(harm, settings), None, clue_of_a_probe(harm)))
         for during, failure in blame.incidents:
@@ -165,15 +167,15 @@ class Conductor:
         """A plan of many scenarios does not pass if the kit could not judge one of them."""
         misfits: dict[str, Judgement] = {}
 
-        def attempt(scenario: Scenario) -> Judgement:
-            found = self._confirmer.attempt(scenario, config, check)
+        def attempt(scenario: Scenario, knows: Knows | None = None) -> Judgement:
+            found = self._confirmer.attempt(scenario, config, check, knows)
             if found.misfit:
                 misfits.setdefault(found.reason, found)
             return found
 
         if isinstance(plan, Search):
             seed, examples = self._settings.seed, self._settings.examples
-            found = search(plan, attempt, seed, examples, self._settings.replay)
+            found = search(plan, attempt, Faults(explains), seed, examples, self._settings.replay)
         elif isinstance(plan, Covering):
             found = self._coverer.cover(plan, attempt)
         else:
@@ -191,16 +193,20 @@ class Conductor:
     def _judgement(self, played: _Played) -> Judgement:
         return self._confirmer.blame.checks.get(played.check.id, played.judgement)
 
-    def _record(self, played: _Played) -> Record:
+    def _records(self, played: _Played) -> Iterator[Record]:
+        """One for the check, and one for each further fault that it met."""
         check, engine, judgement = played.check, played.engine, self._judgement(played)
-        parts = clue = None
+        config, scripts = _config(check, engine) if engine else Config(), self._settings.repro
+        parts = None
         if engine and judgement.status in ("passed", "failed"):
             ran, replaced = dict(engine.ran), dict(engine.replaced)
             parts = Parts(requirements=[check.requirement], ran=ran, replaced=replaced)
-        if judgement.status == "failed":
-            config, scripts = _config(check, engine) if engine else Config(), self._settings.repro
-            clue = clue_of(judgement, check.requirement, config, with_steps=bool(scripts))
-        return records.result_of(check, judgement, self._settings), parts, clue
+        for number, each in enumerate([judgement, *played.judgement.others]):
+            clue = None
+            if each.status == "failed":
+                clue = clue_of(each, check.requirement, config, with_steps=bool(scripts))
+                clue.number = number
+            yield records.result_of(check, each, self._settings), parts, clue
 
 
 @dataclasses.dataclass(frozen=True)
@@ -216,7 +222,8 @@ class _Played:
 
     @property
     def early(self) -> bool:
-        return bool(self.judgement.answer and self.judgement.answer.early)
+        answers = (each.answer for each in (self.judgement, *self.judgement.others))
+        return any(each and each.early for each in answers)
 
 
 def _config(check: Check, engine: Description) -> Config:

@@ -32,13 +32,15 @@ class Results:
         self._settings = settings
         self._checks: dict[str, model.CheckResult] = {}
         self._incidents: dict[tuple[str, str], model.CheckResult] = {}
-        self._failures: dict[str, Failure] = {}
+        self._failures: dict[tuple[str, int], Failure] = {}
         self._parts: list[model.Parts] = []
         self.code = model.Code()
 
     def add(self, result: model.CheckResult, parts: model.Parts | None, clue: Clue | None) -> None:
         if clue is not None:
-            self._failures[result.id] = Failure(result, clue)
+            self._failures[result.id, clue.number] = Failure(result, clue)
+            if clue.number:
+                return
         if result.requirement in INCIDENTS:
             self._incidents.setdefault((result.id, result.guard), result)
         elif result.id not in self._checks or result.status in ("failed", "error"):
