@@ -61,6 +61,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def answer(self, status, body, **headers):
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        if not isinstance(body, bytes):
+            headers = {"Content-Type": "application/json", **headers}
         self.send_response(status)
         for name, value in {"Content-Length": len(data), **headers}.items():
             self.send_header(name, value)
@@ -95,7 +97,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         elif habit == "drips-its-models":
             self.drips()
         elif self.path == "/v1/models":
-            self.answer(200, {"data": [{"id": "m", "owned_by": "mock", "max_model_len": 256}]})
+            owner = self.server.owner or ("sglang" if habit == "sglang" else "vllm")
+            self.answer(200, {"data": [{"id": "m", "owned_by": owner, "max_model_len": 256}]})
         elif self.path == "/openapi.json" and self.server.openapi:
             self.answer(200, self.server.openapi)
         else:
@@ -191,6 +194,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def stream(self, events):
         self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream; charset=utf-8")
         self.end_headers()
         for number, event in enumerate(events):
             time.sleep(TOKEN_SECONDS if number else 0)
@@ -253,14 +257,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class Server(http.server.ThreadingHTTPServer):
-    def __init__(self, port=0, habit="", engine=None, openapi=None, meddle=None):
+    def __init__(self, port=0, habit="", engine=None, openapi=None, meddle=None, owner=""):
         """`meddle(handler, body)` sees each request first, and returns true if it answered it."""
         super().__init__(("127.0.0.1", port), Handler)
         self.habit, self.engine, self.openapi = habit, engine or ReferenceTarget(), openapi
         self.engine.start(Config(routing=habit in ("routes", "sglang")))
         self.lock, self.closing, self.seen = threading.Lock(), threading.Event(), []
         self.cancelled, self.turn = threading.Event(), threading.Lock()
-        self.arrivals = collections.Counter()
+        self.arrivals, self.owner = collections.Counter(), owner
         self.meddle = meddle or (lambda handler, body: False)
         self.url = f"http://127.0.0.1:{self.server_port}"
 

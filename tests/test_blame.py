@@ -107,7 +107,7 @@ def test_a_server_that_lives_and_refuses_everything_has_not_crashed(project):
 @pytest.mark.parametrize(
     ("habit", "check", "outcome"),
     [
-        ("is_busy_once_and_dies_on_token_ids", "OFF-2.minus-1", "crashed"),
+        ("errs_once_and_dies_on_token_ids", "OFF-2.minus-1", "crashed"),
         ("says_nothing", "OFF-1.zero", "errored"),
     ],
 )

@@ -107,7 +107,7 @@ def sent(running, request):
         {"choices": [{"text": 5, "finish_reason": "stop"}]},
         {"choices": [{"text": "a", "finish_reason": "stop", "logprobs": {"content": [1]}}]},
         {"choices": [*DONE["choices"], {"index": 1, "finish_reason": "error"}]},
-        {"error": {"code": 503}},
+        {"error": {"code": 502}},
         [],
     ],
 )
@@ -116,18 +116,35 @@ def test_a_200_that_is_no_completion_is_an_internal_error(reply_to, chunk, strea
         reply_to(events(chunk) if stream else chunk, stream=stream)
 
 
-@pytest.mark.parametrize(("status", "kind"), [(422, Rejected), (500, InternalError)])
-def test_an_error_in_a_stream_of_tgi_counts_by_its_status(reply_to, status, kind):
+@pytest.mark.parametrize(
+    "error",
+    [{"error": {"message": "no", "http_status_code": 422}}, {"error": "no", "error_type": "any"}],
+)
+@pytest.mark.parametrize(
+    ("status", "kind"), [(422, Rejected), (429, Busy), (424, InternalError), (200, InternalError)]
+)
+def test_an_error_in_a_stream_of_tgi_counts_as_it_does_with_no_stream(
+    sound, monkeypatch, error, status, kind
+):
+    def meddle(handler, body):
+        if body.get("stream"):
+            handler.stream([error])
+        else:
+            handler.answer(status, DONE if status == 200 else {"error": "no", "error_type": "any"})
+        return True
+
+    target, _, server = sound
+    monkeypatch.setattr(server, "meddle", meddle)
     with pytest.raises(kind):
-        reply_to(events({"error": {"message": "no", "http_status_code": status}}), stream=True)
+        target.generate(Request("hi", PLAIN, stream=True))
 
 
 @pytest.mark.parametrize(
     ("status", "kind"),
     [
         *((each, Rejected) for each in (400, 403, 404, 422)),
-        *((each, InternalError) for each in (204, 307, 401, 408, 500, 501, 503)),
-        (429, Busy),
+        *((each, InternalError) for each in (204, 307, 401, 408, 424, 500, 501)),
+        *((each, Busy) for each in (429, 503)),
     ],
 )
 def test_what_a_status_means_in_a_header_and_inside_a_stream(reply_to, status, kind):
@@ -200,7 +217,7 @@ def test_a_server_that_stays_busy_does_not_start(monkeypatch):
     ],
 )
 def test_one_stray_error_is_harm_and_changes_nothing_else(sound, path, name):
-    description = describe(meddle=answering(lambda asked, _: asked == path, 503, times=1))
+    description = describe(meddle=answering(lambda asked, _: asked == path, 500, times=1))
     assert harm(description) == {name: ("errored", False)}
     assert {**vars(description), "harm": []} == vars(sound[1])
 

@@ -30,7 +30,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_GET(self):
         adapters = [{"id": each, "parent": "base"} for each in ("one", "two")]
-        listing = {"data": [{"id": "base", "max_model_len": CONTEXT}, *adapters]}
+        base = {"id": "base", "owned_by": "vllm", "max_model_len": CONTEXT}
+        listing = {"data": [base, *adapters]}
         self.answer(*((200, listing) if self.path == "/v1/models" else (404, {})))
 
     def do_POST(self):

@@ -95,11 +95,11 @@ class Habits:
             self.worker = subprocess.Popen(["sleep", "600"])
             self.worker.wait()
 
-    def is_busy_once_and_dies_on_token_ids(self, handler, body):
+    def errs_once_and_dies_on_token_ids(self, handler, body):
         tokens = isinstance(body.get("prompt"), list)
         if tokens and body.get(OFFSET, 0) < 0:
             os._exit(1)
-        return tokens and self.first_time() and not handler.refuse(503, "warming up")
+        return tokens and self.first_time() and not handler.refuse(500, "warming up")
 
     def has_three_faults(self, handler, body):
         """Unless a file named for the fault says that it is mended."""

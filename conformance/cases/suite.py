@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pytest_vllm_guards.contract import Config, Description
-from pytest_vllm_guards.contract.requirements import REQUIREMENTS
+from pytest_vllm_guards.contract.requirements import CORE, HARDENED, REQUIREMENTS
 from pytest_vllm_guards.contract.scenario import Check, Plan
 
+from .claims import as_claimed
 from .subject import Subject
 
 _T = TypeVar("_T")
@@ -59,7 +60,14 @@ class Suite:
 
 
 def check_of(name: str, plan: Callable[..., Plan], *arguments: Any, **details: Any) -> Check:
-    return Check(name, lambda described: plan(Subject(described), *arguments), **details)
+    def planned(described: Description) -> Plan:
+        engine = Subject(described)
+        made = plan(engine, *arguments)
+        # The other guards' rules hold whichever fields an engine reads.
+        about_fields = REQUIREMENTS[name.partition(".")[0]].guard in (*CORE, *HARDENED)
+        return as_claimed(engine, made) if about_fields else made
+
+    return Check(name, planned, **details)
 
 
 def dotted(*parts: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 
 from pytest_vllm_guards.contract import Capability
@@ -37,7 +38,8 @@ def intruder_checks(engine: Subject) -> Iterator[Check]:
 
 def intruding(check: Check) -> Check:
     def plan(engine: Subject) -> Scenario:
-        alone = check.plan(engine.described)
+        # As it was written: what the engine claims is applied to the whole batch.
+        alone = check.plan(dataclasses.replace(engine.described, unclaimed=()))
         assert isinstance(alone, Scenario)
         if any(each.role == "bystander" for each in alone.sends):
             return alone

@@ -12,6 +12,7 @@ from pytest_vllm_guards.contract import Capability, Request, Unsupported
 from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.scenario import (
     Answer,
+    Plan,
     Scenario,
     Search,
     Send,
@@ -24,6 +25,7 @@ from pytest_vllm_guards.contract.schedules import Leaning
 from pytest_vllm_guards.contract.stepping import CONTEXT, Ask, Move
 
 from ..cases import stepped
+from ..cases.claims import as_claimed
 from ..cases.live import Manner, as_alone, in_some_manner, is_exact, voices
 from ..cases.rules import differs_from, same_as
 from ..cases.stepped import (
@@ -238,7 +240,7 @@ def an_adapter_reads_no_other_ones_cache(engine: Subject, cold: str) -> Scenario
 
 
 @suite.check("CAC-2.live.salts", cases=lambda engine: {"": None} if "salt" in colds(engine) else {})
-def another_salt_finds_nothing_cached(engine: Subject, _: None) -> Scenario:
+def another_salt_finds_nothing_cached(engine: Subject, _: None) -> Plan:
     manner = Manner(engine, voices(engine)[-1])
     prompt = manner.prompt("salts", prompt_length(engine))
     first, other = (manner.request(prompt, cache_salt=new_salt()) for _ in range(2))
@@ -246,7 +248,7 @@ def another_salt_finds_nothing_cached(engine: Subject, _: None) -> Scenario:
     hit = Send(
         manner.request(prompt, cache_salt=salt_of(cold)), "valid", evidence=[is_cached(True)]
     )
-    return Scenario([cold, hit, Send(other, "valid", [is_cached(False)])])
+    return as_claimed(engine, Scenario([cold, hit, Send(other, "valid", [is_cached(False)])]))
 
 
 @suite.check(

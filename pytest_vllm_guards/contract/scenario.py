@@ -308,7 +308,7 @@ def expect(holds: object, expected: str, got: str = "", severity: Severity | Non
 
 
 def was_rejected(send: Send) -> Formula:
-    """As an argument of a rule. The `Send` itself would stand only for an answer that was served."""
+    """As an argument of a rule. The `Send` itself stands only for an answer that was served."""
     return Formula(_WAS_REJECTED, (send,))
 
 

@@ -29,6 +29,7 @@ from ..errors import GuardsError
 from ..support.text import one_line, quoted
 from . import misfits, tracebacks
 from .launcher import Launcher
+from .patience import Next, Patience
 from .process import Died, HostError, Idle, Process, TimedOut
 from .residents import Residents
 from .watch import Watch
@@ -41,7 +42,6 @@ _COSTLY_SECONDS = 10.0
 _DYING_SECONDS = 2.0  # How long an engine that has stopped serving may take to exit.
 # How long an engine with no device may idle before it counts as hung: at first, and after an error.
 _STALL_SECONDS, _STALL_AFTER_ERROR_SECONDS = 2.0, 0.15
-_BATCH_TRIES = 3
 _PROMPT_SECONDS = 0.5  # A canary that takes longer may have waited behind other work.
 
 
@@ -76,6 +76,7 @@ class _Answer(msgspec.Struct):
     drawn: Drawn | None = None
     log: Log | None = None
     seconds: float | None = None
+    doubtful: bool = False
 
 
 class _Answers(msgspec.Struct):
@@ -86,6 +87,9 @@ class _Answers(msgspec.Struct):
 
 class Engine:
     """A canary, which is a plain request that must really generate, follows every case."""
+
+    _stuck = False
+    """It has outlasted the kit's patience with doubtful answers, and has served nothing since."""
 
     def __init__(
         self,
@@ -306,26 +310,13 @@ class Engine:
         return answers
 
     def _answers(self, calls: Sequence[Call], timeout: float, errored: bool) -> list[Answer]:
-        """Being busy is no fault: it is waited out."""
-        deadline = time.monotonic() + self._limits.busy_seconds
-        for tries in itertools.count(1):
-            try:
-                answered = self._ask(calls, timeout, errored)
-            except Died as death:
-                return [self._harm(each, "crashed", str(death)) for each in calls]
-            except TimedOut as silence:
-                early = isinstance(silence, Idle)
-                return [self._harm(each, "hung", str(silence), early) for each in calls]
-            busy = [each for each in answered.answers if each.outcome == "busy"]
-            if not busy or any(each.outcome in ("errored", "crashed") for each in answered.answers):
-                break
-            if len(busy) < len(calls) and tries == _BATCH_TRIES:
-                raise Unsupported(f"it takes no such batch at once: {busy[0].message}")
-            pause = max(0.05, busy[0].seconds or min(0.05 * 2**tries, 2.0))
-            if time.monotonic() + pause > deadline:
-                limit = f"the limit of {self._limits.busy_seconds:g} s"
-                raise StillBusy(f"the engine is busy beyond {limit}: {one_line(busy[0].message)}")
-            time.sleep(pause)
+        try:
+            answered = self._patiently(calls, timeout, errored)
+        except Died as death:
+            return [self._harm(each, "crashed", str(death)) for each in calls]
+        except TimedOut as silence:
+            early = isinstance(silence, Idle)
+            return [self._harm(each, "hung", str(silence), early) for each in calls]
         return [
             Answer(
                 call,
@@ -341,9 +332,41 @@ class Engine:
                 each.log,
                 # A schedule has an engine of its own, whose death ends no process.
                 fatal=each.outcome == "crashed" and not isinstance(call, Schedule),
+                doubtful=each.doubtful,
             )
             for call, each in zip(calls, answered.answers, strict=True)
         ]
+
+    def _patiently(self, calls: Sequence[Call], timeout: float, errored: bool) -> _Answers:
+        """Being busy is no fault: it is waited out, where waiting can help."""
+        deadline = time.monotonic() + (0 if self._stuck else self._limits.busy_seconds)
+
+        def serves_others() -> bool:
+            plain = [canary(self.description)]
+            if list(calls) == plain:
+                return False
+            return self._ask(plain, timeout, errored).answers[0].outcome == "accepted"
+
+        patience = Patience(calls, serves_others)
+        while True:
+            answered = self._ask(calls, timeout, errored)
+            busy = [each for each in answered.answers if each.outcome == "busy"]
+            if not busy or any(each.outcome in ("errored", "crashed") for each in answered.answers):
+                self._stuck = False
+                return answered
+            doubtful, said = any(each.doubtful for each in busy), one_line(busy[0].message)
+            step = patience.after(len(busy), busy[0].seconds, doubtful, deadline - time.monotonic())
+            if step is Next.NEVER_ADMITTED:
+                raise Unsupported(f"it serves plain requests, and has no room for this: {said}")
+            if step is Next.STILL_BUSY:
+                limit = f"the limit of {self._limits.busy_seconds:g} s"
+                raise StillBusy(f"the engine is busy beyond {limit}: {said}")
+            if step is Next.BROKEN:
+                self._stuck = True
+                for each in busy:
+                    each.outcome = "errored"
+                return answered
+            time.sleep(patience.pause)
 
     def _ask(self, calls: Sequence[Call], timeout: float, errored: bool) -> _Answers:
         first, watch = calls[0], self._watch if isinstance(calls[0], Request) else None

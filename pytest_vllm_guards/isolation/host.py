@@ -208,11 +208,17 @@ def _answer(answer: Reply | Exception) -> dict[str, Any]:
         raise answer
     if isinstance(answer, Rejected):
         details = {"parameter": answer.parameter, "reached_core": answer.reached_core}
-        return {"outcome": "rejected", "message": str(answer), **details}
+        return {
+            "outcome": "rejected",
+            "message": str(answer),
+            "doubtful": answer.doubtful,
+            **details,
+        }
     if not isinstance(answer, Exception):
         raise GuardsError(f"the target returned a {type(answer).__name__}, not a Reply")
     if isinstance(answer, Busy):
-        return {"outcome": "busy", "message": str(answer), "seconds": answer.seconds}
+        wait = {"seconds": answer.seconds, "doubtful": answer.doubtful}
+        return {"outcome": "busy", "message": str(answer), **wait}
     frames = traceback.extract_tb(answer.__traceback__)
     # Where a built-in target only passes on the engine's word, its own frames say nothing.
     ours = not frames or frames[-1].filename.startswith(str(Path(__file__).parents[1]))

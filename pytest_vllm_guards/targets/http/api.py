@@ -11,18 +11,20 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ...contract import InternalError, Rejected, Reply, Request, Unsupported
+from ...contract import Busy, InternalError, Rejected, Reply, Request, Unsupported
 from ...contract.routes import MODEL, ROUTES
 from .client import Client, Late, Response
 from .dialects import OFFSET, Dialect, TokenRoute
+from .failures import NOT_IMPLEMENTED, NotImplementedThere, Refusal, UnexplainedError
 from .leaving import hang_up
 from .replies import read_cancelled, read_reply
 from .results import read_result
 
 BROKEN = "\ufffd"
+_CHAT = "/v1/chat/completions"
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
 _PATIENCE_SECONDS = 3.0  # With a costly request. Closing its connection cancels it.
-_WATCH_SECONDS, _NO_SUCH_PATH = 0.02, (404, 405)
+_WATCH_SECONDS, _NO_SUCH_PATH = 0.02, (404, 405, NOT_IMPLEMENTED)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +60,31 @@ class Api:
             if not request.costly:
                 raise
             return read_cancelled(late.response)
-        except Rejected as refusal:
+        except NotImplementedThere as error:
+            # A server need not have these routes. So llama.cpp refuses one that is switched off.
+            if request.is_body or request.route or self.written(request)[0] == _CHAT:
+                raise Rejected(str(error)) from None
+            raise
+        except UnexplainedError as error:
+            raise self._explained(request, error, how) from None
+        except Refusal as refusal:
+            refusal.doubtful = refusal.error_type in self.dialect.catch_alls
             words = f"{refusal.parameter} {refusal}"
             for name in request.params:  # The checks know a parameter by the kit's name for it.
                 if name in self.dialect.names and self.dialect.names[name] in words:
                     refusal.parameter = name
             raise
+
+    def _explained(self, request: Request, error: Exception, how: Mapping[str, Any]) -> Exception:
+        """With no stream, the same request gets a status that says whose error it is."""
+        params = {name: each for name, each in request.params.items() if "stream" not in name}
+        whole = dataclasses.replace(request, params=params, stream=False, hang_up="")
+        if whole != request:
+            try:
+                self.generate(whole, seconds=how.get("seconds"))
+            except (Busy, Rejected) as answer:
+                return answer
+        return error
 
     def _whole(self, request: Request, how: Mapping[str, Any]) -> Reply:
         """A route is looked for at each of its paths, until one of them answers."""
@@ -166,7 +187,7 @@ class Api:
             special = dialect.token_routes[request.route]
             route, body = special.path, _for_a_token_route(body, special)
         else:
-            route = "/v1/chat/completions" if chat else "/v1/completions"
+            route = _CHAT if chat else "/v1/completions"
             if body.get("echo") is not True:  # Asked for IDs, vLLM echoes those and not the text.
                 body = {**dialect.extras, **body}
         text = json.dumps(body)

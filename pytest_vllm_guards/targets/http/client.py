@@ -10,6 +10,7 @@ import dataclasses
 import http.client
 import io
 import json
+import re
 import socket
 import ssl
 import time
@@ -21,10 +22,14 @@ import sseclient
 
 from ...contract import EngineDied, InternalError, Rejected
 from ...support.redaction import redacted
-from .failures import BadReply, failure, parsed
+from .failures import BadReply, NotImplementedThere, failure, parsed
 
 MAX_REPLY_BYTES = 16 * 2**20
 _REAL_KEY = 12  # A shorter key, such as "token", may be a word of an ordinary reply.
+_JSON, _EVENTS = "application/json", "text/event-stream"
+_ANTHROPIC = {"anthropic-version": "2023-06-01"}  # Its API demands this, and so does LMDeploy.
+_VERSION = re.compile(r"/v\d+[a-z\d]*$")
+_HUNG_UP = (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError, ssl.SSLZeroReturnError)
 
 
 class Arrival(NamedTuple):
@@ -40,7 +45,17 @@ class Response:
     text: str
     retry_after: str | None = None
     events: Sequence[tuple[str, Arrival]] = ()
-    """The data of each server-sent event."""
+    """The data of each whole server-sent event."""
+    media_type: str = ""
+
+    @property
+    def is_json(self) -> bool:
+        return self.media_type == _JSON
+
+    @property
+    def is_stream(self) -> bool:
+        """A server that does not name either type may send events too."""
+        return self.media_type == _EVENTS or bool(self.events)
 
     def failure(self) -> Exception:
         body = self.text
@@ -55,7 +70,7 @@ class Response:
                 return answer if isinstance(answer := parsed(self.text), dict) else {}
         error = self.failure()
         # A gateway may answer a route that it does not know with a page, a redirect or a log-in.
-        if isinstance(error, Rejected) or self.status <= 401:
+        if isinstance(error, Rejected | NotImplementedThere) or self.status <= 401:
             return {}
         raise error
 
@@ -72,9 +87,11 @@ class Client:
         parts, self.timeout = urlsplit(url), timeout
         self._secure = parts.scheme == "https"
         self._host, self.port = parts.hostname or "", parts.port or (80, 443)[self._secure]
-        self._root = parts.path.rstrip("/").removesuffix("/v1")
+        self.bases = _bases(parts.path.rstrip("/"))
+        self.base = self.bases[0]
+        """The path that stands for `/v1`. The other routes are beside it."""
         self._secrets = [api_key] if len(api_key) >= _REAL_KEY else []
-        self._headers = {"Content-Type": "application/json"}
+        self._headers = {"Content-Type": _JSON}
         if api_key:
             self._headers["Authorization"] = f"Bearer {api_key}"
 
@@ -98,37 +115,39 @@ class Client:
         kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
         connection = kind(self._host, self.port, timeout=seconds)
         deadline = seconds and time.monotonic() + seconds
-        status, retry_after, size = 0, None, 0
+        head, size = Response(0, ""), 0
         pieces: list[tuple[bytes, Arrival]] = []
         try:
             connection.connect()
             line = _Line(connection.sock, deadline)
             # A server may refuse a large body, and hang up, before it has read it all.
-            with contextlib.suppress(BrokenPipeError, ConnectionResetError):
+            with contextlib.suppress(*_HUNG_UP):
                 headers = {**self._headers, **({"Content-Length": str(len(body))} if body else {})}
+                if path == "/v1/messages":
+                    headers |= _ANTHROPIC
                 sent = body[: len(body) // 2] if cut and body else body
                 method = "GET" if body is None else "POST"
-                connection.request(method, self._root + path, sent, headers)
+                connection.request(method, self._located(path), sent, headers)
             on_progress()
             if (pause := patience()) is not None:
                 line.leave_at = time.monotonic() + pause
-            response = http.client.HTTPResponse(line)  # type: ignore[arg-type]
-            response.begin()
-            status, retry_after = response.status, response.getheader("Retry-After")
+            response = _final_response(line)
+            media_type = response.headers.get_content_type()
+            head = Response(response.status, "", response.getheader("Retry-After"), (), media_type)
             while piece := response.read1(2**16):
                 pieces.append((piece, Arrival(line.empty_at, time.monotonic())))
                 on_progress()
-                if until and until(self._response(status, retry_after, pieces)):
+                if until and until(self._response(head, pieces)):
                     raise TimeoutError
                 if (size := size + len(piece)) > MAX_REPLY_BYTES:
                     raise BadReply(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
         except TimeoutError:
             if not (seconds or until):
                 raise
-            raise Late(seconds or 0, self._response(status, retry_after, pieces)) from None
+            raise Late(seconds or 0, self._response(head, pieces)) from None
         finally:
             connection.close()
-        return self._response(status, retry_after, pieces)
+        return self._response(head, pieces)
 
     def exchange(self, path: str, body: bytes | None = None, **how: Any) -> Response:
         """As `call`, with the contract's exceptions for a connection that fails."""
@@ -150,14 +169,17 @@ class Client:
             return True
         return False
 
-    def _response(
-        self, status: int, retry_after: str | None, pieces: Sequence[tuple[bytes, Arrival]]
-    ) -> Response:
+    def _located(self, path: str) -> str:
+        if path.startswith("/v1/"):
+            return self.base + path.removeprefix("/v1")
+        return _VERSION.sub("", self.base) + path
+
+    def _response(self, head: Response, pieces: Sequence[tuple[bytes, Arrival]]) -> Response:
         """The key is removed now, before a message is cut in the middle of it."""
         text = b"".join(piece for piece, _ in pieces).decode(errors="replace")
-        found = () if text.startswith(("{", "[")) else _events(pieces)
+        found = () if head.is_json else _events(pieces)
         events = [(redacted(data, self._secrets), when) for data, when in found]
-        return Response(status, redacted(text, self._secrets), retry_after, events)
+        return dataclasses.replace(head, text=redacted(text, self._secrets), events=events)
 
 
 class _Line(io.RawIOBase):
@@ -189,16 +211,37 @@ class _Line(io.RawIOBase):
         return self._socket.recv_into(buffer)
 
 
+def _bases(path: str) -> list[str]:
+    """Where the API of a URL with this path may be, the likelier first."""
+    if not path or path.endswith("/v1"):
+        return [path or "/v1"]
+    return [path, f"{path}/v1"] if _VERSION.search(path) else [f"{path}/v1", path]
+
+
+def _final_response(line: _Line) -> http.client.HTTPResponse:
+    """Of the interim responses, `http.client` passes over only 100."""
+    response = http.client.HTTPResponse(line)  # type: ignore[arg-type]
+    response.begin()
+    while 102 <= response.status < 200:
+        response.headers = None  # type: ignore[assignment]  # Or it would not begin again.
+        response.begin()
+    return response
+
+
 def _events(pieces: Sequence[tuple[bytes, Arrival]]) -> Iterator[tuple[str, Arrival]]:
     """An event arrives with the piece that completes it, which is the last that the parser took."""
-    taken = []
+    last: Arrival | None = None
 
     def take() -> Iterator[bytes]:
+        nonlocal last
         for piece, arrival in pieces:
-            taken.append(arrival)
+            last = arrival
             yield piece
+        last = None  # The parser now hands over what is left, which no blank line has ended.
 
-    return ((event.data, taken[-1]) for event in sseclient.SSEClient(take()).events())
+    for event in sseclient.SSEClient(take()).events():
+        if last is not None:
+            yield event.data, last
 
 
 def free_port() -> int:

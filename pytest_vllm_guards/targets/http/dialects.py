@@ -1,4 +1,4 @@
-"""How each kind of server spells a request. A dialect is data."""
+"""How each kind of server spells a request, and what it does by design."""
 
 from __future__ import annotations
 
@@ -55,7 +55,13 @@ class Dialect:
     """Fields that keep the output to ASCII without a `logit_bias`."""
     about: Sequence[str] = ()
     """Routes that tell the server's version and context length."""
+    running: str = ""
+    """A route that lists the loaded models, each with the context length that it was given."""
     token_routes: Mapping[str, TokenRoute] = dataclasses.field(default_factory=dict)
+    truncates: bool = False
+    """It cuts a prompt that is too long, by design."""
+    catch_alls: Collection[str] = ()
+    """The types of 4xx error with which it answers any exception, its own faults too."""
 
 
 _OPENAI = kinds(
@@ -84,6 +90,14 @@ _SGLANG_NAMES = {
     "request_id": "rid",
 }
 _SGLANG_COMPANIONS = {**_COMPANIONS, OFFSET: {"return_routed_experts": True}}
+_PLAIN = Dialect(
+    fields=_OPENAI,
+    names=_NAMES | _AS_RESPONSE_FORMAT,
+    companions=_COMPANIONS | _RESPONSE_FORMAT,
+    embedded=("json_schema", "tool_schema"),
+    chat_only=["json_schema"],
+    about=["/version"],
+)
 
 DIALECTS = {
     "vllm": Dialect(
@@ -116,13 +130,16 @@ DIALECTS = {
             )
         },
     ),
-    "openai": Dialect(
-        fields=_OPENAI,
-        names=_NAMES | _AS_RESPONSE_FORMAT,
-        companions=_COMPANIONS | _RESPONSE_FORMAT,
-        embedded=("json_schema", "tool_schema"),
-        chat_only=["json_schema"],
+    "openai": _PLAIN,
+    "ollama": dataclasses.replace(
+        _PLAIN,
+        fields={k: v for k, v in _OPENAI.items() if k not in ("n", "echo", "logit_bias")},
+        chat_only=["json_schema", "logprobs"],
+        about=["/api/version"],
+        running="/api/ps",
+        truncates=True,
     ),
+    "tensorrt": dataclasses.replace(_PLAIN, catch_alls=("BadRequestError", "internal_error")),
     "sglang": Dialect(
         features=_BASICS | {Capability.OFFSETS},
         fields=_OPENAI

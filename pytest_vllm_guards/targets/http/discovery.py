@@ -14,8 +14,9 @@ from ...support.redaction import API_KEY_VARIABLE
 from . import openapi, tokens
 from .api import BROKEN, Api
 from .client import Client
-from .dialects import OFFSET, Dialect
+from .dialects import DIALECTS, OFFSET, Dialect
 from .probing import Prober, unanswered
+from .recognition import recognise, unclaimed
 
 _LIMIT = 100.0  # OpenAI's for a bias, which most servers keep.
 _PLAIN = {"max_tokens": 2, "temperature": 0}
@@ -43,8 +44,10 @@ class Manner:
     letter: int | None = None
     """One that the model can be told to say."""
     paths: dict[str, str] = field(default_factory=dict)
+    base: str = "/v1"
 
     def api(self, client: Client) -> Api:
+        client.base = self.base
         babbles = self.babbles or self.pin is not None
         return Api(
             client, self.dialect, self.model, self.steer, self.chat_only, self.paths, babbles
@@ -88,6 +91,19 @@ class _Probes:
     def offered(self, name: str, request: Request) -> bool:
         """Only a clean refusal shows that a feature is absent."""
         return bool(self.served(name, request)) or name in self.prober.undecided
+
+    def first_reply(self) -> Reply | None:
+        """To a text, or else to a chat. A strict server may refuse the dialect's extra fields."""
+        dialect = self.manner.dialect
+        for spoken in [dialect, replace(dialect, extras={})] if dialect.extras else [dialect]:
+            for name, chat_only in (("text-prompt", False), ("chat-prompt", True)):
+                self.manner = replace(self.manner, dialect=spoken, chat_only=chat_only)
+                if reply := self.first_served(name, _TEXTS):
+                    return reply
+            if self.prober.harm:
+                break
+        self.manner = replace(self.manner, dialect=dialect, chat_only=False)
+        return None
 
     def first_served(self, name: str, prompts: Sequence[Any]) -> Reply | None:
         """Tries a form of prompt on a server that has served nothing yet."""
@@ -134,12 +150,14 @@ class _Probes:
         return reply is not None and (reply.output_length or 0) <= _FREE_LENGTH
 
 
-def discover(
-    prober: Prober, dialect: Dialect, hints: Mapping[str, Any]
-) -> tuple[Description, Manner]:
-    """`hints` are the user's options: model, vocab_size, context_length and tokenizer."""
+def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Manner]:
+    """`hints` are the user's options, of which None leaves a matter to be found out."""
     entries = _models(prober)
     model, entry = _chosen(entries, hints["model"])
+    document = prober.ask("/openapi.json")
+    owner = str(entry.get("owned_by") or "")
+    identity = recognise(prober, model, owner, document, hints["dialect"])
+    dialect = DIALECTS[identity.dialect]
     about = [*map(prober.ask, dialect.about), entry]
     rows = hints["vocab_size"] or _count(about, "n_vocab", "vocab_size")
     if hints["tokenizer"]:
@@ -147,16 +165,15 @@ def discover(
     else:
         facts = tokens.from_server(prober, model, rows)
     letters = {text: token for token, text in facts.get("characters", {}).items()}
-    probes, plain = _Probes(prober, Manner(dialect, model), letters), None
+    probes, plain = _Probes(prober, Manner(dialect, model, base=prober.client.base), letters), None
 
-    if (reply := probes.first_served("text-prompt", _TEXTS)) is None:
-        probes.manner = replace(probes.manner, chat_only=True)
-        reply = probes.first_served("chat-prompt", _TEXTS)
-        probes.manner = replace(probes.manner, chat_only=reply is not None)
+    reply = probes.first_reply()
     capabilities, caveat = set(dialect.features), ""
     if reply and dialect.row_bytes:
         size = row_bytes(functools.partial(probes.served, "routing"))
-        probes.manner = replace(probes.manner, dialect=replace(dialect, row_bytes=size))
+        probes.manner = replace(
+            probes.manner, dialect=replace(probes.manner.dialect, row_bytes=size)
+        )
     if reply and (reply.routing is not None or probes.manner.dialect.row_bytes):
         capabilities.add(Capability.ROUTING)
     routes = ["chat"] if reply and not probes.manner.chat_only else []
@@ -184,14 +201,21 @@ def discover(
             caveat = "the server limits logit_bias, which the model's own logits can outweigh"
     if facts["vocab_size"] is None:
         caveat = "the model may have rows beyond its tokenizer: give the option vocab_size"
-    document = prober.ask("/openapi.json")
+    about += _running(prober, dialect, model)
+    unsaid = set() if hints["dialect"] else unclaimed(identity, dialect, document)
+    if probes.manner.letter is not None:  # It has obeyed one.
+        unsaid.discard("logit_bias")
+    if OFFSET in unsaid and openapi.field_names(document, "/v1/completions"):
+        capabilities.discard(Capability.OFFSETS)
+    truncates = dialect.truncates or any(_values(about, "allow_auto_truncate"))
     probes.manner.paths.update(openapi.paths(document))
     return Description(
-        name=str(entry.get("owned_by") or "server")[:100],
-        version=str(next(_values(about, "version", "build_info"), "unknown"))[:100],
+        name=identity.engine,
+        version=str(next(_values(about, "version", "build_info"), ""))[:100],
         capabilities=capabilities,
         context_length=hints["context_length"] or _count(about, *_CONTEXT_KEYS),
         fields=openapi.surface(document, dialect),
+        unclaimed=sorted(unsaid),
         plain=plain,
         **openapi.routes_surface(document),
         routes=routes,
@@ -199,10 +223,14 @@ def discover(
             :_MOST_ADAPTERS
         ],
         also_legal=dialect.also_legal,
-        truncates=any(_values(about, "allow_auto_truncate")),
+        truncates=truncates if hints["truncates"] is None else hints["truncates"],
         steering_caveat=caveat,
         configurable=False,
-        ran={"server": "as it was started, seen from outside", "model": model[:300]},
+        ran={
+            "server": "as it was started, seen from outside",
+            "model": model[:300],
+            "dialect": f"{identity.dialect}, {identity.why}",
+        },
         replaced={} if probes.manner.pin is None else {"unsteered output": _PINNED},
         steers_by_bias=True,
         harm=list(prober.harm.values()),
@@ -220,7 +248,25 @@ def row_bytes(serve: Callable[[Request], Reply | None]) -> int:
     return max(0, more) // max(1, long.prompt_length - short.prompt_length)
 
 
+def _running(prober: Prober, dialect: Dialect, model: str) -> list[dict[str, Any]]:
+    """What the server says of the model, once a request has made it load that."""
+    listed = prober.ask(dialect.running).get("models") if dialect.running else None
+    entries = [each for each in listed if isinstance(each, dict)] if type(listed) is list else []
+    return [each for each in entries if each.get("name") in (model, f"{model}:latest")]
+
+
 def _models(prober: Prober) -> list[dict[str, Any]]:
+    """The base path that lists some is the client's from then on."""
+    client = prober.client
+    for base in client.bases:
+        client.base = base
+        if entries := _listed_models(prober):
+            return entries
+    client.base = client.bases[0]
+    return []
+
+
+def _listed_models(prober: Prober) -> list[dict[str, Any]]:
     def listing() -> Any:
         response = prober.client.exchange("/v1/models", seconds=prober.client.timeout)
         if (status := response.status) in (401, 403):

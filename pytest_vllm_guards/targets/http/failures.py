@@ -14,11 +14,26 @@ from ...contract import Busy, InternalError, Rejected
 
 # These say nothing about the request's content, so they are no validation. A 403 does:
 # it answers a route or a feature that is switched off, and bad credentials fail the canary.
-_NOT_ABOUT_THE_REQUEST = (401, 408)
+# A 424 is about what stands behind the server: TGI answers so when a shard has failed.
+_NOT_ABOUT_THE_REQUEST = (401, 408, 424)
+NOT_IMPLEMENTED = 501
 
 
 class BadReply(InternalError):
     """The server answered, and not as an OpenAI-style server does."""
+
+
+class Refusal(Rejected):
+    error_type: object = None
+    """As the body has it."""
+
+
+class NotImplementedThere(InternalError):
+    """A 501. On a route that a server need not have, that is a refusal."""
+
+
+class UnexplainedError(InternalError):
+    """An error in a stream, whose status says nothing: TGI writes 422 into every one, or none."""
 
 
 def parsed(text: str) -> Any:
@@ -44,16 +59,25 @@ def failure(body: Any, status: int | None = None, retry_after: str | None = None
     # Servers keep the details under `error`, under `detail`, or at the top.
     details = body.get("error") or body.get("detail") or body if isinstance(body, dict) else body
     fields = details if isinstance(details, dict) else {}
+    said = str(fields.get("message") or details)[:2000]
     if status is None:
+        if "http_status_code" in fields or (isinstance(body, dict) and "error_type" in body):
+            return UnexplainedError(f"an error in the stream: {said}")
         by_type = 400 if fields.get("type") in ("invalid_request_error", "BadRequestError") else 500
-        code = str(fields.get("code") or fields.get("http_status_code"))
+        code = str(fields.get("code"))
         status = int(code) if code.isdecimal() else by_type
-    message = f"HTTP {status}: {str(fields.get('message') or details)[:2000]}"
-    if status == 429 or (status == 503 and retry_after):
-        return Busy(message, seconds=_seconds(retry_after or ""))
-    if 400 <= status < 500 and status not in _NOT_ABOUT_THE_REQUEST:
-        return Rejected(message, parameter=str(fields["param"]) if fields.get("param") else None)
-    return InternalError(message)
+    message = f"HTTP {status}: {said}"
+    if status in (429, 503):
+        # vLLM, SGLang and Ollama shed load with a bare 503, which a broken server answers too.
+        doubtful = status == 503 and not retry_after
+        return Busy(message, seconds=_seconds(retry_after or ""), doubtful=doubtful)
+    if status == NOT_IMPLEMENTED:
+        return NotImplementedThere(message)
+    if not 400 <= status < 500 or status in _NOT_ABOUT_THE_REQUEST:
+        return InternalError(message)
+    refusal = Refusal(message, parameter=str(fields["param"]) if fields.get("param") else None)
+    refusal.error_type = fields.get("type")
+    return refusal
 
 
 def _seconds(retry_after: str) -> float | None:

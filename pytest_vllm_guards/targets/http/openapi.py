@@ -34,6 +34,11 @@ def request_variants(document: Any, route: str) -> dict[str, list[str]]:
     return found
 
 
+def field_names(document: Any, route: str) -> set[str]:
+    """The names of all fields at the top of a route's body, whatever their types."""
+    return {name for name, _ in _properties(document, _body(document, route))}
+
+
 def paths(document: Any) -> dict[str, str]:
     """Where the document has each of the kit's routes."""
     listed = ((name, it) for name, route in ROUTES.items() for it in reversed(route.paths))
@@ -49,11 +54,15 @@ def routes_surface(document: Any) -> dict[str, Any]:
 
 
 def _fields(document: Any, route: str) -> Iterator[tuple[str, Any]]:
-    body = _at(document, "paths", route, "post", "requestBody", "content", "application/json")
-    for name, schema in _properties(document, _at(body, "schema")):
+    for name, schema in _properties(document, _body(document, route)):
         if name not in STRUCTURAL:
             nested = {f"{name}.{inner}": each for inner, each in _properties(document, schema)}
             yield from (nested or {name: schema}).items()
+
+
+def _body(document: Any, route: str) -> Any:
+    content = _at(document, "paths", route, "post", "requestBody", "content")
+    return _at(content, "application/json", "schema")
 
 
 def _at(value: Any, *keys: str) -> Any:

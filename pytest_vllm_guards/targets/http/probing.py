@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar
 from ...contract import Busy, EngineDied, Harm, InternalError, Rejected
 from ...errors import GuardsError
 from .client import Client, Late
+from .failures import NotImplementedThere
 
 _T = TypeVar("_T")
 
@@ -29,10 +30,20 @@ class Prober:
         """The probes that met harm at both tries, so that no answer says what is offered."""
         self.canary: Callable[[], object] | None = None
         """The first plain request that was served. Until then, the list of models stands in."""
+        self._is_stuck = False
 
-    def ask(self, path: str, body: Any = None) -> dict[str, Any]:
+    def ask(self, path: str, body: Any = None, name: str = "") -> dict[str, Any]:
         sent = f"POST {path} {json.dumps(body)}" if body else f"GET {path}"
-        return self.probe(path.rpartition("/")[2], sent, lambda: self.client.ask(path, body)) or {}
+        name = name or path.rpartition("/")[2]
+        return self.probe(name, sent, lambda: self.client.ask(path, body)) or {}
+
+    def guess(self, path: str, body: Any = None) -> dict[str, Any]:
+        """For a route or a field of some other engine. An error only shows that this is not it."""
+        name = "dialect"
+        answer = self.ask(path, body, name)
+        if name in self.harm and self.harm[name].outcome == "errored":
+            del self.harm[name]
+        return answer
 
     def probe(self, name: str, sent: str, send: Callable[[], _T]) -> _T | None:
         """None if it was refused, or met harm twice."""
@@ -42,7 +53,7 @@ class Prober:
         for repeated in (False, True):
             try:
                 return self._patiently(send)
-            except Rejected:
+            except (Rejected, NotImplementedThere):
                 return None
             except (InternalError, EngineDied, Late) as error:
                 outcome = self._recover(name, error)
@@ -52,13 +63,18 @@ class Prober:
         return None
 
     def _patiently(self, send: Callable[[], _T]) -> _T:
+        """A doubtful answer that outlasts the wait is an error, and so is any later one."""
         limit = max(LEAST_PATIENCE_SECONDS, 2 * self.client.timeout)
         deadline = time.monotonic() + limit
         while True:
             try:
                 return send()
             except Busy as busy:
-                if (left := deadline - time.monotonic()) <= 0:
+                left = deadline - time.monotonic()
+                if busy.doubtful and (left <= 0 or self._is_stuck):
+                    self._is_stuck = True
+                    raise InternalError(str(busy)) from None
+                if left <= 0:
                     raise GuardsError(f"the server stayed busy for {limit:g} s: {busy}") from None
                 time.sleep(min(left, max(busy.seconds or 0, _LEAST_PAUSE_SECONDS)))
 

@@ -22,7 +22,7 @@ def read_reply(
     if response.status != 200:
         raise response.failure()
     with understood(response.text):
-        if not stream or response.text.lstrip().startswith(("{", "[")):
+        if not (stream and response.is_stream):
             whole = parsed(response.text)
             # SGLang's own route answers with a list where there are several completions.
             listed = enumerate(whole) if isinstance(whole, list) else [(0, whole)]
@@ -45,10 +45,9 @@ def read_cancelled(response: Response) -> Reply:
 
 def progress(response: Response) -> str:
     """How far an unfinished reply has come: "", "output" or "end"."""
-    if response.text.lstrip().startswith("{"):
+    if response.is_json and response.text.strip():
         return "end"
-    chunks = [chunk_of(parsed(it)) for it, _ in response.events if it.strip().endswith("}")]
-    choices = [each for chunk in chunks for each in chunk.get("choices") or ()]
+    choices = [each for chunk, _ in chunks_of(response) for each in chunk.get("choices") or ()]
     if _last(choices, "finish_reason"):
         return "end"
     return "output" * any(_text(each) or _token_ids(each) for each in choices)

@@ -6,27 +6,24 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from ...contract import InternalError, Rejected, Reply, Request
+from ...contract import InternalError, Reply, Request
 from ...contract.routes import ROUTES, Route
 from .client import Response
 from .failures import failure, parsed, understood
 from .replies import chunk_of, chunks_of, read_reply
 
-_NOT_IMPLEMENTED = 501
 _COUNTED_APART = ("cache_read_input_tokens", "cache_creation_input_tokens")
-_AS_JSON = (None, "float", "base64")
+_AS_JSON, _BYTES = (None, "float", "base64"), "application/octet-stream"
 
 
 def read_result(response: Response, request: Request) -> Reply:
-    if response.status == _NOT_IMPLEMENTED:  # As llama.cpp refuses a route that is switched off.
-        raise Rejected(str(response.failure()))
     if response.status != 200:
         raise response.failure()
-    if request.params.get("encoding_format") not in _AS_JSON and "\0" in response.text:
+    if request.params.get("encoding_format") not in _AS_JSON and response.media_type == _BYTES:
         return Reply(output_length=1, finish_reason="stop")
     with understood(response.text):
         route = ROUTES[request.route]
-        return _streamed(response, route) if response.events else _whole(response, route)
+        return _streamed(response, route) if response.is_stream else _whole(response, route)
 
 
 def _whole(response: Response, route: Route) -> Reply:

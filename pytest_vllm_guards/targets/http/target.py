@@ -29,16 +29,19 @@ class HttpTarget(Target):
         self,
         _server: Mapping[str, Any],
         *,
-        dialect: str = "vllm",
+        dialect: str | None = None,
         model: str | None = None,
         vocab_size: int | None = None,
         context_length: int | None = None,
         tokenizer: str | None = None,
+        truncates: bool | None = None,
         api_key_env: str = API_KEY_VARIABLE,
     ) -> None:
         """`_server` is no option: the runner fills it with the `url`, `launch` and `timeout`."""
-        if not isinstance(dialect, str) or dialect not in DIALECTS:
+        if dialect not in (None, *DIALECTS):
             raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {dialect!r}")
+        if not isinstance(truncates, bool | None):
+            raise ValueError(f"truncates must be true or false, not {truncates!r}")
         counts = {"vocab_size": vocab_size, "context_length": context_length}
         for name, count in counts.items():
             if count is not None and not (type(count) is int and 0 < count < 2**31):
@@ -48,12 +51,13 @@ class HttpTarget(Target):
             raise ValueError("api_key_env must name an environment variable that is set")
         if not (key.isascii() and key.isprintable()):
             raise ValueError("the API key holds a character that no HTTP header can carry")
-        self._dialect, self._command = DIALECTS[dialect], _server["launch"]
+        self._command = _server["launch"]
         self._client = Client(_server["url"], key, _server["timeout"])
         self._url, self._key_variable = _server["url"], str(api_key_env)
         # An option such as model=7 has been read as JSON.
         names = {"model": model, "tokenizer": tokenizer}
-        self._hints = counts | {k: None if v is None else str(v) for k, v in names.items()}
+        self._hints: dict[str, Any] = {**counts, "dialect": dialect, "truncates": truncates}
+        self._hints |= {k: None if v is None else str(v) for k, v in names.items()}
         self._launch: Launch | None = None
 
     def prepare(self) -> None:
@@ -103,7 +107,7 @@ class HttpTarget(Target):
         """A restart is of the same server, so what the first start found is kept."""
         if not self._survey_file.exists():
             prober = Prober(self._client, self._launch_afresh if self._command else None)
-            found = discover(prober, self._dialect, self._hints)
+            found = discover(prober, self._hints)
             self._survey_file.write_bytes(pickle.dumps(found))
         description, manner = pickle.loads(self._survey_file.read_bytes())
         return description, manner

@@ -1,0 +1,73 @@
+"""Decides what to do about a step that the engine turns away as busy."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Sequence
+
+from ..contract import Request
+from ..contract.scenario import Call
+
+_BATCH_TRIES = 3
+_PASSED_OVER = 8  # So many times in a row is no chance, even if half of all requests are shed.
+_LEAST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
+_SMALL_CHARACTERS, _SMALL_OUTPUT = 1000, 16
+_COUNTS = ("n", "best_of")
+_BATCHES = ("prompts", "prompt", "input", "documents", "text_1", "text_2")
+_LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+class Next(enum.Enum):
+    RETRY = enum.auto()
+    NEVER_ADMITTED = enum.auto()
+    """The engine serves others, and has no room for this. No wait helps, and nobody is at fault."""
+    BROKEN = enum.auto()
+    """The answer was doubtful, and load does not explain it."""
+    STILL_BUSY = enum.auto()
+
+
+class Patience:
+    """For one step, over all its tries."""
+
+    def __init__(self, calls: Sequence[Call], serves_others: Callable[[], bool]) -> None:
+        """`serves_others` sends a plain request, once."""
+        self._calls, self._serves_others = calls, serves_others
+        self._tries = self._passed_over = 0
+        self.pause = 0.0
+        """How long to wait before the next try."""
+
+    def after(self, turned_away: int, asked: float | None, doubtful: bool, left: float) -> Next:
+        """So many of the calls were turned away, with this wait `asked`, and `left` to spend."""
+        self._tries += 1
+        if turned_away < len(self._calls) and not doubtful and self._tries >= _BATCH_TRIES:
+            return Next.NEVER_ADMITTED
+        # At once, before a rate limit has room again, which the plain request would then take.
+        if asked is None and self._tries > 1 and self._serves_others():
+            self._passed_over += 1
+        else:
+            self._passed_over = 0
+        if self._passed_over == _PASSED_OVER:
+            if doubtful and len(self._calls) == 1 and is_small(self._calls[0]):
+                return Next.BROKEN
+            return Next.NEVER_ADMITTED
+        growing = min(_LEAST_PAUSE_SECONDS * 2 ** min(self._tries, 10), _LONGEST_PAUSE_SECONDS)
+        self.pause = max(_LEAST_PAUSE_SECONDS, 0 if self._passed_over else asked or growing)
+        if self.pause > left and not self._passed_over:
+            return Next.BROKEN if doubtful else Next.STILL_BUSY
+        return Next.RETRY
+
+
+def is_small(call: Call) -> bool:
+    """Whether it asks for about as little work as a plain request: one short sequence."""
+    if not isinstance(call, Request) or call.costly:
+        return False
+    params = call.params
+    if len(repr((call.prompt, params))) > _SMALL_CHARACTERS:
+        return False
+    if not isinstance(call.prompt, str) and len(call.prompt) > _SMALL_OUTPUT:
+        return False
+    if any(isinstance(params.get(each), list) and len(params[each]) > 1 for each in _BATCHES):
+        return False
+    limits = dict.fromkeys(_COUNTS, 1) | dict.fromkeys(_LENGTHS, _SMALL_OUTPUT)
+    numbers = {name: each for name, each in params.items() if isinstance(each, int | float)}
+    return not any(numbers.get(name, 0) > limit for name, limit in limits.items())
