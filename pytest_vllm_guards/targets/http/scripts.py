@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...contract import Request
+from ...isolation.patience import is_small
 from ...support.redaction import API_KEY_VARIABLE
 from .api import Api
 from .client import Client
@@ -24,7 +25,10 @@ def spell(
     """`exact`: the script sends just what the kit sent, so it gets the reply that the kit got."""
     unnamed = dataclasses.replace(api, model="$MODEL")
     written = [[_spelled(unnamed, each) for each in step] for step in steps]
-    return {"model": api.model, "key_variable": key_variable, "steps": written, "exact": exact}
+    # Load explains no lasting 503 for these.
+    small = all(len(step) == 1 and is_small(step[0]) for step in steps)
+    facts = {"model": api.model, "key_variable": key_variable, "exact": exact, "small": small}
+    return {**facts, "steps": written}
 
 
 def unsteered(dialect: Dialect, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
