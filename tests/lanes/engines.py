@@ -61,9 +61,18 @@ def llama_command(folder, name):
 
 def llama(project, name, *args):
     url, command = llama_command(project.folder, name)
-    own = name == "llama"
-    options = {"dialect": "llamacpp"} if own else {"dialect": "openai", "vocab_size": 384}
+    options = {} if name == "llama" else {"vocab_size": 384}
     run = project.guards(url, f"--vllm-guards-launch={command}", *args, options=options)
+    assert run.code in (0, 1), run.output
+    return run
+
+
+def ollama(project, *args):
+    program, port = ENGINES / "ollama" / "bin" / "ollama", free_port()
+    assert program.exists(), f"{program} is missing; .ci/run makes it"
+    words = [sys.executable, ROOT / "examples" / "tiny_ollama.py", project.folder / "ollama"]
+    command = shlex.join(map(str, [*words, port, program]))
+    run = project.guards(f"http://127.0.0.1:{port}", f"--vllm-guards-launch={command}", *args)
     assert run.code in (0, 1), run.output
     return run
 
