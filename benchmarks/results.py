@@ -38,12 +38,9 @@ ROWS = {
     "sendnn-inference 2.6.3": ("vllm-0.28.0-sendnn", "examples.sendnn_target:Sendnn", ""),
     "vllm-ascend 0.23.0": ("vllm-0.23.0-ascend", "examples.ascend_target:Ascend", ""),
     "SGLang 1.0.1": ("sglang-1.0.1", "sglang", ""),
-    "llama-server": ("llama", "llama-server", "dialect=llamacpp"),
-    "llama-cpp-python": (
-        "llama-python",
-        "python -m llama_cpp.server",
-        "dialect=openai vocab_size=384",
-    ),
+    "llama-server": ("llama", "llama-server", ""),
+    "llama-cpp-python": ("llama-python", "python -m llama_cpp.server", "vocab_size=384"),
+    "Ollama 0.24.0": ("ollama", "ollama", ""),
 }
 SERVERS = [row for row in ROWS if any(each in row for each in ("server", "llama", "SGLang"))]
 
@@ -55,7 +52,11 @@ def run(profile: str, row: str, engines: Path, report: Path) -> None:
     if profile == "serving":
         flags += [f"only={','.join(SERVING)}", "settle=0.5", f"repro={report.with_name(row)}"]
     flags += [f"option={each}" for each in options.split()]
-    if name.startswith("llama"):
+    if name == "ollama":
+        script, port = ROOT / "examples" / "tiny_ollama.py", free_port()
+        words = [sys.executable, script, report.with_name("ollama"), port, programs / target]
+        flags += [f"target=http://127.0.0.1:{port}", f"launch={shlex.join(map(str, words))}"]
+    elif name.startswith("llama"):
         model, port = report.with_name("tiny.gguf"), free_port()
         subprocess.run([sys.executable, ROOT / "examples" / "tiny_gguf.py", model], check=True)
         where = shlex.join(["--model", str(model), "--host", "127.0.0.1", "--port", str(port)])
