@@ -75,9 +75,13 @@ def _parser() -> argparse.ArgumentParser:
     _add_file(render, "-o", "--output", metavar="FILE", help="ends in .html or .md")
     render.set_defaults(run=_render)
 
-    diff = commands.add_parser("diff", help="show what changed between two reports")
-    diff.add_argument("old", metavar="OLD", type=Path)
-    diff.add_argument("new", metavar="NEW", type=Path)
+    diff = commands.add_parser("diff", help="show what a fork changed, from two reports")
+    diff.add_argument("old", metavar="OLD", type=Path, help="the base's report")
+    diff.add_argument("new", metavar="NEW", type=Path, help="the fork's report")
+    diff.add_argument("--all", action="store_true", help="list everything, beyond one screen")
+    diff.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="also write Markdown; ends in .md"
+    )
     diff.set_defaults(run=_diff)
 
     rerun = commands.add_parser("rerun", help="run the simplest check of one finding again")
@@ -142,10 +146,19 @@ def _render(arguments: argparse.Namespace) -> int:
 
 
 def _diff(arguments: argparse.Namespace) -> int:
-    from .report.difference import difference
+    from .report.difference import Difference
     from .report.storage import read_report
 
-    print(*difference(read_report(arguments.old)[0], read_report(arguments.new)[0]), sep="\n")
+    output = arguments.output
+    if output:
+        if output.suffix.lower() not in (".md", ".markdown"):
+            raise GuardsError("the output's name must end in .md")
+        _check_output(output, arguments.old, arguments.new)
+    base, fork = read_report(arguments.old)[0], read_report(arguments.new)[0]
+    difference = Difference(base, fork, everything=arguments.all)
+    if output:
+        write_atomically(output, difference.markdown().encode())
+    print(*difference.lines(), sep="\n")
     return 0
 
 

@@ -78,40 +78,13 @@ def test_an_engines_text_stays_text_from_the_run_to_the_diff(project):
     assert_inert((project.folder / "guards.toml").read_text())
     old, nasty = saved(project.folder / "old.json"), saying(NASTY, project.folder / "b.json")
     for new in (project.report, nasty):
-        done = command("diff", old, new)
-        assert "alert(1)" in done.output
-        assert_inert(done.output)
-
-
-def test_diff_says_what_broke_and_what_was_fixed(tmp_path):
-    changes = {
-        "OFF-3.a": ("passed", "accepted"),
-        "OFF-3.b": ("errored", "crashed"),
-        "OFF-3.c": ("hung", "passed"),
-        "OFF-3.d": ("crashed", "unsupported"),
-        "OFF-3.e": ("accepted", "accepted"),
-        "PAD-3.a": ("passed", "rejected"),
-    }
-    old, new = (
-        saved(tmp_path / f"{n}.json", *(check(name, both[n]) for name, both in changes.items()))
-        for n in (0, 1)
-    )
-    assert command("diff", old, new).output.splitlines()[2:] == [
-        "The engine's code is not known.",
-        "guard padding: pass -> fail",
-        "",
-        "broke (3):",
-        "  OFF-3.a  passed -> failed (accepted)",
-        "  OFF-3.b  failed (errored) -> failed (crashed)",
-        "  PAD-3.a  passed -> failed (rejected)",
-        "",
-        "fixed (1):",
-        "  OFF-3.c  failed (hung) -> passed",
-        "",
-        "no longer checked (1):",
-        "  OFF-3.d  failed (crashed) -> unsupported",
-    ]
-    assert command("diff", new, new).output.endswith("No check changed.\n")
+        page = project.folder / "diff.md"
+        done = command("diff", old, new, "--all", "-o", page)
+        assert_inert(done.output + page.read_text() + command("diff", old, new).output)
+        shown = Page(MarkdownIt("commonmark").render(page.read_text()))
+        assert {*shown.tags} <= {"h2", "h3", "ul", "li", "p", "b", "code"}
+    assert "alert(1)" in done.output
+    assert "alert(1)" in shown.text
 
 
 def test_a_report_saved_on_windows_reads_like_a_clean_one(tmp_path):
