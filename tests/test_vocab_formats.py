@@ -79,7 +79,9 @@ def gguf_of(path, **lists):
 def test_a_sentencepiece_folder_means_what_sentencepiece_says(tmp_path, name):
     shutil.copy(MISTRAL / "mistral_instruct_tokenizer_240323.model.v3", tmp_path / name)
     real = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / name))
-    tokens = tokens_of(folder(tmp_path, config_json={"vocab_size": 32832}), None)
+    settings = {"tokenizer_class": "LlamaTokenizer"}
+    folder(tmp_path, config_json={"vocab_size": 32832}, tokenizer_config_json=settings)
+    tokens = tokens_of(tmp_path, None)
     assert tokens.vocabulary.unassigned.tolist() == undecodable(real.id_to_piece, 32832) != []
     assert {real.unk_id(), real.eos_id(), real["[INST]"]} < {*tokens.vocabulary.special}
     assert real["a"] not in tokens.vocabulary.special
@@ -120,7 +122,7 @@ def test_the_specials_that_a_models_code_reserves_count(tmp_path, capsys):
     folder(tmp_path, tokenizer_config_json=own_code, tokenization_x_py=b"raise SystemExit")
     assert "only this code knows the special tokens" in complaint(tmp_path, capsys)
     folder(tmp_path, tokenizer_config_json=own_code | decoder(EOS=3))
-    assert probe(tmp_path).unassigned_ranges == [(2, 2), (4, 7)]
+    assert "only this code knows the special tokens" in complaint(tmp_path, capsys)
     folder(tmp_path, tokenization_x_py=b"class Tokenizer:\n    num_reserved_special_tokens = 4\n")
     assert probe(tmp_path).unassigned_ranges == [(6, 7)]
 
@@ -139,6 +141,33 @@ def test_gguf_marks_its_padding_rows(tiny_gguf):
     assert tokens.vocabulary.unassigned.tolist() == unused == [*range(322, 384)]
     assert tokens.vocabulary.special.tolist() == [0, 1, 2]
     assert tokens.characters()[260] == "a"
+
+
+@pytest.mark.parametrize(
+    ("texts", "kind", "unassigned"),
+    [
+        ("a b [PAD2] [PAD3]", "USER_DEFINED", [2, 3]),
+        ("a [PAD1] b [PAD3]", "UNKNOWN", [1, 3]),
+        ("a b [PAD2]", "NORMAL", [2]),
+        ("a b [PAD0] [PAD1]", "USER_DEFINED", [2, 3]),
+        ("a b <dummy00001> <dummy00002>", "USER_DEFINED", [2, 3]),
+        ("a b [PAD2]", "CONTROL", []),
+        ("a b [PAD0] [PAD1] c [PAD] [PAD9]", "USER_DEFINED", []),
+    ],
+)
+def test_a_converters_fillers_are_unassigned_whatever_their_type(tmp_path, texts, kind, unassigned):
+    tokens = texts.split()
+    types = [int(gguf.TokenType["NORMAL" if each.isalpha() else kind]) for each in tokens]
+    vocabulary = probe(gguf_of(tmp_path / "a.gguf", tokens=tokens, token_type=types))
+    assert (vocabulary.unassigned.tolist(), vocabulary.rows) == (unassigned, len(tokens))
+
+
+def test_a_tensor_type_that_gguf_does_not_know_changes_nothing(tiny_gguf, tmp_path):
+    entry = b"token_embd.weight" + struct.pack("<IQQ", 2, 64, 384)
+    whole = tiny_gguf.read_bytes()
+    forked = whole.replace(entry + struct.pack("<I", 0), entry + struct.pack("<I", 9999))
+    assert forked != whole
+    assert probe(folder(tmp_path, forked_gguf=forked)) == probe(tiny_gguf)
 
 
 def test_a_gguf_folder_is_read_from_the_file_with_the_vocabulary(tiny_gguf, tmp_path, capsys):

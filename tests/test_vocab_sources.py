@@ -158,7 +158,7 @@ def complaint(source, capsys):
         (b"YQ== 0\n\x1b[2J\xff 1\n", "line 2 is not"),
         (b"PK\x03\x04" + bytes(50), "format is unknown"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"),
-        ("YQ== 0\n".encode("utf-16"), "UTF-16"),
+        ("YQ== 0\n".encode("utf-16"), "in UTF-8"),
         (document({"a": 0})[:-20], "truncated"),
         (document({"a": 0, "b": 0}), "duplicate ID 0, for 'a' and 'b'"),
         (document({"a": 0}, [("x", 1), ("y", 1)]), "duplicate ID 1"),

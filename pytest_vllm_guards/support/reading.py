@@ -40,8 +40,6 @@ def read(path: Path, limit: int = MAX_BYTES) -> bytes:
             data += chunk
             if len(data) > limit:
                 raise GuardsError(f"the file is larger than the limit of {limit >> 20} MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise GuardsError("the file is UTF-16; save it as UTF-8")
     if data.startswith(b"version https://git-lfs"):
         raise GuardsError("this is a Git LFS pointer, and not the file: run `git lfs pull`")
     content = bytes(data).removeprefix(codecs.BOM_UTF8)

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
+import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import msgspec
-import numpy as np
 
 from ..errors import GuardsError
 from ..support.reading import naming, parse_json, read
 from .folders import first_in
 from .ids import checked_ids, checked_size
-from .tokens import Tokens
-from .vocabulary import Vocabulary
+
+SETTINGS = "tokenizer_config.json"
 
 _T = TypeVar("_T")
-_SETTINGS = "tokenizer_config.json"
 # Where multimodal and encoder-decoder models describe the part that produces text.
 _TEXT_PARTS = ("text_config", "llm_config", "language_config", "thinker_config", "decoder")
 _RESERVED = re.compile(rb"^\s*num_reserved_special_tokens\b[^=\n]*= *(\d{1,6})\b", re.MULTILINE)
@@ -33,65 +31,114 @@ class _Token(msgspec.Struct):
 
 class _Settings(msgspec.Struct):
     added_tokens_decoder: dict[int, _Token] | None = None
-    auto_map: Any = None
+    tokenizer_class: str | None = None
+    extra_ids: Annotated[int, msgspec.Meta(ge=0, le=2**16)] | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Declared:
+    added: Mapping[str, int]
+    """The tokens that are declared with an ID."""
+    special: Mapping[str, list[str]]
+    """The texts of special tokens, by the key that declares them, such as eos_token."""
+    used: Mapping[int, str]
+    """The IDs that config.json names, each with its key, such as eos_token_id."""
+    has_settings: bool
+    has_decoder: bool
+    """Whether added_tokens_decoder lists a token. transformers saves every added token there."""
+    params_rows: int | None
+    """The size in params.json, which Meta's and Mistral's own folders have."""
+    tokenizer_class: str
+    model_type: str
+    extra_ids: int | None
+    own_code: str
+    """The tokenizer's class, if the model brings its own."""
+    reserved: int | None
+    """How many special tokens that code says it puts after the base vocabulary."""
 
 
 def rows_of(folder: Path) -> int | None:
-    """Mistral's and Meta's own folders have a params.json."""
     with _opened(folder, "config.json", "params.json") as config:
         return _vocab_size(config)
 
 
-def with_tokens_of(folder: Path, tokens: Tokens, rows: int | None) -> Vocabulary:
-    """A token that the tokenizer has keeps its ID. One declared with none gets the next."""
-    with _opened(folder, _SETTINGS) as content:
-        settings, named = _as(content, _Settings), [*_named(content)]
+def declared_in(folder: Path) -> Declared:
+    with _opened(folder, "config.json") as config:
+        used = _used_ids(config)
+    with _opened(folder, "params.json") as content:
+        params_rows = _vocab_size(content)
+    with _opened(folder, SETTINGS) as content:
+        settings, special = _as(content, _Settings), _special_tokens(content)
+        own_code = _own_code(content) or _own_code(config)
         decoder = settings.added_tokens_decoder or {}
         checked_ids(decoder)
     with _opened(folder, "special_tokens_map.json") as content:
-        named += _named(content)
+        for key, texts in _special_tokens(content).items():
+            special.setdefault(key, []).extend(texts)
     with _opened(folder, "added_tokens.json") as content:
         added = _as(content, dict[str, int])
         checked_ids(added.values())
-    added |= {token.content: number for number, token in decoder.items()}
-    named += [token.content for token in decoder.values() if token.special]
-    own = tokens.vocabulary
-    reserved = range(0) if tokens.has_specials else _reserved(folder, settings, own, bool(added))
-    pieces = {**added, **tokens.pieces()} if added or named else {}
-    ids = np.concatenate([own.assigned, checked_ids(pieces[text] for text in added)])
-    unused = itertools.count(int(ids.max()) + 1)
-    special = [pieces[text] if text in pieces else next(unused) for text in dict.fromkeys(named)]
-    return Vocabulary(ids, [*own.special.tolist(), *special, *reserved], rows=rows)
+    special["added_tokens_decoder"] = [each.content for each in decoder.values() if each.special]
+    return Declared(
+        added=added | {token.content: number for number, token in decoder.items()},
+        special=special,
+        used=used,
+        has_settings=first_in(folder, SETTINGS) is not None,
+        has_decoder=bool(decoder),
+        params_rows=params_rows,
+        tokenizer_class=settings.tokenizer_class or str(config.get("tokenizer_class") or ""),
+        model_type=str(config.get("model_type") or ""),
+        extra_ids=settings.extra_ids,
+        own_code=own_code,
+        reserved=_reserved(folder, own_code),
+    )
 
 
-def _reserved(folder: Path, settings: _Settings, ranks: Vocabulary, declares: bool) -> range:
-    """The special tokens that a model's code puts after its ranks. That code is never run."""
-    first = int(ranks.assigned[-1]) + 1
-    if first_in(folder, "params.json") and not declares:  # Meta's models give a token to every row.
-        return range(first, rows_of(folder) or 0)
-    modules = re.findall(r"\b(\w+)\.\w+'", str(settings.auto_map))
-    if not (code := first_in(folder, *(f"{each}.py" for each in modules))):
-        return range(0)
-    with naming(code):
-        if count := _RESERVED.search(read(code)):
-            return range(first, first + int(count[1]))
-        if declares:
-            return range(0)
-        raise GuardsError(
-            "only this code knows the special tokens, and the kit does not run it: list them "
-            f"under added_tokens_decoder in {_SETTINGS}"
-        )
+def _own_code(content: dict[str, Any]) -> str:
+    """As `module.Class`. Older files have the pair of classes in place of the table."""
+    classes = content.get("auto_map")
+    if isinstance(classes, dict):
+        classes = classes.get("AutoTokenizer")
+    if not isinstance(classes, list):
+        classes = [classes]
+    return next((each for each in classes if isinstance(each, str)), "")
 
 
-def _named(content: dict[str, Any]) -> Iterator[str]:
+def _reserved(folder: Path, own_code: str) -> int | None:
+    """That code is only read, and never run."""
+    module = re.search(r"(\w{1,200})\.\w+$", own_code[-400:])
+    if not module or not (file := first_in(folder, f"{module[1]}.py")):
+        return None
+    with naming(file):
+        count = _RESERVED.search(read(file))
+    return int(count[1]) if count else None
+
+
+def _special_tokens(content: dict[str, Any]) -> dict[str, list[str]]:
     """As in bos_token, additional_special_tokens and extra_special_tokens."""
+    found = {}
     for key, value in content.items():
         if key.endswith("special_tokens") and isinstance(value, list | dict):
-            tokens = value.values() if isinstance(value, dict) else value
+            tokens = list(value.values()) if isinstance(value, dict) else value
+        elif key.endswith("_token"):
+            tokens = [value]
         else:
-            tokens = [value] * key.endswith("_token")
+            continue
         texts = (each.get("content") if isinstance(each, dict) else each for each in tokens)
-        yield from (text for text in texts if text and isinstance(text, str))
+        found[key] = [text for text in texts if text and isinstance(text, str)]
+    return found
+
+
+def _used_ids(config: dict[str, Any]) -> dict[int, str]:
+    used = {}
+    for part in map(config.get, _TEXT_PARTS):
+        if isinstance(part, dict):
+            used |= _used_ids(part)
+    for key in ("bos_token_id", "eos_token_id"):
+        value = config.get(key)
+        ids = value if isinstance(value, list) else [value]
+        used |= {each: key for each in ids if type(each) is int}
+    return used
 
 
 def _vocab_size(config: dict[str, Any]) -> int | None:

@@ -14,20 +14,21 @@ from ..support.reading import summary
 # model renumbers its pieces in code.
 _TOKENIZERS = (
     *("tokenizer.json", "tekken.json", "tiktoken.model", "tokenizer.model", "spiece.model"),
-    *("tokenizer.model.v*", "*.tiktoken"),
+    *("tokenizer.model.v*", "*.tiktoken", "*.gguf", "vocab.json"),
 )
 _BESIDE = ("config.json", "params.json", "*token*.json", "*token*.py")
 _NO_VOCABULARY = re.compile(r"mmproj|-(?!0+1-)\d{5}-of-\d{5}\.gguf$")
 
 
 def tokenizer_in(folder: Path) -> Path:
-    for pattern in (patterns := (*_TOKENIZERS, "*.gguf")):
+    for pattern in _TOKENIZERS:
         names = sorted(fnmatch.filter(os.listdir(folder), pattern))
         if names := [each for each in names if not _NO_VOCABULARY.search(each)]:
             if names[1:]:
                 raise GuardsError(f"pass one of its vocabularies: {', '.join(names)}")
             return folder / names[0]
-    raise GuardsError(f"its tokenizer is missing or in an unknown format: no {', '.join(patterns)}")
+    known = ", ".join(_TOKENIZERS)
+    raise GuardsError(f"its tokenizer is missing or in an unknown format: no {known}")
 
 
 def first_in(folder: Path, *names: str) -> Path | None:
@@ -39,8 +40,8 @@ def downloaded(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        wanted = [*_TOKENIZERS, *_BESIDE]
-        return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns="*/*"))
+        wanted, unwanted = [*_TOKENIZERS, *_BESIDE], ["*/*", "*.gguf"]
+        return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=unwanted))
     except Exception as error:  # Its HTTP client, and so its errors, differ between releases.
         raise GuardsError(
             f"no such file or folder, and the hub did not give its tokenizer ({summary(error)})"

@@ -24,6 +24,8 @@ def read_file(path: Path, rows: int | None) -> Tokens:
         if path.suffix != ".json" and not _JSON.match(data):
             return from_tiktoken.read_ranks(data, rows)
         content = parse_json(data, msgspec.json.decode)
+        if path.name == "vocab.json":  # Its keys are tokens, so it can look like any other file.
+            return from_tokenizers.read_vocab_json(content, rows)
         if from_tekken.is_tekken(content):
             return from_tekken.read_tekken(data, content, rows)
         return from_tokenizers.read_json(data, content, rows)

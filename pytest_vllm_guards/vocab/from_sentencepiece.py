@@ -24,4 +24,4 @@ def read_model(data: bytes, rows: int | None) -> Tokens:
         ids = range(model.get_piece_size())
         pieces = {model.id_to_piece(each): each for each in ids}
     special = [each for each in ids if model.is_control(each) or model.is_unknown(each)]
-    return Tokens(Vocabulary(ids, special, rows=rows), lambda: pieces)
+    return Tokens(Vocabulary(ids, special, rows=rows), lambda: pieces, "SentencePiece model")

@@ -61,7 +61,7 @@ def read_ranks(data: bytes, rows: int | None) -> Tokens:
         except ValueError as error:
             raise GuardsError(f"a token of the rank file is not base64: {error}") from None
 
-    return Tokens(Vocabulary(ids, rows=rows), pieces, has_specials=False)
+    return Tokens(Vocabulary(ids, rows=rows), pieces, "rank file")
 
 
 def _as_text(ranks: Iterable[tuple[bytes, int]]) -> dict[str, int]:

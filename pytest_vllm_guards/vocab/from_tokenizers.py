@@ -1,4 +1,4 @@
-"""Reads the `tokenizers` library's objects and its tokenizer.json."""
+"""Reads the `tokenizers` library's objects, its tokenizer.json, and the older vocab.json."""
 
 from __future__ import annotations
 
@@ -72,6 +72,15 @@ def read_json(data: bytes, content: object, rows: int | None) -> Tokens:
     special = [token.id for token in added if token.special]
     vocabulary = Vocabulary(np.concatenate([ids, added_ids]), special, rows=rows)
     return Tokens(vocabulary, lambda: pieces | more)
+
+
+def read_vocab_json(content: object, rows: int | None) -> Tokens:
+    """The merges.txt beside it says how text is split, and gives no token an ID."""
+    try:
+        pieces = msgspec.convert(content, dict[str, int])
+    except msgspec.ValidationError as error:
+        raise GuardsError(f"not a vocab.json, which maps each token to its ID: {error}") from None
+    return Tokens(Vocabulary(_distinct(pieces), rows=rows), lambda: pieces, "vocab.json")
 
 
 def _distinct(pieces: dict[str, int]) -> Ids:

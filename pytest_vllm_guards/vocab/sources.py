@@ -10,7 +10,8 @@ import tiktoken
 
 from ..errors import GuardsError
 from ..support.reading import naming
-from . import declared, folders, from_tiktoken, from_tokenizers
+from . import additions, folders, from_tiktoken, from_tokenizers
+from .declared import declared_in, rows_of
 from .formats import read_file
 from .tokens import Tokens
 from .vocabulary import Vocabulary
@@ -42,7 +43,7 @@ def tokens_of(source: object, rows: int | None) -> Tokens:
     if os.path.isdir(source):
         return _of_a_model(source, Path(source), rows)
     if os.path.lexists(source) or not isinstance(source, str):
-        return read_file(Path(source), rows)
+        return _of_a_file(Path(source), rows)
     with naming(source):
         if source in (encodings := tiktoken.list_encoding_names()):
             return from_tiktoken.read_encoding(from_tiktoken.named(source), rows)
@@ -60,6 +61,19 @@ def _of_a_model(name: object, folder: Path, rows: int | None) -> Tokens:
         file = folders.tokenizer_in(folder)
     if file.suffix == ".gguf":  # It is a whole model.
         return read_file(file, rows)
-    rows = declared.rows_of(folder) if rows is None else rows
+    rows = rows_of(folder) if rows is None else rows
+    tokens, declared = read_file(file, rows), declared_in(folder)
+    with naming(name):
+        return tokens._replace(vocabulary=additions.completed(tokens, declared, rows))
+
+
+def _of_a_file(file: Path, rows: int | None) -> Tokens:
     tokens = read_file(file, rows)
-    return tokens._replace(vocabulary=declared.with_tokens_of(folder, tokens, rows))
+    end = int(tokens.vocabulary.assigned[-1]) + 1
+    if tokens.base_format and end < tokens.vocabulary.rows:
+        with naming(file):
+            raise GuardsError(
+                f"a {tokens.base_format} cannot say whether the rows from {end} up are added "
+                "tokens or padding: pass the model's folder"
+            )
+    return tokens

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..errors import GuardsError
 from ..support.reading import summary
 from .vocabulary import Vocabulary
 
 UNKNOWN_FORMAT = (
-    "the format is unknown: it is not tokenizer.json, tekken.json, SentencePiece, "
-    "tiktoken's ranks or GGUF"
+    "the format is unknown: it is not SentencePiece or GGUF, nor tokenizer.json, tekken.json, "
+    "vocab.json or tiktoken's ranks in UTF-8"
 )
+
+BaseFormat = Literal["rank file", "SentencePiece model", "vocab.json"]
+"""The formats that hold only a base vocabulary. A tokenizer's code may add tokens after it."""
 
 
 class Tokens(NamedTuple):
     vocabulary: Vocabulary
     pieces: Callable[[], Mapping[str, int]]
     """The ID of each token's text. Few callers need it."""
-    has_specials: bool = True
-    """False for a format that leaves its special tokens to other files."""
+    base_format: BaseFormat | None = None
+    """None for a source that lists every token."""
 
     def characters(self) -> dict[int, str]:
         """The tokens that are one visible ASCII character."""

@@ -9,7 +9,9 @@ import pytest
 import tokenizers
 from huggingface_hub import hf_hub_download
 
+from pytest_vllm_guards.errors import GuardsError
 from pytest_vllm_guards.vocab import probe
+from pytest_vllm_guards.vocab.folders import downloaded
 
 
 def command(*words, **environment):
@@ -38,8 +40,28 @@ def test_a_model_out_of_reach_gets_one_line(tmp_path):
     assert "the hub did not give its tokenizer" in result.stderr
 
 
-def test_a_sentencepiece_folder_reads_like_the_same_models_tokenizer_json(tmp_path):
-    name = "google-t5/t5-small"  # Its 100 special tokens are named, and not numbered.
-    for file in ("spiece.model", "tokenizer_config.json", "config.json"):
-        (tmp_path / file).symlink_to(hf_hub_download(name, file))
+@pytest.mark.parametrize(
+    "name",
+    [
+        "google-t5/t5-small",
+        "openai-community/gpt2",
+        "FacebookAI/roberta-base",
+        "openai/whisper-tiny",
+    ],
+)
+def test_a_folder_reads_the_same_without_its_tokenizer_json(tmp_path, name):
+    for file in downloaded(name).iterdir():
+        if file.name != "tokenizer.json":
+            (tmp_path / file.name).symlink_to(file)
     assert probe(tmp_path) == probe(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "base"),
+    [("google-t5/t5-small", "spiece.model"), ("openai/whisper-tiny", "vocab.json")],
+)
+def test_a_folder_without_its_added_tokens_is_refused(tmp_path, name, base):
+    for file in (base, "config.json"):
+        (tmp_path / file).symlink_to(hf_hub_download(name, file))
+    with pytest.raises(GuardsError, match="tokens or padding"):
+        probe(tmp_path)
