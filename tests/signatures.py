@@ -1,4 +1,4 @@
-"""Public names as lists of facts. It runs beside vLLM too, so it needs only the standard library.
+"""The names that the docs tell users to import, as lists of facts.
 
 A later release keeps each fact, and may add any but one that begins with "needs": that would be a
 new demand on the caller.
@@ -8,20 +8,15 @@ import dataclasses
 import enum
 import importlib
 import inspect
-import json
 import pkgutil
-import sys
 import typing
 
 KIT = "pytest_vllm_guards"
-MODULES = ("contract", "vocab", "doubles", "doubles.strategies")
-NAMES = (
-    "errors:GuardsError",
-    "doubles.weightless:WeightlessEngine",
-    "targets.reference:ReferenceTarget",
-    "targets.vllm:VllmTarget",
+MODULES = (
+    *("contract", "contract.stepping", "contract.oracle"),
+    *("vocab", "doubles", "doubles.strategies"),
 )
-WORKERS = ("targets.vllm.scripted:ScriptedWorker", "targets.vllm.adapted:AdaptedWorker")
+NAMES = ("errors:GuardsError", "doubles.weightless:WeightlessEngine", "targets.vllm:VllmTarget")
 _HANDED_OUT = "doubles.weightless:WeightlessEngine"  # Only a fixture makes one.
 _PROTOCOLS = {"__call__", "__contains__", "__enter__", "__getitem__", "__iter__", "__len__"}
 
@@ -39,12 +34,8 @@ def broken(released, current):
 def public_names():
     modules = {each: importlib.import_module(f"{KIT}.{each}") for each in MODULES}
     listed = [f"{each}:{name}" for each, module in modules.items() for name in module.__all__]
-    return facts_of([*listed, *NAMES])
-
-
-def facts_of(names):
     found = {}
-    for name in names:
+    for name in (*listed, *NAMES):
         thing = pkgutil.resolve_name(f"{KIT}.{name}")
         found[name] = facts(thing)
         if inspect.isclass(thing):
@@ -101,7 +92,3 @@ def _parameters(function):
             yield f"needs {each.name}"
         elif isinstance(each.default, int | float | str | tuple | None):
             yield f"{each.name} = {each.default!r}"
-
-
-if __name__ == "__main__":
-    print(json.dumps(facts_of(sys.argv[1:])))

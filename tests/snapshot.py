@@ -1,7 +1,7 @@
-"""What a release offers, as its users see it. Each folder of `released/` holds one's snapshot.
+"""What a release's docs offer its users. Each folder of `released/` holds what one release added.
 
-To record a new release, give it a folder with its `examples`, and a `described.py` with its
-targets. Then, with that release installed: python tests/snapshot.py FOLDER ENGINE_PYTHON
+To record a release, give it a folder with the examples that are new, and add its name to RELEASES.
+Then, with that release installed: python tests/snapshot.py NAME
 """
 
 import collections
@@ -15,12 +15,11 @@ from pathlib import Path
 
 import signatures
 
-import pytest_vllm_guards
+from pytest_vllm_guards.contract.requirements import PROFILES
 
 TESTS = Path(__file__).resolve().parent
-RELEASES = sorted((TESTS / "released").iterdir())
-TARGETS = ("reference", "described:Everything", "described:Bare")
-PROFILES = ("core", "hardened")
+RELEASES = [TESTS / "released" / each for each in ("332ff0d", "4721eb1")]
+EXAMPLES = RELEASES[0] / "examples"  # No later release has changed these programs.
 _HOOKS = """
 def pytest_configure(config):
     for name, hook in vars(config.hook).items():
@@ -80,29 +79,25 @@ def _arguments(text):
     ]
 
 
-def workers(python):
-    """The classes that can be imported only beside vLLM."""
-    kit = Path(pytest_vllm_guards.__file__).parents[1]
-    quiet = ("env", "VLLM_NO_USAGE_STATS=1", "DO_NOT_TRACK=1", "HF_HUB_OFFLINE=1")
-    output = output_of(*quiet, python, signatures.__file__, *signatures.WORKERS, path=[kit])
-    return json.loads(output.splitlines()[-1])
-
-
-def checks(folder, release, target, profile):
+def checks(folder, target, profile):
     """Each as GUARD::ID."""
     flags = (f"--vllm-guards-target={target}", f"--vllm-guards-profile={profile}", "--co", "-q")
-    output = output_of(sys.executable, "-m", "pytest", *flags, folder=folder, path=[release])
+    output = output_of(sys.executable, "-m", "pytest", *flags, folder=folder, path=RELEASES)
     return set(re.findall(r"(?m)^vllm-guards/(\S+)$", output))
 
 
-def stored_checks(release, target, profile):
-    content = stored(release, "checks")
+def stored_checks(releases, target):
     return {
         stem + ending
-        for stem, endings in content[target].items()
+        for release in releases
+        for stem, endings in stored(release, "checks").get(target, {}).items()
         for ending in endings.split(" ")
-        if stem.partition("::")[0] in content[profile]["guards"]
     }
+
+
+def stored_facts(releases, kind):
+    """A later release's facts about a name take the place of an earlier one's."""
+    return {name: facts for each in releases for name, facts in stored(each, kind).items()}
 
 
 def _folded(names):
@@ -118,18 +113,19 @@ def _lines(content):
     return "{\n" + ",\n".join(rows) + "\n}\n"
 
 
-def record(release, python, folder):
-    ids = {each: _folded(checks(folder, release, each, PROFILES[-1])) for each in TARGETS}
-    for profile in PROFILES:
-        found = checks(folder, release, "reference", profile)
-        ids[profile] = {"guards": sorted({each.partition("::")[0] for each in found})}
+def record(release, folder):
+    earlier = RELEASES[: RELEASES.index(release)]
+    ids = {profile: {"guards": sorted(guards)} for profile, guards in PROFILES.items()}
+    found = checks(folder, "reference", list(PROFILES)[-1])
+    ids["reference"] = _folded(found - stored_checks(earlier, "reference"))
     (release / "checks.json").write_text(json.dumps(ids, indent=1) + "\n")
-    (release / "names.json").write_text(_lines(signatures.public_names()))
-    (release / "plugin.json").write_text(_lines(plugin(folder)))
-    (release / "command.json").write_text(_lines(command()))
-    (release / "workers.json").write_text(_lines(workers(python)))
+    kinds = {"names": signatures.public_names(), "plugin": plugin(folder), "command": command()}
+    for kind, now in kinds.items():
+        before = stored_facts(earlier, kind)
+        added = {name: facts for name, facts in now.items() if before.get(name) != facts}
+        (release / f"{kind}.json").write_text(_lines(added))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        record(Path(sys.argv[1]).resolve(), sys.argv[2], Path(scratch))
+        record(TESTS / "released" / sys.argv[1], Path(scratch))

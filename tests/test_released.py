@@ -1,4 +1,4 @@
-"""A program that was written against a release keeps working. Only public interfaces are used."""
+"""A program that follows the user docs of a release keeps working, and what it stored opens."""
 
 import importlib.util
 import shutil
@@ -7,33 +7,53 @@ import sys
 import pytest
 import signatures
 import snapshot
+from reports import STORED
 from signatures import broken
-from snapshot import stored
+from snapshot import EXAMPLES, RELEASES, stored
+
+from pytest_vllm_guards.baseline.model import read_baseline
+from pytest_vllm_guards.baseline.writing import rewritten
+from pytest_vllm_guards.contract.requirements import PROFILES
+from pytest_vllm_guards.report.storage import read_report
 
 
-@pytest.fixture(params=snapshot.RELEASES, ids=lambda each: each.name)
-def release(request):
-    return request.param
+def lost(kind, current):
+    return [problem for each in RELEASES for problem in broken(stored(each, kind), current)]
 
 
-def test_every_public_name_is_kept(release):
-    assert broken(stored(release, "names"), signatures.public_names()) == []
+def test_every_documented_name_is_kept():
+    assert lost("names", signatures.public_names()) == []
 
 
-def test_every_flag_ini_key_hook_and_fixture_is_kept(release, tmp_path):
-    assert broken(stored(release, "plugin"), snapshot.plugin(tmp_path)) == []
+def test_every_flag_ini_key_hook_and_fixture_is_kept(tmp_path):
+    assert lost("plugin", snapshot.plugin(tmp_path)) == []
 
 
-def test_every_argument_of_the_command_is_kept(release):
-    assert broken(stored(release, "command"), snapshot.command()) == []
+def test_every_argument_of_the_command_is_kept():
+    assert lost("command", snapshot.command()) == []
 
 
-@pytest.mark.parametrize("profile", snapshot.PROFILES)
-@pytest.mark.parametrize("target", snapshot.TARGETS)
-def test_every_check_id_is_kept(release, tmp_path, target, profile):
-    released = snapshot.stored_checks(release, target, profile)
+@pytest.mark.parametrize(
+    ("target", "profile"),
+    [
+        ("reference", "serving"),
+        ("described:Everything", "hardened"),
+        ("described:Bare", "hardened"),
+    ],
+)
+def test_every_check_id_is_kept(tmp_path, target, profile):
+    released = snapshot.stored_checks(RELEASES, target)
     assert released
-    assert sorted(released - snapshot.checks(tmp_path, release, target, profile)) == []
+    assert sorted(released - snapshot.checks(tmp_path, target, profile)) == []
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
+def test_every_profile_keeps_its_guards(release):
+    profiles = {
+        name: it["guards"] for name, it in stored(release, "checks").items() if "guards" in it
+    }
+    assert profiles
+    assert profiles == {name: sorted(PROFILES[name]) for name in profiles}
 
 
 @pytest.mark.parametrize(
@@ -54,20 +74,20 @@ def test_the_comparison_allows_additions_and_nothing_else(later, problem):
     assert problem in problems if problem else problems == []
 
 
-def test_the_hook_example_passes(release, project):
-    shutil.copytree(release / "examples" / "hook", project.folder, dirs_exist_ok=True)
+def test_the_hook_example_passes(project):
+    shutil.copytree(EXAMPLES / "hook", project.folder, dirs_exist_ok=True)
     run = project.guards("toy")
     assert (run.code, run.verdicts) == (0, {"offsets": "pass"}), run.output
 
 
 @pytest.mark.skipif(importlib.util.find_spec("vllm") is not None, reason="vLLM is installed")
-def test_the_tests_for_a_fork_run_without_vllm(release, project):
-    shutil.copy(release / "examples" / "test_fork_guards.py", project.folder)
+def test_the_tests_for_a_fork_run_without_vllm(project):
+    shutil.copy(EXAMPLES / "test_fork_guards.py", project.folder)
     run = project.pytest()
     assert (run.code, "3 passed, 5 skipped" in run.output) == (0, True), run.output
 
 
-def test_the_example_targets_can_be_made(release):
+def test_the_example_targets_can_be_made():
     code = """if True:
         from ascend_target import Ascend
         from sendnn_target import Sendnn
@@ -76,10 +96,11 @@ def test_the_example_targets_can_be_made(release):
         made = Ascend(), Ascend(recompute=True), Sendnn(), TransformersTarget(mask=True)
         print(*(each.fork_safe for each in made))
     """
-    output = snapshot.output_of(sys.executable, "-c", code, path=[release / "examples"])
+    output = snapshot.output_of(sys.executable, "-c", code, path=[EXAMPLES])
     assert output == "True True True False\n"
 
 
+@pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
 def test_the_example_baseline_is_read(release, project):
     file = release / "examples" / "ci" / "vllm-guards.toml"
     run = project.guards(
@@ -87,3 +108,12 @@ def test_the_example_baseline_is_read(release, project):
     )
     assert run.code == 1
     assert "stale" in run.report["gate"]["problems"]["UNA-1.batch"]
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda each: each.name)
+def test_a_stored_baseline_loses_nothing_when_it_is_written_again(folder):
+    baseline, (report, _) = (
+        read_baseline(folder / "baseline.toml"),
+        read_report(folder / "report.json"),
+    )
+    assert rewritten(baseline, report.checks, report.guards).startswith(baseline.text)

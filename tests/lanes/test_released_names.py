@@ -2,11 +2,11 @@
 
 import shutil
 
-import pytest
 import snapshot
 from engines import python_of
-from signatures import broken
+from harness import ROOT
 
+ENGINE = "vllm-0.36.0"
 RESULT = """
     from pytest_vllm_guards.contract import Config, Request
 
@@ -26,19 +26,22 @@ RESULT = """
         assert isinstance(reply.text, str) and isinstance(refused.output, str)
 """
 
+WORKERS = """
+from pytest_vllm_guards.targets.vllm.adapted import AdaptedWorker
+from pytest_vllm_guards.targets.vllm.scripted import ScriptedWorker
 
-@pytest.fixture(params=snapshot.RELEASES, ids=lambda each: each.name)
-def release(request):
-    return request.param
-
-
-def test_the_workers_keep_their_methods(release):
-    current = snapshot.workers(python_of("vllm-0.30.0"))
-    assert broken(snapshot.stored(release, "workers"), current) == []
+print(AdaptedWorker.__name__, ScriptedWorker.__name__)
+"""
 
 
-def test_the_weightless_engine_serves_the_released_example(release, project):
-    shutil.copy(release / "examples" / "test_fork_guards.py", project.folder)
+def test_the_workers_are_where_the_docs_say():
+    quiet = ("env", "VLLM_NO_USAGE_STATS=1", "DO_NOT_TRACK=1", "HF_HUB_OFFLINE=1")
+    output = snapshot.output_of(*quiet, python_of(ENGINE), "-c", WORKERS, path=[ROOT])
+    assert output.splitlines()[-1] == "AdaptedWorker ScriptedWorker"
+
+
+def test_the_weightless_engine_serves_the_released_example(project):
+    shutil.copy(snapshot.EXAMPLES / "test_fork_guards.py", project.folder)
     project.write("test_result.py", RESULT)
-    run = project.pytest(f"--vllm-guards-python={python_of('vllm-0.30.0')}")
+    run = project.pytest(f"--vllm-guards-python={python_of(ENGINE)}")
     assert (run.code, "6 passed, 3 skipped" in run.output) == (0, True), run.output
