@@ -12,9 +12,10 @@ from servers import serving
 from pytest_vllm_guards.contract import Config, InternalError, Rejected, Request
 from pytest_vllm_guards.contract.routes import ROUTES
 from pytest_vllm_guards.targets.http.api import Api
-from pytest_vllm_guards.targets.http.client import Client
+from pytest_vllm_guards.targets.http.client import Client, Response
 from pytest_vllm_guards.targets.http.dialects import DIALECTS
 from pytest_vllm_guards.targets.http.replies import progress, read_reply
+from pytest_vllm_guards.targets.http.results import read_result
 from pytest_vllm_guards.targets.http.target import HttpTarget
 
 DONE = json.dumps({"choices": [{"text": "é", "finish_reason": "length"}]}, ensure_ascii=False)
@@ -123,6 +124,13 @@ def test_anthropics_route_gets_its_version():
         api = Api(Client(server.url), DIALECTS["openai"], "m", lambda request: {})
         reply = api.generate(Request("", ROUTES["messages"].probe, "json", route="messages"))
     assert reply.text == "2023-06-01"
+
+
+def test_a_message_with_null_for_its_content_is_served_and_empty():
+    empty = {"content": None, "usage": {"input_tokens": 7, "output_tokens": 2}}
+    request = Request("", ROUTES["messages"].probe, "json", route="messages")
+    reply = read_result(Response(200, json.dumps(empty)), request)
+    assert (reply.text, reply.prompt_length) == ("", 7)
 
 
 def test_a_body_may_be_refused_unread_over_tls(tmp_path, monkeypatch):

@@ -345,7 +345,7 @@ class Engine:
             plain = [canary(self.description)]
             if list(calls) == plain:
                 return False
-            return self._ask(plain, timeout, errored).answers[0].outcome == "accepted"
+            return bool(self._ask(plain, timeout, errored).answers[0].outcome == "accepted")
 
         patience = Patience(calls, serves_others)
         while True:

@@ -35,6 +35,8 @@ def _whole(response: Response, route: Route) -> Reply:
         return read_reply(response, stream=False)
     if answer.get("status") == "failed":
         raise failure(answer)
+    if result is None and route.length and answer.get("usage"):
+        result = []  # So Ollama writes that the model said nothing.
     text = result if isinstance(result, str) else "".join(_texts(result))
     reply = Reply(text=text, output_length=len(result), finish_reason="stop")
     return _counted(reply, answer.get("usage"), route)
