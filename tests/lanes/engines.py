@@ -14,6 +14,7 @@ from pytest_vllm_guards.targets.http.client import free_port
 
 ENGINES = Path(os.environ.get("VLLM_GUARDS_ENGINES", ROOT / ".engines")).absolute()
 SGLANG = "sglang-1.0.1"
+NEWEST = "0.36.0"
 MASKED = {"engine_args": {"logits_processors": ["mask_unassigned:MaskUnassigned"]}}
 EXAMPLES = {"PYTHONPATH": str(ROOT / "examples")}
 BASELINE = ROOT / "examples" / "ci" / "vllm-guards.toml"  # Written on vLLM 0.30.0.

@@ -95,7 +95,8 @@ def _from_benchmark(tokenizer: str, count: int) -> list[int]:
         )
         server.shutdown()
     if done.returncode == 2:
-        raise Unsupported(f"this vllm-rs has no such benchmark: {done.stderr[:200]}")
+        refusal = done.stderr.partition("\n")[0]
+        raise Unsupported(f"this vllm-rs has no such benchmark: {refusal}")
     if done.returncode:
         raise InternalError(f"vllm-rs bench exited with {done.returncode}: {done.stderr[-1000:]}")
     return drawn
