@@ -433,7 +433,8 @@ def _followed_by(answer: Answer, trouble: Answer) -> Answer:
         fatal=True,
         afterwards=not answer.harmful,
         early=trouble.early,
-        unread=answer.unread | trouble.unread,
+        # A call that did harm by itself has failed, whatever was misread after it.
+        unread=answer.unread if answer.harmful else answer.unread | trouble.unread,
     )
 
 
