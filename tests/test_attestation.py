@@ -10,7 +10,7 @@ from reports import check, command, from_windows, saved
 
 from pytest_vllm_guards import report as package
 from pytest_vllm_guards.report.keys import PASSWORD_VARIABLE
-from pytest_vllm_guards.report.model import Code, TargetInfo
+from pytest_vllm_guards.report.model import Code, Run, TargetInfo
 
 KINDS = {
     "ed25519": ed25519.Ed25519PrivateKey.generate,
@@ -134,6 +134,52 @@ def test_either_alphabet_of_base64_verifies_padded_or_not(vendor, encode, paddin
         part[name] = encode(base64.b64decode(part[name])).decode().replace("=", padding)
     vendor.signed.write_text(json.dumps(envelope))
     assert vendor.verify().code == 0
+
+
+@pytest.mark.parametrize("hint", [{}, {"keyid": ""}, {"keyid": None}])
+def test_a_signature_needs_no_keyid_and_may_stand_beside_others(vendor, hint):
+    vendor.attest()
+    envelope = json.loads(vendor.signed.read_text())
+    ours, theirs = envelope["signatures"][0]["sig"], encoded(bytes(64))
+    for signatures, code in (([ours], 0), ([theirs, ours], 0), ([theirs], 1)):
+        envelope["signatures"] = [{"sig": each, **hint} for each in signatures]
+        vendor.signed.write_text(json.dumps(envelope))
+        assert vendor.verify().code == code
+
+
+def run_with(*settings):
+    words = (f"--vllm-guards-{each}" for each in ("target=toy", *settings))
+    return Run(command=" ".join(["pytest", *words]))
+
+
+@pytest.mark.parametrize(
+    "setting", ["settle=0", "settle=3.4", "examples=19", "replay={}", "timeout=31", "memory=4097"]
+)
+def test_a_weakened_run_is_not_signed_and_an_old_signature_proves_no_profile(
+    vendor, setting, monkeypatch
+):
+    saved(vendor.report, run=run_with(setting))
+    done = vendor.attest()
+    assert (done.code, vendor.signed.exists()) == (2, False)
+    assert setting.removesuffix("={}") in done.output
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("pytest_vllm_guards.report.attestation.weaknesses", lambda *_: [])
+        assert vendor.attest().code == 0
+    done = vendor.verify()
+    assert (done.code, "proves no profile" in done.output) == (0, True)
+    assert vendor.verify("--require=core").code == 1
+
+
+def test_a_stricter_run_is_its_profile(vendor):
+    stricter = ("settle=10", "examples=200", "timeout=5", "memory=512", "seed=3")
+    saved(vendor.report, run=run_with(*stricter, "launch='serve --vllm-guards-settle=0'"))
+    assert (vendor.attest().code, vendor.verify("--require=core").code) == (0, 0)
+    assert vendor.statement()["predicate"]["result"] == "PASSED"
+    # Beyond core, there are costly requests, which need their time, and prompts that are too long.
+    saved(vendor.report, run=run_with("timeout=5", "option=truncates=true"), profile="hardened")
+    refusal = vendor.attest().output
+    assert "timeout=5" in refusal
+    assert "truncates=true" in refusal
 
 
 def encoded(data):

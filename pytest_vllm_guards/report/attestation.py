@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import hashlib
 import json
@@ -11,6 +12,7 @@ from typing import Any
 
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
+from securesystemslib.signer import Key
 
 from ..contract.requirements import PROFILES
 from ..errors import GuardsError, Refuted
@@ -19,6 +21,7 @@ from . import keys
 from .model import Report
 from .storage import read_report
 from .verdicts import unmet, verdict
+from .weakening import weaknesses
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -30,6 +33,11 @@ def attest(report_file: Path, key_file: Path) -> bytes:
     report, data = read_report(report_file)
     with naming(report_file):
         _check_whole(report)
+        if weak := weaknesses(report, report.profile):
+            raise GuardsError(
+                f"the run certifies no profile, because it was weakened by {', '.join(weak)}. "
+                "Run it again with the defaults"
+            )
     statement = {
         "_type": STATEMENT_TYPE,
         "subject": [*_tested(report), _resource(report_file.name, _sha256(data))],
@@ -47,14 +55,8 @@ def verify(file: Path, report_file: Path, key_file: Path) -> Report:
     with naming(file):
         content = parse_json(read(file, MAX_BYTES))
     try:
-        content["payload"] = _standard_base64(content["payload"])
-        for signature in content["signatures"]:
-            signature["sig"] = _standard_base64(signature["sig"])
-        envelope = Envelope.from_dict(copy.deepcopy(content))
-        if envelope.to_dict() != content:
-            raise ValueError("it is not as it was written")
-        envelope.verify([key], 1)
-    except (SigningError, AttributeError, LookupError, TypeError, ValueError):
+        envelope = _signed_by(key, content)
+    except (AttributeError, LookupError, TypeError, ValueError):
         raise Refuted("the signature does not hold: another key, or a changed envelope") from None
     try:
         statement = json.loads(envelope.payload)
@@ -80,6 +82,21 @@ def verify(file: Path, report_file: Path, key_file: Path) -> Report:
 def caveat(key_file: Path) -> str:
     """What a signer should know about this kind of key."""
     return keys.caveat(keys.signer(key_file))
+
+
+def _signed_by(key: Key, content: dict[str, Any]) -> Envelope:
+    """Each signature is tried alone, as the library takes neither one with no `keyid` nor two."""
+    payload = _standard_base64(content["payload"])
+    for signature in content["signatures"]:
+        keyid = signature.get("keyid") or key.keyid  # To DSSE it is only a hint, and optional.
+        with contextlib.suppress(SigningError, ValueError):
+            named = {**signature, "keyid": keyid, "sig": _standard_base64(signature["sig"])}
+            alone = {**content, "payload": payload, "signatures": [named]}
+            envelope = Envelope.from_dict(copy.deepcopy(alone))
+            if envelope.to_dict() == alone:  # The library reads past what it does not know.
+                envelope.verify([key], 1)
+                return envelope
+    raise ValueError("no signature is this key's")
 
 
 def _standard_base64(text: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 from ..contract.requirements import PROFILES, REQUIREMENTS, SERVING
 from .model import CheckResult, Guard, Report
+from .weakening import weaknesses
 
 SOUND = ("pass", "not_offered")
 """The verdicts that do not fail a run."""
@@ -43,9 +44,13 @@ def _is_refused(checks: Sequence[CheckResult], main: Collection[str]) -> bool:
 
 
 def unmet(report: Report, profile: str) -> list[str]:
-    """The guards of the profile that neither passed nor are absent. A waiver never counts."""
+    """The guards that neither passed nor are absent, and the settings that weakened the run.
+
+    A waiver never counts.
+    """
     verdicts = {name: guard.verdict for name, guard in report.guards.items()}
-    return [each for each in PROFILES[profile] if verdicts.get(each) not in SOUND]
+    guards = [each for each in PROFILES[profile] if verdicts.get(each) not in SOUND]
+    return guards + [f"a run with {each}" for each in weaknesses(report, profile)]
 
 
 def objections(report: Report, selected: Collection[str] | None = None) -> list[str]:

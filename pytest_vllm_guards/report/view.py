@@ -11,6 +11,7 @@ from ..contract.requirements import PROFILES
 from ..support.text import one_line
 from .model import STATUSES, CheckResult, Finding, Report, RequirementText
 from .verdicts import verdict
+from .weakening import weaknesses
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +88,8 @@ class View:
             yield "This run is incomplete, so it proves no profile."
         if left := [each for each in PROFILES.get(report.profile, ()) if each not in report.guards]:
             yield f"This run leaves out part of the profile: {', '.join(left)}."
+        if report.complete and not left and (weak := weaknesses(report, report.profile)):
+            yield f"This run proves no profile, because it was weakened by {', '.join(weak)}."
         if absent := [name for name, it in report.guards.items() if it.verdict == "not_offered"]:
             yield f"The engine does not offer, and was not proven on: {', '.join(absent)}."
         yield from map(one_line, report.target.notices)
