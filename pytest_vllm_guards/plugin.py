@@ -7,6 +7,7 @@ from collections.abc import Generator
 import pytest
 
 from . import hookspecs
+from .contract.requirements import PROFILES
 
 pytest_plugins = ["pytest_vllm_guards.fixtures.vocab", "pytest_vllm_guards.fixtures.doubles"]
 
@@ -18,7 +19,7 @@ _OPTIONS = {
     ),
     "python": ("PATH", "the engine's interpreter (default: pytest's own)"),
     "option": ("KEY=VALUE", "an option of the target; repeatable; JSON where it parses"),
-    "profile": ("NAME", "which guards run: core (the default) or hardened"),
+    "profile": ("NAME", f"which guards run: {', '.join(PROFILES)} (default: core)"),
     "only": ("G[,G]", "only these guards of the profile"),
     "timeout": ("S", "seconds for one request (default: 30)"),
     "start-timeout": ("S", "seconds for the engine's import, and for each start (default: 600)"),
@@ -55,6 +56,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         else:
             group.addoption(flag, metavar=metavar, help=text)
             parser.addini(key, text, default=None)
+    # The kit writes these two into the commands that it prints. They have no ini key.
+    group.addoption(
+        "--vllm-guards-repeat",
+        action="store_true",
+        help="repeat a failure: use only what is typed, and exit with 1, 0 or 2 (cannot tell)",
+    )
+    group.addoption(
+        "--vllm-guards-withheld",
+        metavar="FILE",
+        help="where an earlier run kept the values that its command shows as REDACTED",
+    )
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

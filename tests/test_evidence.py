@@ -24,7 +24,7 @@ def test_a_report_names_its_kit_and_engine_and_its_command_repeats_it(project):
     kit, target = run.report["kit"], run.report["target"]
     assert (kit["version"], len(kit["catalogue"])) == (__version__, 64)
     assert (target["device"], len(target["code"]["sha256"])) == ("cpu", 64)
-    assert (run.report["run"]["seed"], run.report["run"]["options"]) == (7, {"name": "clamps"})
+    assert (run.report["run"]["seed"], run.report["run"]["options"]) == (7, {"name": "REDACTED"})
     words = shlex.split(run.report["run"]["command"])[1:]
     again = project.pytest(*words, "-n2", f"--vllm-guards-report={project.report}")
     for each in (run, again):

@@ -6,12 +6,13 @@ import dataclasses
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import sseclient
 
+from ..support.redaction import Censor
 from .process import Process
 
 _PACKAGE = Path(__file__).parents[1]
@@ -56,10 +57,10 @@ class Launcher:
         location: Location,
         options: Mapping[str, Any],
         timeout: float,
-        secrets: Collection[str] = (),
+        censor: Censor | None = None,
     ) -> None:
         self._python, self._location, self._options = python, location, options
-        self._timeout, self._secrets = timeout, secrets
+        self._timeout, self.censor = timeout, censor or Censor()
         self._parents: dict[bool, Process] = {}
         self._loading: dict[bool, Process] = {}
         self._scratch = Path(tempfile.mkdtemp(prefix="guards-"))
@@ -95,7 +96,7 @@ class Launcher:
                 if not process.receive(self._timeout, waiting):
                     return process
                 self._parents[optimize] = process
-            process = Process(self._secrets)
+            process = Process(self.censor)
             process.fork_from(self._parents[optimize], self._timeout)
         except BaseException as error:
             if process is not None:
@@ -112,7 +113,7 @@ class Launcher:
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _spawn(self, optimize: bool) -> Process:
-        process = Process(self._secrets)
+        process = Process(self.censor)
         # Through the environment, so that the engine's own subprocesses are optimized too.
         level = {"PYTHONOPTIMIZE": "1"} if optimize else {}
         try:

@@ -11,19 +11,25 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..contract import Config, Unsupported
 from ..errors import GuardsError
-from ..support.redaction import redacted
+from ..support.redaction import REDACTED, Censor
 from .channel import Channel
 from .unread import Notes
 
 MAX_OUTPUT_BYTES = 64 * 1024
 _TICK_SECONDS = 0.1
 _KILL_SECONDS = 10.0
-_PROSE = ("error", "unsupported", "message", "name", "version", "ran", "replaced", "sent", "got")
+# The fields of an answer that are told to people, and those that hold a model's output.
+_PROSE = frozenset(
+    "error unsupported message name version ran replaced sent got story held "
+    "impossible steering_caveat admission_caveat notices".split()
+)
+_OUTPUT = ("text", "reasoning")
+_PARTS = ("dialect", "model", "scheduler", "worker")
 
 
 class Died(Exception):
@@ -47,8 +53,8 @@ class HostError(GuardsError):
 
 
 class Process:
-    def __init__(self, secrets: Collection[str] = ()) -> None:
-        self._secrets = secrets
+    def __init__(self, censor: Censor | None = None) -> None:
+        self._censor = censor or Censor()
         near, far = socket.socketpair()
         self._channel = Channel(near)
         self._lifeline, far_lifeline = socket.socketpair()
@@ -115,7 +121,7 @@ class Process:
                 except ValueError as error:
                     raise GuardsError(f"the target's answer is unreadable: {error}") from None
                 if answer is not None:
-                    return _value(self._censored(answer) if self._secrets else answer)
+                    return _value(self._censored(answer) if self._censor else answer)
             elif ready:
                 raise Died(self._exit())
             else:
@@ -142,7 +148,7 @@ class Process:
             head, tail = os.pread(descriptor, half, 0), os.pread(descriptor, half, size - half)
             data = head.rsplit(b"\n", 1)[0] + b"\n  ...\n" + tail.split(b"\n", 1)[-1]
         os.ftruncate(descriptor, 0)
-        return redacted(data.decode(errors="replace").replace("\r\n", "\n"), self._secrets)
+        return self._censor.prose(data.decode(errors="replace").replace("\r\n", "\n"))
 
     def close(self) -> None:
         """Kill the process and all below it, and wait until they are gone."""
@@ -157,13 +163,20 @@ class Process:
             resource.close()
         self.notes.close()
 
-    def _censored(self, value: Any, prose: bool = False) -> Any:
-        """Only what is told to people: a reply's own text is what the checks judge."""
+    def _censored(self, value: Any, field: str = "", prose: bool = False) -> Any:
+        prose = prose or field in _PROSE
         if isinstance(value, dict):
-            return {k: self._censored(v, prose or k in _PROSE) for k, v in value.items()}
+            return {name: self._censored(each, name, prose) for name, each in value.items()}
         if isinstance(value, list) and value and not isinstance(value[0], int):
-            return [self._censored(each, prose) for each in value]
-        return redacted(value, self._secrets) if prose and isinstance(value, str) else value
+            return [self._censored(each, field, prose) for each in value]
+        if not isinstance(value, str):
+            return value
+        # An engine that says it runs this model or class has shown that the name is no secret.
+        if field in _PARTS and value in self._censor.values - self._censor.keys:
+            return value if "://" not in value else REDACTED
+        if prose:
+            return self._censor.prose(value)
+        return self._censor.reply(value) if field in _OUTPUT else value
 
     def _exit(self) -> str:
         """Wait for the keeper's last word."""

@@ -30,6 +30,9 @@ from ..support.text import one_line
 from . import folder
 from .literals import literal
 
+RUN_PYTEST = "import pytest, sys; sys.exit(10 + pytest.main(sys.argv[1:]))"
+"""For `python -c`. A mere 1 could also be Python's own, for a module that does not import."""
+
 _TEMPLATES = Path(__file__).with_name("templates")
 _HANG_SECONDS = 5.0
 _SIGNS_OF_FATAL_HARM = (
@@ -128,6 +131,7 @@ class Writer:
         yield common | {
             "form": "kit",
             "arguments": shlex.split(finding.repeat or check.repeat)[1:],
+            "run_pytest": RUN_PYTEST,
             "folder": str(self._start),
             "pythonpath": self._report.run.pythonpath,
             "notes": [_NOTES["stand-in" if clue.steered or not steps else "kit"]],
@@ -141,7 +145,10 @@ class Writer:
                 if line.startswith(("served: ", "rejected: ", "left: "))
             ][-len(draft["steps"][-1]) :]
             with contextlib.suppress(IndexError, SyntaxError, ValueError):
-                draft["wrong"] = ast.literal_eval(said[draft["suspect"]])
+                wrong = ast.literal_eval(said[draft["suspect"]])
+                if self._pool.launcher.censor.prose(wrong) != wrong:
+                    return False  # The script would have to hold a secret.
+                draft["wrong"] = wrong
         code, output = self._run(draft)
         if draft.get("runs_away") and RAN_AWAY in output:
             return True  # On a quick machine, before the script's own patience is over.

@@ -26,6 +26,8 @@ def needs_hook(name: str) -> bool:
 def locate(name: str, config: pytest.Config) -> Location:
     if is_url(name):
         return URL_TARGET
+    if {"@", "?"} & set(name):  # The name is not repeated, as it may hold a password.
+        raise GuardsError("a URL begins with http:// or https://, and has no user and no query")
     # As with `python -m`, the user's own module may lie in the current folder or the project's.
     own = [*config.getini("pythonpath"), config.invocation_params.dir, config.rootpath]
     folders = tuple(dict.fromkeys(map(str, own)))

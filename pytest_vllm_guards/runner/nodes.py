@@ -67,7 +67,9 @@ class CheckNode(pytest.Item):
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.config.rootpath / self.nodeid.partition("::")[0], 0, self.name
+        # Where the node ID ends with this title, -v would print each of its dots as "::".
+        title = f"check {self.name}"
+        return self.config.rootpath / self.nodeid.partition("::")[0], 0, title
 
 
 def fail_the_run(session: pytest.Session, objections: Sequence[str]) -> None:

@@ -30,7 +30,7 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
             json.dumps(judgement.replay) if check.search and judgement.replay is not None else ""
         )
         names = dict.fromkeys([*earlier, check.id])
-        details["repeat"] = settings.command(*map(node_id, names), replay=replay)
+        details["repeat"] = settings.repeat(*map(node_id, names), replay=replay)
     return CheckResult(
         id=check.id,
         guard=REQUIREMENTS[check.requirement].guard,
@@ -53,7 +53,7 @@ def incident(during: str, judgement: Judgement, settings: Settings) -> CheckResu
         id=f"{requirement}.{details['outcome']}",
         guard=guard_of(during),
         requirement=requirement,
-        repeat=settings.command(),
+        repeat=settings.repeat(),
         **details,
     )
 
@@ -69,7 +69,7 @@ def from_start(harm: Harm, settings: Settings) -> CheckResult:
         sent=_kept(harm.sent),
         expected="accepted or rejected: this is a legal request",
         got=_kept(f"{harm.outcome}: {harm.got}"),
-        repeat=settings.command(),
+        repeat=settings.repeat(),
     )
 
 

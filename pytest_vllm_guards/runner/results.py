@@ -62,7 +62,7 @@ class Results:
             quick = clue.early and self._settings.timeout == Settings.timeout
             repeat = check.repeat + f" --vllm-guards-timeout={_RERUN_SECONDS}" * quick
             if check.requirement == "RUN-1" and passed:  # Any run meets it, so take the least.
-                repeat = self._settings.command(node_id(min(passed)))
+                repeat = self._settings.repeat(node_id(min(passed)))
             yield msgspec.structs.replace(finding, repeat=repeat), group
 
     def report(
@@ -80,7 +80,7 @@ class Results:
             complete=bool(checks) and not unfinished and not error,
             kit=model.Kit(version=__version__, catalogue=catalogue_version()),
             target=model.TargetInfo(
-                name=settings.target,
+                name=settings.shared.target,
                 engine=engine.name if engine else "",
                 version=engine.version if engine else "",
                 dialect=engine.ran.get("dialect", "") if engine else "",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import json
+import os
 import signal
 import sys
 import tempfile
@@ -27,6 +28,7 @@ from ..report.storage import write_report
 from ..report.verdicts import objections
 from ..reproductions import folder
 from ..reproductions.writing import Writer
+from ..support.redaction import REDACTED
 from ..targets.http.address import is_url
 from . import reruns
 from .catalogue import catalogue, guard_of, node_id
@@ -110,11 +112,11 @@ class GuardsSession:
 
     def pytest_report_header(self) -> list[str]:
         settings = self._settings
-        lines = [f"vllm-guards: {', '.join(settings.guards)} on {settings.target}"]
-        if self._typed.paths:
-            lines.append(
-                f"vllm-guards: tests under {' '.join(self._typed.paths)} are not collected"
-            )
+        lines = [f"vllm-guards: {', '.join(settings.guards)} on {settings.shared.target}"]
+        if paths := self._typed.paths:
+            # A word that names no file may have spilled from a launch command with no quotes.
+            shown = [it if os.path.exists(it.partition("::")[0]) else REDACTED for it in paths]
+            lines.append(f"vllm-guards: tests under {' '.join(shown)} are not collected")
         for flag in map(flag_of, settings.ignored):
             lines.append(f"vllm-guards: {flag} is ignored in addopts; type it, or use its ini key")
         return lines
@@ -137,7 +139,7 @@ class GuardsSession:
                     json.loads(described), Description, str_keys=True
                 )
             else:
-                self._say(f"starting {self._settings.target}")
+                self._say(f"starting {self._settings.shared.target}")
                 try:
                     self._description = extended(self._conductor.describe(), self._config)
                     if self._settings.report is not None:
@@ -240,10 +242,14 @@ class GuardsSession:
             self._results.add(*record)
         try:
             report = self._conclude(finished=exitstatus in _ORDINARY_ENDS)
-            if exitstatus in _ORDINARY_ENDS:
+            if exitstatus in _ORDINARY_ENDS and self._settings.repeats:
+                code = reruns.outcome(report, selected)
+                if code == reruns.CANNOT_TELL:
+                    self._say("cannot tell whether the fault is there: a check reached no verdict")
+            elif exitstatus in _ORDINARY_ENDS:
                 code = exit_code(report, selected)
-                if code == pytest.ExitCode.TESTS_FAILED and not session.testsfailed:
-                    fail_the_run(session, objections(report, selected))
+            if code == pytest.ExitCode.TESTS_FAILED and not session.testsfailed:
+                fail_the_run(session, objections(report, selected))
         except GuardsError as error:
             self._say(str(error))
             code = pytest.ExitCode.USAGE_ERROR
@@ -274,7 +280,8 @@ class GuardsSession:
             if self._settings.report is not None:
                 write_report(report, self._settings.report)
         self._report = report
-        reruns.remember(self._config, report)
+        if not self._settings.repeats:
+            reruns.remember(self._config, report)
         if finished and self._settings.repro and self._description:
             self._report = self._with_scripts(report, self._description, self._settings.repro)
         return self._report
@@ -294,9 +301,8 @@ class GuardsSession:
     def pytest_terminal_summary(self, terminalreporter: Any) -> Generator[None]:
         yield
         if self._report is not None and not self._is_worker:
-            print_summary(
-                terminalreporter, self._report, self._settings, reruns.is_short(self._config)
-            )
+            short = reruns.remembers(self._config, self._report)
+            print_summary(terminalreporter, self._report, self._settings, short)
 
 
 def _interrupt(number: int, frame: object) -> NoReturn:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import argparse
 import dataclasses
+import functools
 import json
 import math
 import os
 import shlex
 import shutil
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +19,11 @@ import pytest
 
 from ..contract.requirements import PROFILES
 from ..errors import GuardsError
+from ..report import weakening
 from ..support.files import check_writable
-from ..support.redaction import API_KEY_VARIABLE, redacted, secrets_in, without_secrets
+from ..support.redaction import REDACTED, Censor, is_distinctive
 from ..targets.http.address import check_url, is_url
+from .sharing import Inputs, kept
 
 _MOST_BRACKETS = 200  # In one option, and so also the limit on its nesting.
 
@@ -30,27 +35,38 @@ class Settings:
     options: dict[str, Any] = dataclasses.field(default_factory=dict)
     profile: str = "core"
     only: tuple[str, ...] = ()
-    timeout: float = 30.0
+    timeout: float = weakening.TIMEOUT_SECONDS
     start_timeout: float = 600.0
-    settle: float = 3.5
+    settle: float = weakening.SETTLE_SECONDS
     seed: int = 0
-    examples: int = 20
+    examples: int = weakening.EXAMPLES
     report: Path | None = None
     repro: Path | None = None
     baseline: Path | None = None
     write_baseline: Path | None = None
     launch: str = ""
     allow_remote: bool = False
-    memory: int = 4096
+    memory: int = weakening.MEMORY_MEGABYTES
     replay: dict[str, Any] | None = None
     ignored: tuple[str, ...] = ()
-    """The settings that were only inherited from addopts, and so are at their defaults."""
+    """The flags that were only inherited from addopts, and so do not count."""
+    repeats: bool = False
+    """The run repeats a failure, and takes nothing from the project's settings."""
+    withheld: Path | None = None
+    """The private file that holds what `shared` leaves out."""
 
     @property
-    def secrets(self) -> set[str]:
-        variables = {API_KEY_VARIABLE, str(self.options.get("api_key_env", API_KEY_VARIABLE))}
-        keys = {os.environ.get(each, "").strip() for each in variables} - {""}
-        return {*keys, *secrets_in([self.options, self.launch])}
+    def inputs(self) -> Inputs:
+        return Inputs(self.target, self.launch, self.options)
+
+    @functools.cached_property
+    def shared(self) -> Inputs:
+        """All that is written or printed names the target, options and launch command so."""
+        return self.inputs.shared()
+
+    @property
+    def secrets(self) -> Censor:
+        return self.inputs.censor()
 
     @property
     def target_arguments(self) -> dict[str, Any]:
@@ -66,35 +82,45 @@ class Settings:
     @property
     def stored_options(self) -> dict[str, str]:
         """As they are typed, which keeps a huge integer whole, and without secrets."""
-        options = without_secrets(self.options, self.secrets)
-        return {key: _written(value) for key, value in options.items()}
+        return {key: _written(value) for key, value in self.shared.options.items()}
+
+    def repeat(self, *node_ids: str, replay: str = "") -> str:
+        """What repeats a failure, whatever the project's own settings are."""
+        return self.command(*node_ids, replay=replay).replace(" ", " --vllm-guards-repeat ", 1)
 
     def command(self, *node_ids: str, replay: str = "") -> str:
         """What repeats the run, or these checks of it."""
-        flags = [("target", self.target)]
+        flags = [("target", self.shared.target)]
         if self.python != Settings.python:
             flags.append(("python", _from_here(self.python)))
         for name in ("profile", "timeout", "start_timeout", "settle", "seed", "examples", "memory"):
             if (value := getattr(self, name)) != getattr(Settings, name):
-                flags.append((name, f"{value:g}" if isinstance(value, float) else str(value)))
+                flags.append((name, str(value).removesuffix(".0")))
         flags += [("option", "=".join(each)) for each in self.stored_options.items()]
         if replay or self.replay is not None:
             flags.append(("replay", replay or json.dumps(self.replay)))
         if self.launch:
-            flags.append(("launch", redacted(self.launch, self.secrets)))
+            flags.append(("launch", self.shared.launch))
+        if self.withheld:
+            flags.append(("withheld", _from_here(str(self.withheld))))
         if self.only and not node_ids:
             flags.append(("only", ",".join(self.only)))
         words = [f"{flag_of(name)}={shlex.quote(value)}" for name, value in flags]
-        words += ["--vllm-guards-allow-remote"] * self.allow_remote
+        if self.allow_remote:
+            words.append("--vllm-guards-allow-remote")
         return " ".join(["pytest", *words, *map(shlex.quote, node_ids)])
 
 
-def read_settings(config: pytest.Config) -> Settings:
-    source = _Source(config)
-    target = source.text("target")
+def read_settings(
+    config: pytest.Config, *, repeats: bool = False, ignored: Collection[str] = ()
+) -> Settings:
+    """A run that `repeats` a failure reads no ini key. The `ignored` flags count as not given."""
+    source = _Source(config, reads_ini=not repeats, ignored=ignored)
+    inputs = _restored(config, source)
+    target = inputs.target
     if not target:
         raise GuardsError("name the engine to check, as in --vllm-guards-target=reference")
-    launch, allow_remote = source.text("launch"), source.switch("allow_remote")
+    allow_remote = source.switch("allow_remote")
     if is_url(target):
         check_url(target, allow_remote=allow_remote)
     elif source.flag("launch") is not None:
@@ -110,7 +136,7 @@ def read_settings(config: pytest.Config) -> Settings:
     return Settings(
         target=target,
         python=sys.executable if is_url(target) else _interpreter(source),
-        options=dict(map(_option, source.lines("option"))),
+        options=inputs.options,
         profile=profile,
         only=_only(source, profile),
         timeout=source.number("timeout", float, 0.001, 1e6),
@@ -122,23 +148,47 @@ def read_settings(config: pytest.Config) -> Settings:
         repro=source.path("repro"),
         baseline=baseline,
         write_baseline=written,
-        launch=launch if is_url(target) else "",
+        launch=inputs.launch,
         allow_remote=allow_remote,
         memory=source.number("memory", int, 1, 2**24),
         replay=_replay(source),
+        repeats=repeats,
+        ignored=tuple(ignored),
     )
+
+
+def _restored(config: pytest.Config, source: _Source) -> Inputs:
+    """A command that the kit printed gets back what was withheld from it."""
+    given = _inputs(source)
+    if REDACTED not in repr(given):
+        return given
+    file = source.flag("withheld")
+    sources = [kept(config.invocation_params.dir / file)] if file else []
+    in_the_ini = _Source(config, reads_ini=True, ignored=("launch", "option"))
+    return given.restored([*sources, _inputs(in_the_ini)])
+
+
+def _inputs(source: _Source) -> Inputs:
+    target = source.text("target")
+    launch = source.text("launch") if is_url(target) else ""
+    return Inputs(target, launch, dict(map(_option, source.lines("option"))))
 
 
 class _Source:
     """A flag, or else its ini key."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, *, reads_ini: bool, ignored: Collection[str]) -> None:
+        self._config, self._reads_ini, self._ignored = config, reads_ini, ignored
 
     def flag(self, name: str) -> Any:
+        if name in self._ignored:
+            return None
         return getattr(self._config.known_args_namespace, f"vllm_guards_{name}")
 
     def ini(self, name: str) -> Any:
+        overridden = overrides(self._config.known_args_namespace, name)
+        if not self._reads_ini or (overridden and name in self._ignored):
+            return None
         try:
             return self._config.getini(f"vllm_guards_{name}")
         except TypeError as error:
@@ -161,7 +211,7 @@ class _Source:
             raise GuardsError(f"vllm_guards_{name}: {error}") from None
 
     def lines(self, name: str) -> list[str]:
-        return [*self.ini(name), *(self.flag(name) or ())]
+        return [*(self.ini(name) or ()), *(self.flag(name) or ())]
 
     def path(self, name: str) -> Path | None:
         """A flag's path starts at the current folder, and an ini key's at its file."""
@@ -191,6 +241,12 @@ class _Source:
 
 def flag_of(name: str) -> str:
     return f"--vllm-guards-{name.replace('_', '-')}"
+
+
+def overrides(options: argparse.Namespace, name: str) -> bool:
+    """Whether these options set its ini key, with -o."""
+    keys = (each.partition("=")[0] for each in options.override_ini or ())
+    return f"vllm_guards_{name}" in keys
 
 
 def _from_here(path: str) -> str:
@@ -235,7 +291,8 @@ def _replay(source: _Source) -> dict[str, Any] | None:
 def _option(text: str) -> tuple[str, Any]:
     key, equals, value = (each.strip() for each in text.partition("="))
     if not equals or not key.isidentifier():
-        raise GuardsError(f"--vllm-guards-option takes KEY=VALUE, not {key!r}")
+        shown = "" if is_distinctive(key) else f", not {key!r}"  # It may be the secret itself.
+        raise GuardsError(f"--vllm-guards-option takes KEY=VALUE{shown}")
     if value.count("[") + value.count("{") > _MOST_BRACKETS:
         raise GuardsError(f"the option {key} has more than {_MOST_BRACKETS} lists and objects")
     return key, _parsed(value)
