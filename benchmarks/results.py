@@ -1,11 +1,10 @@
 """Runs every guard on the releases, forks and servers, and writes docs/results.md.
 
-python benchmarks/results.py {hardened,serving} ENGINES REPORTS [ROW ...]
+python benchmarks/results.py {core,hardened,serving} ENGINES REPORTS [ROW ...]
 
 ENGINES is the folder that .ci/run and .ci/plugins fill; other releases are installed there. A row
 whose complete report is in the folder REPORTS is not run again. Rows that are not named stay as
-they are on the page. `serving` runs the guards that this profile adds, and has each finding's
-script written and tried.
+they are on the page. With no ROW it runs each minor release of vLLM that the kit supports.
 """
 
 from __future__ import annotations
@@ -26,14 +25,17 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "results.md"
 BEGIN, END = "<!-- table -->\n", "<!-- end -->\n"
 
-GUARDED = "vLLM 0.35.0 with `guarded_vllm`, no Rust binary"
+# The last of each minor release.
+RELEASES = ["0.23.0", "0.24.0", "0.25.1", "0.26.0", "0.27.1", *(f"0.{n}.0" for n in range(28, 37))]
+NEWEST = RELEASES[-1]
+GUARDED = f"vLLM {NEWEST} with `guarded_vllm`, no Rust binary"
 
 # The environment, the target, and its options.
 ROWS = {
-    **{f"vLLM 0.{n}.0": (f"vllm-0.{n}.0", "vllm", "") for n in range(28, 36)},
-    "vLLM 0.35.0, Python server": ("vllm-0.35.0", "vllm", "frontend=python"),
-    "vLLM 0.35.0, Rust server": ("vllm-0.35.0", "vllm", "frontend=rust"),
-    GUARDED: ("vllm-0.35.0-guarded", "vllm", ""),
+    **{f"vLLM {each}": (f"vllm-{each}", "vllm", "") for each in RELEASES},
+    f"vLLM {NEWEST}, Python server": (f"vllm-{NEWEST}", "vllm", "frontend=python"),
+    f"vLLM {NEWEST}, Rust server": (f"vllm-{NEWEST}", "vllm", "frontend=rust"),
+    GUARDED: (f"vllm-{NEWEST}-guarded", "vllm", ""),
     "aphrodite-engine 0.24.1": ("aphrodite-engine-0.24.1", "vllm", "package=aphrodite"),
     "sendnn-inference 2.6.3": ("vllm-0.28.0-sendnn", "examples.sendnn_target:Sendnn", ""),
     "vllm-ascend 0.23.0": ("vllm-0.23.0-ascend", "examples.ascend_target:Ascend", ""),
@@ -42,15 +44,12 @@ ROWS = {
     "llama-cpp-python": ("llama-python", "python -m llama_cpp.server", "vocab_size=384"),
     "Ollama 0.24.0": ("ollama", "ollama", ""),
 }
-SERVERS = [row for row in ROWS if any(each in row for each in ("server", "llama", "SGLang"))]
 
 
 def run(profile: str, row: str, engines: Path, report: Path) -> None:
     name, target, options = ROWS[row]
     programs = engines / name / "bin"
     flags = [f"profile={profile}", "timeout=10", f"report={report}"]
-    if profile == "serving":
-        flags += [f"only={','.join(SERVING)}", "settle=0.5", f"repro={report.with_name(row)}"]
     flags += [f"option={each}" for each in options.split()]
     if name == "ollama":
         script, port = ROOT / "examples" / "tiny_ollama.py", free_port()
@@ -64,7 +63,7 @@ def run(profile: str, row: str, engines: Path, report: Path) -> None:
         flags += [f"launch={shlex.quote(str(programs))}/{target} {where}"]
     else:
         if row == GUARDED:
-            guard(make_environment(programs.parent, "vllm==0.35.0"))
+            guard(make_environment(programs.parent, f"vllm=={NEWEST}"))
         elif target in ("vllm", "sglang"):
             make_environment(programs.parent, "==".join(name.rsplit("-", 1)))
         flags += [f"target={target}", f"python={programs / 'python'}"]
@@ -112,7 +111,7 @@ def write_row(row: str, report: dict[str, Any]) -> None:
 def main() -> None:
     profile, engines, folder = sys.argv[1], *(Path(each).absolute() for each in sys.argv[2:4])
     folder.mkdir(parents=True, exist_ok=True)
-    for row in sys.argv[4:] or {"hardened": [*ROWS], "serving": SERVERS}[profile]:
+    for row in sys.argv[4:] or [f"vLLM {each}" for each in RELEASES]:
         file = folder / f"{row}.{profile}.json"
         if not complete_report(file):
             run(profile, row, engines, file)

@@ -37,7 +37,7 @@ HARMLESS = (
         "SchedulerOutput",
         "has_structured_output_requests has_structured_output_spec_decode "
         "pending_structured_output_tokens num_invalid_spec_tokens iteration_details "
-        "encoder_cache_events encoder_cache_epoch",
+        "scheduled_encoder_input_stats encoder_cache_events encoder_cache_epoch",
     )
     # These only save work. A draft that is proposed in spite of them is checked like any other.
     | named("SchedulerOutput", "num_common_prefix_blocks num_spec_tokens_to_schedule skip_drafts")
