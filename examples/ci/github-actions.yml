@@ -11,10 +11,11 @@ permissions:
 
 env:
   KIT: ./third_party/pytest-vllm-guards # A submodule, or whatever else pip can install.
-  BASE: vllm==0.30.0 # The release whose dependencies the fork has.
+  BASE: vllm==0.36.0 # The release that the fork is based on.
   TORCH: 2.13.0+cpu # With +cpu, pip cannot fall back on a CUDA build.
-  # Set this repository variable to PyTorch's index of CPU builds, or to a mirror of it.
-  TORCH_INDEX: ${{ vars.TORCH_INDEX }}
+  # Write PyTorch's index of CPU builds here, or a mirror of it. A repository variable would be
+  # empty in a pull request from a fork.
+  TORCH_INDEX: ""
 
 jobs:
   gate:
@@ -46,6 +47,13 @@ jobs:
           path: .engines/base
           key: ${{ steps.engine.outputs.cache-primary-key }}
 
+      # The base has findings of its own, so exit code 1 is no failure here.
+      - name: Run the guards on the base
+        run: >-
+          pytest -q --tb=no --vllm-guards-target=vllm
+          --vllm-guards-python=.engines/base/bin/python
+          --vllm-guards-report=vllm-guards-base.json || [ $? = 1 ]
+
       - name: Run the guards
         run: >-
           PYTHONPATH="$PWD" pytest --vllm-guards-target=vllm
@@ -58,11 +66,13 @@ jobs:
         run: |
           vllm-guards render vllm-guards.json -o vllm-guards.html
           vllm-guards render vllm-guards.json -o vllm-guards.md
-          cat vllm-guards.md >> "$GITHUB_STEP_SUMMARY"
+          vllm-guards diff vllm-guards-base.json vllm-guards.json -o vllm-guards-diff.md
+          cat vllm-guards-diff.md vllm-guards.md >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: vllm-guards
           path: |
             vllm-guards.json
+            vllm-guards-base.json
             vllm-guards.html

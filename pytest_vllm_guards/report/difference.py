@@ -34,7 +34,7 @@ class Row(NamedTuple):
 
     lead: str
     detail: str
-    tail: str = ""
+    id: str = ""
 
 
 @dataclasses.dataclass
@@ -81,8 +81,9 @@ class Difference:
         return page.render(difference=self, cut=lambda text: self._cut(text, 2 * COLUMNS))
 
     def _line(self, row: Row) -> str:
-        room = max(COLUMNS - len(f"  {row.lead}    {row.tail}"), _LEAST_DETAIL)
-        cells = filter(None, [row.lead, self._cut(row.detail, room), row.tail])
+        tail = f"[{row.id}]" if row.id else ""
+        room = max(COLUMNS - len(f"  {row.lead}    {tail}"), _LEAST_DETAIL)
+        cells = filter(None, [row.lead, self._cut(row.detail, room), tail])
         return self._cut("  " + "  ".join(cells), COLUMNS)
 
     def _cut(self, text: str, width: int) -> str:
@@ -103,7 +104,7 @@ def _row(fate: Fate) -> Row:
     finding = fate.finding
     lead = f"{finding.severity} ({fate.note})" if fate.note else finding.severity
     detail = f"{finding.summary}: {finding.where}" if finding.where else finding.summary
-    return Row(lead, detail, f"[{finding.id}]")
+    return Row(lead, detail, finding.id)
 
 
 def _check_sections(base: Side, fork: Side, found: Sequence[Fate]) -> list[Section]:

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -47,15 +48,19 @@ def test_neither_example_can_get_a_cuda_build_of_torch():
         assert '--torch "$TORCH"' in (EXAMPLES / name).read_text().replace("$$", "$")
 
 
+def test_the_workflow_needs_nothing_that_a_pull_request_from_a_fork_lacks():
+    assert not re.search(r"\b(vars|secrets)\.", (EXAMPLES / "github-actions.yml").read_text())
+
+
 def test_the_workflow_is_green_on_an_unchanged_source_checkout(tmp_path):
-    fork(tmp_path, "0.30.0")
+    fork(tmp_path, "0.36.0")
     checkout = tmp_path / "fork"
     (checkout / "vllm" / "vllm-rs").unlink()
     (checkout / "vllm-guards.toml").write_text(BASELINE.read_text())
     (checkout / ".engines").mkdir()
-    (checkout / ".engines" / "base").symlink_to(ENGINES / "vllm-0.30.0")
+    (checkout / ".engines" / "base").symlink_to(ENGINES / "vllm-0.36.0")
     steps = yaml.safe_load((EXAMPLES / "github-actions.yml").read_text())["jobs"]["gate"]["steps"]
-    commands = [s["run"] for s in steps if s.get("name") in ("Run the guards", "Show the results")]
+    commands = [s["run"] for s in steps if s.get("name", "").startswith(("Run the", "Show the"))]
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
     done = subprocess.run(
@@ -67,7 +72,9 @@ def test_the_workflow_is_green_on_an_unchanged_source_checkout(tmp_path):
         check=False,
     )
     assert done.returncode == 0, done.stdout[-6000:] + done.stderr
-    assert "was absent from this build" in (checkout / "summary.md").read_text()
+    summary = (checkout / "summary.md").read_text()
+    assert "was absent from this build" in summary
+    assert "2 inherited, 0 new in the fork, 0 mended by the fork, 1 no longer checked" in summary
     report, _ = read_report(checkout / "vllm-guards.json")
     assert {c.id: c.absent_program for c in report.checks if c.status == "unsupported"} == {
         "UNA-2.vllm-rs": "vllm-rs",

@@ -49,4 +49,7 @@ def follow(name, folder):
 
 @pytest.mark.parametrize("name", sorted({each.stem for each in GUIDES.glob("*.md")} - SLOW))
 def test_the_guide_works_as_written(name, tmp_path):
-    assert "vllm-guards" in follow(name, tmp_path)
+    output = follow(name, tmp_path)
+    assert "vllm-guards" in output
+    for shown in re.findall(r"(?ms)^```text\n(base.*?)^```", (GUIDES / f"{name}.md").read_text()):
+        assert shown in output
