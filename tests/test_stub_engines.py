@@ -18,7 +18,8 @@ from pytest_vllm_guards.contract.scenario import Covering, Scenario, Search, Sen
 from pytest_vllm_guards.execution.covering import Coverer
 from pytest_vllm_guards.execution.executor import Executor, Trace
 from pytest_vllm_guards.execution.judgement import judge
-from pytest_vllm_guards.execution.search import search
+from pytest_vllm_guards.execution.search import Faults, search
+from pytest_vllm_guards.findings.identity import explains
 from pytest_vllm_guards.isolation.channel import plain
 from pytest_vllm_guards.isolation.engine import Engine, _Answers
 from pytest_vllm_guards.isolation.host import Host
@@ -62,15 +63,17 @@ def passed(how, field="", wanted=lambda check, scenario: True):
     coverer = Coverer()
     for check, plan in plans():
 
-        def attempt(scenario, check=check):
+        def attempt(scenario, knows=None, check=check):
             return judge(scenario, executor.play(scenario, check.config, check.id))
 
         if wanted(check, plan):
             tried += 1
             if isinstance(plan, Covering):
                 judged = coverer.cover(plan, attempt)
+            elif check.search:
+                judged = search(plan, attempt, Faults(explains), 0, 2, None)
             else:
-                judged = search(plan, attempt, 0, 2, None) if check.search else attempt(plan)
+                judged = attempt(plan)
             found += [check.id] * (judged.status == "passed")
     assert tried
     return found
