@@ -107,6 +107,11 @@ def test_a_short_word_is_hidden_only_where_it_is_echoed_as_an_argument():
     assert censor.prose(evidence) == evidence
 
 
+def test_the_model_that_the_engine_runs_keeps_its_name():
+    censor = Inputs(URL, f"vllm serve org/model-7b --key {KEY}").censor()
+    assert (censor.part("org/model-7b"), censor.part(f"m?{KEY}")) == ("org/model-7b", "m?REDACTED")
+
+
 def test_what_only_the_shell_knows_is_hidden_after_its_flag():
     censor = Inputs(URL, "prog --api-key $(cat key.txt)").censor()
     assert censor.prose(f"Namespace(api_key='{KEY}')") == "Namespace(api_key='REDACTED')"

@@ -16,7 +16,7 @@ from typing import Any
 
 from ..contract import Config, Unsupported
 from ..errors import GuardsError
-from ..support.redaction import REDACTED, Censor
+from ..support.redaction import Censor
 from .channel import Channel
 from .unread import Notes
 
@@ -171,9 +171,8 @@ class Process:
             return [self._censored(each, field, prose) for each in value]
         if not isinstance(value, str):
             return value
-        # An engine that says it runs this model or class has shown that the name is no secret.
-        if field in _PARTS and value in self._censor.values - self._censor.keys:
-            return value if "://" not in value else REDACTED
+        if prose and field in _PARTS:
+            return ", ".join(map(self._censor.part, value.split(", ")))
         if prose:
             return self._censor.prose(value)
         return self._censor.reply(value) if field in _OUTPUT else value

@@ -40,9 +40,8 @@ class Censor:
     """`keys` are known to be secret. Most `arguments` are not, so ordinary words are spared."""
 
     def __init__(self, keys: Iterable[str] = (), arguments: Iterable[Argument] = ()) -> None:
-        self.keys = set(keys)
-        self.values: set[str] = set()
-        """The arguments that are hidden wherever they stand."""
+        self._keys = set(keys)
+        self._values: set[str] = set()
         echoes = set()
         for value, label in arguments:
             if value is None:
@@ -50,10 +49,10 @@ class Censor:
             elif not is_distinctive(value):
                 echoes.add((label, rf"{re.escape(value)}(?!\w)"))
             elif not _is_on_disk(value):
-                self.values.add(value)
-        self._long = _spellings(each for each in self.values if len(each) >= _UNMISTAKABLE)
-        short = _spellings(each for each in self.values if len(each) < _UNMISTAKABLE)
-        self._cuttable = [it for it in _spellings(self.keys) + self._long if len(it) > _WORD]
+                self._values.add(value)
+        self._long = _spellings(each for each in self._values if len(each) >= _UNMISTAKABLE)
+        short = _spellings(each for each in self._values if len(each) < _UNMISTAKABLE)
+        self._cuttable = [it for it in _spellings(self._keys) + self._long if len(it) > _WORD]
         # Each pattern's first group is what leads up to the value, and stays.
         patterns = [
             f"({_lead(label)}){value}" for label, value in sorted(echoes) if label.strip("-")
@@ -64,13 +63,18 @@ class Censor:
         self._patterns = list(map(re.compile, patterns))
 
     def __bool__(self) -> bool:
-        return bool(self.keys or self.values or self._patterns)
+        return bool(self._keys or self._values or self._patterns)
 
     def prose(self, text: str) -> str:
         """For output, tracebacks and messages."""
-        parts = _PLACE.split(redacted(text, self.keys))
+        parts = _PLACE.split(redacted(text, self._keys))
         parts[::2] = map(self._between_places, parts[::2])
         return "".join(parts)
+
+    def part(self, name: str) -> str:
+        """For a model or a class that the engine says it runs. Such a name is no secret."""
+        public = name in self._values and name not in self._keys and "://" not in name
+        return name if public else self.prose(name)
 
     def reply(self, text: str) -> str:
         """For a model's output, which checks judge: only what it cannot have said by chance."""

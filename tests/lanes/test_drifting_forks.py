@@ -87,7 +87,11 @@ def test_a_part_that_has_moved_is_said_once_and_the_rest_runs(project):
         project.folder,
         NEWEST,
         (source, "def get_aux_output_connector(", "def connector_for("),
-        (RUNNER, "    get_aux_output_connector,\n", "    connector_for as get_aux_output_connector,\n"),
+        (
+            RUNNER,
+            "    get_aux_output_connector,\n",
+            "    connector_for as get_aux_output_connector,\n",
+        ),
     )
     run = vllm(project, NEWEST, "-k", "OFF-1.zero or OFF-4.zero or OFF-3.minus-1", env=env)
     assert run.statuses("OFF-3.minus-1") == {"passed"}
