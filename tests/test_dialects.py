@@ -117,6 +117,22 @@ def test_a_server_may_refuse_the_fields_and_routes_of_others(status, options):
     assert (found.harm, found.routes[0]) == ([], "chat")
 
 
+@pytest.mark.parametrize(("capability", "image"), [("tools", "unsupported"), ("vision", "failed")])
+def test_ollama_is_held_only_to_the_media_of_its_model(capability, image):
+    def meddle(handler, body):
+        if handler.path == "/api/show":
+            return not handler.answer(200, {"capabilities": [capability]})
+        if "completions" not in handler.path:
+            return other()(handler, body)
+        said = body.get("prompt") or body.get("messages")
+        choice = {"text": "a", "finish_reason": "length"} if said else {"finish_reason": "load"}
+        usage = {"prompt_tokens": len(str(said or ""))}
+        return not handler.answer(200, {"choices": [choice], "usage": usage})
+
+    found = judged(("MED-2.chat.image", "MED-1.completions.tensor"), "library", meddle)
+    assert list(found.values()) == [image, "unsupported"]
+
+
 FIELD_CHECKS = ("OFF-2.length+1", "TOK-2.logit_bias.minus-1", "LIM-2.n.minus-2", "LIM-4.n-2")
 
 

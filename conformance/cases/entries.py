@@ -92,6 +92,8 @@ class Entry:
         """They do not hold back the case: a feature that is refused must still do no harm."""
         lesser = [Send(self.request(engine, self.less), "control")] if self.less else []
         evidence = [has_result(), *map(has_a_longer_prompt, lesser)]
+        if self.name in engine.described.unclaimed:
+            evidence.append(is_not_claimed(self.name))
         about = {self.name or self.route: self.words("an ordinary request")}
         legal = Send(self.request(engine), "control", evidence=evidence, about=about)
         others = (Send(self.request(engine, each), "ordinary") for each in ordinary or [{}])
@@ -156,6 +158,11 @@ def has_a_longer_prompt(answer: Answer, lesser: Answer) -> None:
     more, less = answer.reply.prompt_length, lesser.reply.prompt_length
     if more and less:
         expect(more > less, "the feature adds to the prompt", f"{more} tokens, and {less} without")
+
+
+@rule
+def is_not_claimed(answer: Answer, medium: str) -> None:
+    raise Unsupported(f"the engine does not claim that its model takes any {medium}")
 
 
 def _class_of(name: str) -> Expectation:

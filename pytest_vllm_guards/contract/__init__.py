@@ -198,7 +198,8 @@ class Description:
     whose traceback goes through one says that a device may not have the fault."""
     unclaimed: Collection[str] = ()
     """Parameters that the engine may have, and has not said so. They are tried for harm. To pass
-    one over is a fault only if the engine refuses nonsense in it, and so shows that it reads it."""
+    one over is a fault only if the engine refuses nonsense in it, and so shows that it reads it.
+    "image" and "sound" stand for those media, which are then tried only for harm."""
     never_had: Collection[Capability] = ()
     """Features that the engine itself is seen to be without, whatever a target could do. A guard
     whose every check needs one is `not_offered`."""

@@ -19,10 +19,11 @@ def test_llama_server_samples_padding_rows(project):
 
 def test_ollama_fails_only_for_its_own_faults(project):
     selection = "offsets or token_ids or LEN-2 or LIM-2 or LIM-4 or NUM-2 or GRA-2 and unknown-type"
-    run = ollama(project, "--vllm-guards-profile=hardened", "-k", selection)
+    selection += " or MED-1 or MED-2 or BOD-3.messages.text.blank"
+    run = ollama(project, "--vllm-guards-profile=serving", "-k", selection)
     target = run.report["target"]
     assert (target["engine"], target["version"]) == ("ollama", "0.24.0")
-    assert run.statuses("OFF") == run.statuses("TOK") == {"unsupported"}
+    assert run.statuses("MED-1") == run.statuses("OFF") == run.statuses("TOK") == {"unsupported"}
     assert run.checks()["LEN-2.prompt.long-text"]["status"] == "passed"  # It is cut, by design.
     failed = {name: each["outcome"] for name, each in run.checks(status="failed").items()}
     assert failed == {"GRA-2.json_schema.unknown-type": "errored"}

@@ -57,6 +57,8 @@ class Dialect:
     """Routes that tell the server's version and context length."""
     running: str = ""
     """A route that lists the loaded models, each with the context length that it was given."""
+    model_card: str = ""
+    """A route that lists a model's `capabilities`, on a server that passes over other media."""
     token_routes: Mapping[str, TokenRoute] = dataclasses.field(default_factory=dict)
     truncates: bool = False
     """It cuts a prompt that is too long, by design."""
@@ -137,6 +139,7 @@ DIALECTS = {
         chat_only=["json_schema", "logprobs"],
         about=["/api/version"],
         running="/api/ps",
+        model_card="/api/show",
         truncates=True,
     ),
     "tensorrt": dataclasses.replace(_PLAIN, catch_alls=("BadRequestError", "internal_error")),

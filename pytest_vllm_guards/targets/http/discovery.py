@@ -16,7 +16,7 @@ from .api import BROKEN, Api
 from .client import Client
 from .dialects import DIALECTS, OFFSET, Dialect
 from .probing import Prober, unanswered
-from .recognition import recognise, unclaimed
+from .recognition import recognise, unclaimed, unclaimed_media
 
 _LIMIT = 100.0  # OpenAI's for a bias, which most servers keep.
 _PLAIN = {"max_tokens": 2, "temperature": 0}
@@ -203,6 +203,7 @@ def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Man
         caveat = "the model may have rows beyond its tokenizer: give the option vocab_size"
     about += _running(prober, dialect, model)
     unsaid = set() if hints["dialect"] else unclaimed(identity, dialect, document)
+    unsaid |= unclaimed_media(prober, dialect, model)
     if probes.manner.letter is not None:  # It has obeyed one.
         unsaid.discard("logit_bias")
     if OFFSET in unsaid and openapi.field_names(document, "/v1/completions"):

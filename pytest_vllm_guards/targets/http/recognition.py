@@ -13,6 +13,7 @@ from .probing import Prober
 _UNKNOWN = "OpenAI-style server"
 _COMPLETIONS, _CHAT = "/v1/completions", "/v1/chat/completions"
 _ALWAYS_CLAIMED = ("max_tokens", "temperature", "prompts")
+_MEDIA = {"image": "vision", "sound": "audio"}
 # Owners that servers write for want of a better word.
 _NOBODY = (
     "",
@@ -109,6 +110,15 @@ def unclaimed(identity: Identity, dialect: Dialect, document: Any) -> set[str]:
         return name in dialect.routed or field in (on_chat if only_chat else listed)
 
     return {name for name in optional if not is_listed(name)}
+
+
+def unclaimed_media(prober: Prober, dialect: Dialect, model: str) -> set[str]:
+    """Ollama puts a tag for any medium into the prompt, also where the model has no use for it."""
+    if not dialect.model_card:
+        return set()
+    listed = prober.ask(dialect.model_card, {"model": model}).get("capabilities")
+    capabilities = listed if isinstance(listed, list) else []
+    return {medium for medium, word in _MEDIA.items() if word not in capabilities}
 
 
 def _name(owner: str) -> str:

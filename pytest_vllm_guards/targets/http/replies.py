@@ -15,6 +15,8 @@ from .client import Arrival, Response
 from .failures import failure, parsed, understood
 from .sglang_replies import usual_chunks
 
+_ONLY_LOADED = "load"  # To Ollama, a request with no prompt asks only that the model be loaded.
+
 
 def read_reply(
     response: Response, *, stream: bool, echo: bool = False, row_bytes: int = 0
@@ -99,13 +101,14 @@ def _joined(chunks: Sequence[Any], echo: bool) -> Reply:
     echoed = logprobs[: -length or None] if echo and length is not None else []
     of_the_prompt = _last([*chunks, *first], "prompt_logprobs") or ()
     rows = [each["routed_experts"] for each in first if each.get("routed_experts") is not None]
+    end = _optional(str, _last(first, "finish_reason"))
     return Reply(
         token_ids=ids if seen else None,
         text=text,
         prompt_length=_optional(int, usage.get("prompt_tokens")),
         output_length=length,
         routing=[row for each in rows for row in _rows(each)] if rows else None,
-        finish_reason=_optional(str, _last(first, "finish_reason")),
+        finish_reason="stop" if end == _ONLY_LOADED else end,
         completions=completions,
         cached_tokens=_optional(
             int, (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
