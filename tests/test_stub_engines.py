@@ -7,6 +7,8 @@ import collections
 import contextlib
 import functools
 import json
+import os
+import types
 
 import msgspec
 import pytest
@@ -23,6 +25,7 @@ from pytest_vllm_guards.findings.identity import explains
 from pytest_vllm_guards.isolation.channel import plain
 from pytest_vllm_guards.isolation.engine import Engine, _Answers
 from pytest_vllm_guards.isolation.host import Host
+from pytest_vllm_guards.isolation.unread import Notes
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.reference.parameters import FIELDS
 
@@ -31,7 +34,8 @@ class InProcess(Engine):
     def __init__(self, target, config):
         self.host = Host.__new__(Host)
         self.host.target = target
-        self.description = self.host.start(vars(config))
+        self.description = self.host.start(vars(config), notes=os.devnull)
+        self._process, self.unread = types.SimpleNamespace(notes=Notes()), set()
         self.history, self.used = collections.deque(maxlen=1), 0
         self._limits = collections.namedtuple("Limits", "busy_seconds")(0)
 
