@@ -97,10 +97,10 @@ def read_baseline(path: Path) -> Baseline:
         try:
             file = msgspec.convert(content, _File)
         except msgspec.ValidationError as error:
-            hint = "; it is failed or unsupported, and a set-up error is never waived"
-            raise GuardsError(
-                f"not a baseline: {error}{hint * ('.status' in str(error))}"
-            ) from None
+            cause = str(error)
+            if ".status" in cause:
+                cause += "; it is failed or unsupported, and a set-up error is never waived"
+            raise GuardsError(f"not a baseline: {cause}") from None
         return Baseline(
             file.waive,
             text,

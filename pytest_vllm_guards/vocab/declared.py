@@ -130,7 +130,7 @@ def _special_tokens(content: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def _used_ids(config: dict[str, Any]) -> dict[int, str]:
-    used = {}
+    used: dict[int, str] = {}
     for part in map(config.get, _TEXT_PARTS):
         if isinstance(part, dict):
             used |= _used_ids(part)
