@@ -183,6 +183,15 @@ def test_two_faults_that_break_one_rule_differ_in_their_checks():
     assert "broke (1):" in difference(breaking(NAME), breaking(NAME, OTHER))
 
 
+@pytest.mark.parametrize(
+    ("state", "heading"),
+    [("passed", "broke"), ("not_run", "newly checked"), ("unsupported", "newly checked")],
+)
+def test_a_check_of_an_inherited_fault_broke_only_if_it_had_passed(state, heading):
+    lines = list(difference(run(A, states={OTHER: state}), run(fault("a()", NAME, OTHER))))
+    assert lines[-2] == f"{heading} (1):"
+
+
 def test_only_the_findings_that_came_and_went_are_named():
     kept, new = fault("kept()", OTHER), fault("new()", SEARCH)
     assert list(difference(run(kept, A), run(kept, new)))[3:] == [

@@ -67,7 +67,7 @@ def _heading(old: CheckResult | None, new: CheckResult | None) -> str:
     if old and new and was == now == "failed":
         return "broke" if is_worse(new.outcome, old.outcome) else "changed"
     if now == "failed":
-        return "broke"
+        return "broke" if was == "passed" else "newly checked"
     if was == now:
         return "changed"
     if now == "passed":

@@ -113,7 +113,8 @@ def _check_sections(base: Side, fork: Side, found: Sequence[Fate]) -> list[Secti
     sections = {name: Section(name, []) for name in _CHECKS}
     for heading, check, was, now in changes(base, fork):
         if check.id not in told:
-            got = f": {check.got}" if check.got and now != "absent" else ""
+            said = check.got.removeprefix(f"{check.outcome}: ")
+            got = f": {said}" if said and now != "absent" else ""
             sections[heading].rows.append(Row(check.id, f"{was} -> {now}{got}"))
     return list(sections.values())
 
