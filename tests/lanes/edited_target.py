@@ -1,4 +1,4 @@
-"""vLLM 0.35.0 with one function's source edited, which may be another at each start."""
+"""vLLM 0.36.0 with one function's source edited, which may be another at each start."""
 
 import inspect
 import pkgutil

@@ -17,7 +17,7 @@ SGLANG = "sglang-1.0.1"
 NEWEST = "0.36.0"
 MASKED = {"engine_args": {"logits_processors": ["mask_unassigned:MaskUnassigned"]}}
 EXAMPLES = {"PYTHONPATH": str(ROOT / "examples")}
-BASELINE = ROOT / "examples" / "ci" / "vllm-guards.toml"  # Written on vLLM 0.30.0.
+BASELINE = ROOT / "examples" / "ci" / "vllm-guards.toml"
 GATE = f"--vllm-guards-baseline={BASELINE}"
 
 

@@ -1,4 +1,4 @@
-"""examples/guarded_vllm on vLLM 0.35.0: the real engine that passes `hardened`.
+"""examples/guarded_vllm on the newest vLLM: the real engine that passes `hardened`.
 
 These take several whole runs, so pytest finds them only by this file's name.
 """
@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from engines import fork, python_of, vllm
+from engines import NEWEST, fork, python_of, vllm
 from harness import ROOT
 
 from pytest_vllm_guards.contract.requirements import PROFILES, SERVING, TRAFFIC
@@ -20,7 +20,6 @@ from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.conductor import Conductor
 from pytest_vllm_guards.runner.settings import Settings
 
-VERSION = "0.35.0"
 SOURCE = ROOT / "examples" / "guarded_vllm"
 PROFILE = "--vllm-guards-profile=hardened"
 # For each guard, a check that fails without it.
@@ -108,13 +107,13 @@ def plugin(tmp_path_factory):
     """Installed beside the engine, whose environment other lanes need as it is."""
     folder = tmp_path_factory.mktemp("plugin")
     source = shutil.copytree(SOURCE, folder / "source")
-    pip = [python_of(f"vllm-{VERSION}"), "-m", "pip", "install", "-q", "--no-build-isolation"]
+    pip = [python_of(f"vllm-{NEWEST}"), "-m", "pip", "install", "-q", "--no-build-isolation"]
     subprocess.run([*pip, "--no-deps", "--target", folder / "site", source], check=True)
     return folder / "site"
 
 
 def test_the_wheel_fails_only_for_its_rust_benchmark(project, plugin):
-    run = vllm(project, VERSION, PROFILE, env={"PYTHONPATH": str(plugin)}, settle=3.5)
+    run = vllm(project, NEWEST, PROFILE, env={"PYTHONPATH": str(plugin)}, settle=3.5)
     assert list(run.checks(status="failed")) == ["UNA-2.vllm-rs"], run.output
     assert {name for name, verdict in run.verdicts.items() if verdict != "pass"} == {"unassigned"}
     assert not run.report["incidents"]
@@ -122,10 +121,10 @@ def test_the_wheel_fails_only_for_its_rust_benchmark(project, plugin):
 
 @pytest.mark.parametrize("frontend", ["offline", "python"])
 def test_without_the_rust_binary_it_earns_a_certificate(project, plugin, frontend):
-    build = Path(fork(project.folder, VERSION)["PYTHONPATH"])
+    build = Path(fork(project.folder, NEWEST)["PYTHONPATH"])
     (build / "vllm" / "vllm-rs").unlink()
     env, options = {"PYTHONPATH": f"{build}:{plugin}"}, {"frontend": frontend}
-    run = vllm(project, VERSION, PROFILE, env=env, options=options, settle=3.5)
+    run = vllm(project, NEWEST, PROFILE, env=env, options=options, settle=3.5)
     assert run.code == 0, run.output
     assert run.verdicts == dict.fromkeys(PROFILES["hardened"], "pass")
     assert run.statuses("GRA-6") == {"passed"}
@@ -145,7 +144,7 @@ def test_without_the_rust_binary_it_earns_a_certificate(project, plugin, fronten
 def test_it_passes_the_guards_of_serving(project, plugin, frontend, guards):
     flags = ["--vllm-guards-profile=serving", f"--vllm-guards-only={','.join(guards)}"]
     env, options = {"PYTHONPATH": str(plugin)}, {"frontend": frontend}
-    run = vllm(project, VERSION, *flags, env=env, options=options)
+    run = vllm(project, NEWEST, *flags, env=env, options=options)
     assert [run.verdicts[each] for each in guards] == ["pass"] * len(guards), run.output
     assert not run.report["incidents"]
 
@@ -154,7 +153,7 @@ def test_it_passes_the_guards_of_serving(project, plugin, frontend, guards):
 def test_what_stock_serves_is_still_served_and_late_dead_ends_are_seen(project, plugin, guarded):
     project.write("conftest.py", SERVED_BY_STOCK)
     env = {"PYTHONPATH": str(plugin)} if guarded else {}
-    run = vllm(project, VERSION, PROFILE, "-k", " or ".join(["LIM-1.added", *LATE]), env=env)
+    run = vllm(project, NEWEST, PROFILE, "-k", " or ".join(["LIM-1.added", *LATE]), env=env)
     assert run.statuses("LIM-1.added") == {"passed"}, run.output
     assert set(run.checks(status="passed" if guarded else "failed")) >= LATE
 
@@ -169,7 +168,7 @@ def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend):
     left_out = tmp_path / "left-out"
     left_out.touch()
     needed = NEEDED_FOR if frontend == "offline" else NEEDED_BEHIND_THE_SERVER
-    python = str(python_of(f"vllm-{VERSION}"))
+    python = str(python_of(f"vllm-{NEWEST}"))
     options = {"named_in": str(left_out), "frontend": frontend}
     settings = Settings("vllm", python=python, options=options, timeout=15, settle=0, memory=1024)
     location = Location("guarded_target", "AllButOne", (str(Path(__file__).parent), str(SOURCE)))

@@ -1,7 +1,7 @@
 """Hardware plugins and own workers. They are slow to set up, so only `.ci/plugins` runs them."""
 
 import pytest
-from engines import python_of, vllm
+from engines import NEWEST, python_of, vllm
 from harness import ROOT, TESTS
 from test_guides import follow
 
@@ -140,12 +140,12 @@ def test_a_subclass_of_the_scripted_worker_is_named_and_proves_no_sampler(projec
     )
     env = {"PYTHONPATH": str(project.folder)}
     options = {"worker": "mine.Worker"}
-    run = vllm(project, "0.30.0", "-k", "OFF-4.zero or UNA-1.greedy", options=options, env=env)
+    run = vllm(project, NEWEST, "-k", "OFF-4.zero or UNA-1.greedy", options=options, env=env)
     assert run.statuses("OFF-4.zero") == {"passed"}
     assert run.statuses("UNA-1.greedy") == {"unsupported"}
     assert run.report["target"]["parts"][0]["replaced"]["worker"].startswith("mine.Worker")
 
 
 def test_the_adapted_worker_takes_a_long_prompt(project):
-    run = vllm(project, "0.30.0", "-k", "OFF-1.long", options={"worker": "adapted"})
+    run = vllm(project, NEWEST, "-k", "OFF-1.long", options={"worker": "adapted"})
     assert run.statuses("OFF-1.long") == {"passed"}

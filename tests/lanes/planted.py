@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from edited_target import EDITS
-from engines import python_of
+from engines import NEWEST, python_of
 from harness import ROOT
 
 from pytest_vllm_guards.contract.requirements import REQUIREMENTS
@@ -25,7 +25,7 @@ def test_every_requirement_has_an_edit():
 def test_each_edit_turns_its_check_red(tmp_path):
     named = tmp_path / "edit"
     named.touch()
-    python, options = str(python_of("vllm-0.35.0")), {"named_in": str(named)}
+    python, options = str(python_of(f"vllm-{NEWEST}")), {"named_in": str(named)}
     settings = Settings("vllm", python=python, options=options, timeout=15, settle=0)
     folders = (str(Path(__file__).parent), str(ROOT / "examples" / "guarded_vllm"))
     conductor = Conductor(settings, Location("edited_target", "Edited", folders), lambda line: None)

@@ -1,9 +1,9 @@
-"""The script of each crash and hang of vLLM 0.35.0 shows it on stock, and not with the plugin."""
+"""The script of each crash and hang of vLLM 0.36.0 shows it on stock, and not with the plugin."""
 
 import contextlib
 
-from engines import python_of, vllm
-from guarded import PROFILE, VERSION, plugin  # noqa: F401
+from engines import NEWEST, python_of, vllm
+from guarded import PROFILE, plugin  # noqa: F401
 
 from pytest_vllm_guards.contract import Config
 from pytest_vllm_guards.isolation.launcher import Location
@@ -26,13 +26,13 @@ SIMPLEST = {
 
 def test_scripts_tell_stock_from_guarded(project, plugin, monkeypatch):  # noqa: F811
     flags = ("--vllm-guards-repro=repro", "--vllm-guards-timeout=10", "--vllm-guards-memory=1024")
-    run = vllm(project, VERSION, PROFILE, *flags, "-k", " or ".join(SIMPLEST))
+    run = vllm(project, NEWEST, PROFILE, *flags, "-k", " or ".join(SIMPLEST))
     findings = run.report["findings"]
     assert {each["checks"][0]: each["severity"] for each in findings} == SIMPLEST
     assert all(each["confirmed"] for each in findings)
 
     monkeypatch.setenv("PYTHONPATH", str(plugin))
-    settings = Settings("vllm", python=str(python_of(f"vllm-{VERSION}")))
+    settings = Settings("vllm", python=str(python_of(f"vllm-{NEWEST}")))
     location = Location("pytest_vllm_guards.targets.vllm", "VllmTarget")
     with contextlib.closing(Conductor(settings, location, print).pool) as pool:
         for finding in findings:

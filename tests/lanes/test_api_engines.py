@@ -1,6 +1,6 @@
 """The guards of the API find the faults that real servers are known to have, and no others."""
 
-from engines import fork, llama, vllm
+from engines import NEWEST, fork, llama, vllm
 
 PROFILE = "--vllm-guards-profile=serving"
 IN_THE_NEWEST_RELEASE = {
@@ -15,7 +15,7 @@ ORDINARY = "BOD-1 or CHA-1 or TOO-1 or MED-1 or POO-1"
 
 def test_the_newest_release(project):
     sound = f"{ORDINARY} or TOO-4 or image.size.1x1 or sparse-outside or ids.context"
-    run = vllm(project, "0.35.0", PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
+    run = vllm(project, NEWEST, PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
     found = {name: it["severity"] for it in run.report["findings"] for name in it["checks"]}
     assert found == IN_THE_NEWEST_RELEASE
     # The tiny model hears nothing.
@@ -29,18 +29,16 @@ def test_a_forks_parser_that_trusts_the_model(project):
         "            json.loads(model_output.split('>')[1].split('<')[0])\n"
         "            try:\n                # there are two possible captures",
     )
-    env = fork(project.folder, "0.35.0", edit)
+    env = fork(project.folder, NEWEST, edit)
     selection = "hermes.each-syntax or pythonic.whole"
     options = {"parsers": "call.hermes,call.pythonic"}
-    run = vllm(project, "0.35.0", PROFILE, "-k", selection, env=env, options=options)
+    run = vllm(project, NEWEST, PROFILE, "-k", selection, env=env, options=options)
     assert set(run.checks(status="failed")) == {"TOO-4.call.hermes.each-syntax"}
     assert run.statuses("TOO-4.call.pythonic.whole") == {"passed"}
 
 
 def test_the_rust_server_offers_no_pooling(project):
-    run = vllm(
-        project, "0.35.0", PROFILE, "--vllm-guards-only=pooling", options={"frontend": "rust"}
-    )
+    run = vllm(project, NEWEST, PROFILE, "--vllm-guards-only=pooling", options={"frontend": "rust"})
     assert (run.verdicts, run.code) == ({"pooling": "not_offered"}, 0)
 
 

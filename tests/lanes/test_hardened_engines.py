@@ -1,6 +1,6 @@
 """The hardened guards find the faults that real engines are known to have."""
 
-from engines import fork, llama, vllm
+from engines import NEWEST, fork, llama, vllm
 
 PROFILE = "--vllm-guards-profile=hardened"
 IN_THE_NEWEST_RELEASE = {
@@ -35,7 +35,7 @@ def failures(run):
 
 def test_the_newest_release(project):
     sound = "allowed_token_ids.size-1024 or LIM-4 or TOK-1 or TOK-2 or LEN-1 or LEN-2 or GRA-1"
-    run = vllm(project, "0.35.0", PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
+    run = vllm(project, NEWEST, PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
     assert failures(run) == IN_THE_NEWEST_RELEASE
     # No single reply shows whether these two were applied.
     assert set(run.checks("LIM-4", "unsupported")) == {"LIM-4.priority", "LIM-4.cache_salt"}
@@ -44,7 +44,7 @@ def test_the_newest_release(project):
 
 def test_the_newest_releases_server(project):
     selection = " or ".join(IN_ITS_SERVER)
-    run = vllm(project, "0.35.0", PROFILE, "-k", selection, options={"frontend": "python"})
+    run = vllm(project, NEWEST, PROFILE, "-k", selection, options={"frontend": "python"})
     assert failures(run) == IN_ITS_SERVER
 
 

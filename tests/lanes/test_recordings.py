@@ -20,7 +20,7 @@ def holds(dialect, server, url, command):
         assert shape(kept) <= shape(exchanges[name]), name
 
 
-@pytest.mark.parametrize("engine", ["sglang-1.0.1", "vllm-0.35.0"])
+@pytest.mark.parametrize("engine", ["sglang-1.0.1", "vllm-0.36.0"])
 def test_a_weightless_engine(tmp_path, engine):
     holds(engine.partition("-")[0], engine, *served_command(tmp_path, engine))
 

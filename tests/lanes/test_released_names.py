@@ -3,10 +3,10 @@
 import shutil
 
 import snapshot
-from engines import python_of
+from engines import NEWEST, python_of
 from harness import ROOT
 
-ENGINE = "vllm-0.36.0"
+ENGINE = f"vllm-{NEWEST}"
 RESULT = """
     from pytest_vllm_guards.contract import Config, Request
 

@@ -1,7 +1,7 @@
 """The official wheels."""
 
 import pytest
-from engines import BASELINE, EXAMPLES, GATE, MASKED, vllm
+from engines import BASELINE, EXAMPLES, GATE, MASKED, NEWEST, vllm
 
 SCHEDULERS = [f"{b}.{m}" for b in ("xgrammar", "guidance", "outlines") for m in ("sync", "async")]
 
@@ -25,7 +25,7 @@ def test_the_release_before_the_fixes_fails(project):
     assert run.statuses("UNA-1.greedy") == {"failed"}
 
 
-@pytest.mark.parametrize("version", ["0.30.0", "0.35.0"])
+@pytest.mark.parametrize("version", ["0.30.0", "0.35.0", NEWEST])
 def test_a_fixed_release_fails_only_unassigned(project, version):
     run = vllm(project, version, GATE, "--vllm-guards-write-baseline=new.toml")
     assert run.code == 0
@@ -45,7 +45,7 @@ def test_a_fixed_release_fails_only_unassigned(project, version):
     assert sampled["ran"]["runner"].endswith(".GPUModelRunner")
 
 
-@pytest.mark.parametrize("version", ["0.30.0", "0.35.0"])
+@pytest.mark.parametrize("version", ["0.30.0", NEWEST])
 def test_the_examples_mask_passes(project, version):
     run = vllm(project, version, "-k", "UNA-1", options=MASKED, env=EXAMPLES)
     assert run.statuses("UNA-1") == {"passed"}
@@ -61,7 +61,7 @@ def test_the_rust_front_ends_cost(project, version, verdict):
 def test_without_triton_the_sampler_is_unsupported(project):
     project.write("lib/sitecustomize.py", "import sys; sys.modules['triton'] = None")
     run = vllm(
-        project, "0.30.0", "-k", "UNA-1 or OFF-1", env={"PYTHONPATH": str(project.folder / "lib")}
+        project, NEWEST, "-k", "UNA-1 or OFF-1", env={"PYTHONPATH": str(project.folder / "lib")}
     )
     assert run.statuses("OFF-1") == {"passed"}
     assert run.statuses("UNA-1") == {"unsupported"}

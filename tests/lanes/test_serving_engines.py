@@ -1,6 +1,6 @@
 """The guards of traffic find the faults that vLLM is known to have, and no others."""
 
-from engines import llama, vllm
+from engines import NEWEST, llama, vllm
 
 PROFILE = "--vllm-guards-profile=serving"
 IN_THE_NEWEST_RELEASE = {
@@ -12,7 +12,7 @@ IN_THE_NEWEST_RELEASE = {
 
 def test_the_newest_release(project):
     sound = "CAN-1 or CAC-2.stepped or BAT-1 or BAT-2.live.logit_bias"
-    run = vllm(project, "0.35.0", PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
+    run = vllm(project, NEWEST, PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
     found = {name: it["severity"] for it in run.report["findings"] for name in it["checks"]}
     assert found == IN_THE_NEWEST_RELEASE
     assert run.statuses("CAN-1") == run.statuses("BAT-1") == {"passed"}

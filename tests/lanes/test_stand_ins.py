@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from deaf_target import IGNORED
-from engines import EXAMPLES, MASKED, python_of
+from engines import EXAMPLES, MASKED, NEWEST, python_of
 
 from pytest_vllm_guards.contract import Config, Request, Unsupported
 
@@ -24,9 +24,9 @@ SERVED = "evidence or (batch and scripted) or (drafts and True)"
     [
         ("0.29.0", {}, "batch or drafts or older_runner or evidence or (sampler and xgrammar)"),
         ("0.30.0", MASKED, "refusal"),
-        ("0.35.0", {}, "not refusal and not older_runner"),
-        ("0.35.0", {"frontend": "python"}, f"status or dead_end or {SERVED}"),
-        ("0.35.0", {"frontend": "rust"}, SERVED),
+        (NEWEST, {}, "not refusal and not older_runner"),
+        (NEWEST, {"frontend": "python"}, f"status or dead_end or {SERVED}"),
+        (NEWEST, {"frontend": "rust"}, SERVED),
     ],
 )
 def test_stand_ins(project, version, options, selection):
@@ -42,7 +42,7 @@ def test_fields_that_the_reference_engine_lacks_are_seen_to_be_ignored(project):
     checks += ["limits::LIM-4.echo+logprobs", "grammars::GRA-1.json_schema.many-items"]
     run = project.guards(
         "deaf_target:Deaf",
-        f"--vllm-guards-python={python_of('vllm-0.35.0')}",
+        f"--vllm-guards-python={python_of(f'vllm-{NEWEST}')}",
         "--vllm-guards-profile=hardened",
         *(f"vllm-guards/{each}" for each in checks),
         options={"frontend": "python"},

@@ -1,6 +1,6 @@
 """Forks of fixed releases, each with subtly wrong fixes that different requirements must catch."""
 
-from engines import GATE, fork, vllm
+from engines import GATE, NEWEST, fork, vllm
 
 INPUTS = "v1/engine/input_processor.py"
 BOUND = "if not 0 <= sampling_params.routed_experts_prompt_start <= prompt_len:"
@@ -42,11 +42,11 @@ def test_one_undone_line_fails_upstreams_baseline(project):
 def test_a_check_for_token_ids_only_and_an_unguarded_mask_fill(project):
     env = fork(
         project.folder,
-        "0.35.0",
+        NEWEST,
         (INPUTS, BOUND, BOUND.replace("if not", "if prompt_token_ids and not")),
         ("v1/structured_output/__init__.py", "if token == -1:", "if i == len(req_tokens):"),
     )
-    run = vllm(project, "0.35.0", "-k", "OFF-2 or OFF-5 or xgrammar", env=env)
+    run = vllm(project, NEWEST, "-k", "OFF-2 or OFF-5 or xgrammar", env=env)
     assert set(run.checks("OFF", "failed")) == {"OFF-5.length+1.embeddings"}
     assert run.statuses("PAD-1.xgrammar.sync") == {"passed"}
     assert run.statuses("PAD-1.xgrammar.async.trailing") == {"failed"}
@@ -64,5 +64,5 @@ def test_a_scan_of_the_vocabulary_in_the_python_front_end(project):
 
 def test_a_mask_made_from_the_tokenizers_length(project):
     options = {"engine_args": {"masked_token_ids": list(range(299, 384))}}
-    run = vllm(project, "0.35.0", "-k", "UNA-1.greedy or UNA-1.assigned", options=options)
+    run = vllm(project, NEWEST, "-k", "UNA-1.greedy or UNA-1.assigned", options=options)
     assert set(run.checks(status="failed")) == {"UNA-1.greedy.hole", "UNA-1.assigned.edges"}

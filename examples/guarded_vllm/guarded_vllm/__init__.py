@@ -1,4 +1,4 @@
-"""A plugin for vLLM 0.35.0 that keeps one bad request from harming the engine."""
+"""A plugin for vLLM 0.36.0 that keeps one bad request from harming the engine."""
 
 from __future__ import annotations
 
