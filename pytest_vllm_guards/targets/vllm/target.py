@@ -225,7 +225,12 @@ class VllmTarget(Target):
             raise Unsupported(f"vLLM's model runner does not run on this CPU: {error}") from error
 
     def generate(self, request: Request) -> Reply:
-        return _served(self._front, request)
+        reply = _served(self._front, request)
+        is_drafted = request.drafts and "regex" in request.params and (reply.token_ids or ())[2:]
+        if is_drafted and not witness.drafts_were_taken():
+            # Some schedulers ask only while a step is in flight, and the kit's take no time.
+            raise Unsupported("the engine never asked the kit's worker for its drafts")
+        return reply
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
         if self._kind != "scripted" and any(each.logits != requests[0].logits for each in requests):

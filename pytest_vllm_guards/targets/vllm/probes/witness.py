@@ -55,6 +55,15 @@ def note(**seen: Any) -> None:
     shared("worker").write_text(json.dumps(seen))
 
 
+def note_drafts_taken() -> None:
+    shared("drafts-taken").touch()
+
+
+def drafts_were_taken() -> bool:
+    """Whether the engine has asked its worker for drafts since it started."""
+    return shared("drafts-taken").exists()
+
+
 def note_worker(worker: Any, model: Any) -> None:
     """Called in each worker, which may be a process of its own. The first one speaks for all."""
     if getattr(worker, "rank", 0):

@@ -18,6 +18,7 @@ import numpy.typing as npt
 from ...weightless import chat_model, late_imports
 from ...weightless.steering import Steering
 from ..compat import grammars, outputs, release, routing
+from ..probes import witness
 from ..probes.steps import steering_of
 from .admission import Admission
 from .reading import OF_CACHE_CONTENTS, OF_ROUTING, ReadingWorker
@@ -123,6 +124,7 @@ class ScriptedWorker(ReadingWorker):
         )
 
     def take_draft_token_ids(self) -> Any:
+        witness.note_drafts_taken()
         drafts, self._drafts = self._drafts, {}
         return release.module("v1.outputs").DraftTokenIds(list(drafts), list(drafts.values()))
 
