@@ -140,8 +140,8 @@ class Conductor:
     def _play(self, check: Check, engine: Description) -> tuple[Judgement, Description | None]:
         if self._gone:
             return Judgement("not_run", self._gone), None
-        if absent := sorted(each.value for each in {*_needs(check)} & {*engine.never_had}):
-            reason = f"the engine has no such feature: {', '.join(absent)}"
+        if features := sorted(each.value for each in {*_needs(check)} & {*engine.never_had}):
+            reason = f"the engine has no such feature: {', '.join(features)}"
             return Judgement("unsupported", reason, never_had=True), None
         config = _config(check, engine)
         try:

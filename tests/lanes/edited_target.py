@@ -51,8 +51,8 @@ EDITS = {
     "BAT-3.stepped.switching": (f"{HASHES}:_gen_lora_extra_hash_keys", "not lora_request", "True"),
     "BAT-4.search": (
         f"{SCHEDULER}.update_from_output",
-        "logprobs.slice_request(req_index,",
-        "logprobs.slice_request(0,",
+        "req_index, num_logprob_positions)",
+        "0, num_logprob_positions)",
     ),
     "CAC-1.stepped.other-first-half": (
         f"{HASHES}:hash_block_tokens",

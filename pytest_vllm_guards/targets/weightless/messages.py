@@ -30,7 +30,8 @@ def named(message: str, fields: str) -> frozenset[str]:
 
 def unknown(name: str, message: object, known: Collection[str]) -> list[str]:
     """The fields of a message that carry a value, and are not among the known ones."""
-    defaults, derived = _layout(type(message))
+    kind: type = type(message)
+    defaults, derived = _layout(kind)
     return [
         field
         for field in {*defaults, *getattr(message, "__dict__", ())} - derived
