@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 
 from ..contract import Capability, Config, Description, Request, Unsupported
-from ..contract.scenario import Answer, Call, Scenario, Send, evaluate, members
+from ..contract.scenario import Answer, Call, Misfit, Scenario, Send, evaluate, members
 from ..contract.stepping import Schedule
 from ..isolation.engine import Engine
 
@@ -67,6 +67,8 @@ class Executor:
                 has_ordinary |= sends[0].role == "ordinary" and answers[0].outcome == "accepted"
                 if any(each.harmful for each in answers):
                     break
+        except Misfit:
+            raise
         except Unsupported as refusal:
             trace.stopped = str(refusal)
         return trace

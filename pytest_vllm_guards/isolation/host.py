@@ -26,6 +26,7 @@ from ..contract import (
     Target,
     Unsupported,
 )
+from ..contract.scenario import Misfit
 from ..contract.simulation import simulate
 from ..contract.stepping import schedule_of
 from ..errors import GuardsError
@@ -59,7 +60,9 @@ class Host:
                 value = getattr(self, message.pop("command"))(**message)
                 self.channel.send({"value": value})  # After `fork`, this is another channel.
             except Unsupported as refusal:
-                self.channel.send({"unsupported": str(refusal)})
+                self.channel.send(
+                    {"unsupported": str(refusal), "misfit": isinstance(refusal, Misfit)}
+                )
             except GuardsError as error:
                 self.channel.send({"error": str(error)})
             except Exception as error:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ..contract import Config, Unsupported
+from ..contract.scenario import Misfit
 from ..errors import GuardsError
 from ..support.redaction import Censor
 from .channel import Channel
@@ -198,7 +199,7 @@ def ending(code: int) -> str:
 
 def _value(answer: dict[str, Any]) -> Any:
     if "unsupported" in answer:
-        raise Unsupported(answer["unsupported"])
+        raise (Misfit if answer["misfit"] else Unsupported)(answer["unsupported"])
     if "error" in answer:
         raise HostError(answer["error"], answer.get("traceback", False))
     return answer["value"]

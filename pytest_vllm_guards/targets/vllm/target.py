@@ -26,6 +26,7 @@ from ...contract import (
     Target,
     Unsupported,
 )
+from ...contract.scenario import Misfit
 from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
 from ...isolation import misfits, tracebacks
@@ -229,7 +230,7 @@ class VllmTarget(Target):
         is_drafted = request.drafts and "regex" in request.params and (reply.token_ids or ())[2:]
         if is_drafted and not witness.drafts_were_taken():
             # Some schedulers ask only while a step is in flight, and the kit's take no time.
-            raise Unsupported("the engine never asked the kit's worker for its drafts")
+            raise Misfit("the engine never asked the kit's worker for its drafts")
         return reply
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
