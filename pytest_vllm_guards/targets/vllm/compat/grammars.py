@@ -18,17 +18,25 @@ def letters_grammar(backend: str, config: Any, tokenizer: Any) -> Any:
     return compiler.compile_grammar(types.StructuredOutputOptions.REGEX, "[a-z]+")
 
 
-def first_mask_rows(
+def masks_of(
     grammar_output: Any, drafts: Mapping[str, Sequence[int]], draft_length: int
-) -> dict[str, int]:
-    """Where each request's rows of the bitmask begin: packed, or at a fixed stride."""
-    requests = grammar_output.structured_output_request_ids
-    strided = len(grammar_output.grammar_bitmask) == len(requests) * (draft_length + 1)
-    first, row = {}, 0
-    for request in requests:
-        first[request] = row
-        row += 1 + (draft_length if strided else len(drafts.get(request, ())))
-    return first
+) -> dict[str, Any]:
+    """By request, a row of the bitmask for each token that the step may give it.
+
+    The rows are packed, or lie at a fixed stride. Some releases also say how many of a request's
+    drafts may be accepted.
+    """
+    if grammar_output is None:
+        return {}
+    requests, bitmask = grammar_output.structured_output_request_ids, grammar_output.grammar_bitmask
+    strided = len(bitmask) == len(requests) * (draft_length + 1)
+    drafted = [len(drafts.get(request, ())) for request in requests]
+    acceptable = getattr(grammar_output, "num_acceptable_drafts", drafted) or [0] * len(requests)
+    masks, row = {}, 0
+    for request, count, most in zip(requests, drafted, acceptable, strict=True):
+        masks[request] = bitmask[row : row + 1 + most]
+        row += 1 + (draft_length if strided else count)
+    return masks
 
 
 def is_compiling(request: Any) -> bool:

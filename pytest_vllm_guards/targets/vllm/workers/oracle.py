@@ -58,9 +58,7 @@ class OracleWorker(ReadingWorker):
 
     def sample_tokens(self, grammar_output: Any) -> Any:
         self.read_masks(grammar_output)
-        rows = {}
-        if grammar_output is not None:
-            rows = grammars.first_mask_rows(grammar_output, self._drafts, self._draft_length)
+        masks = grammars.masks_of(grammar_output, self._drafts, self._draft_length)
         sampled, prompts = [], {}
         for request, (work, states) in self._batch.items():
             sequence, stop = self.sequences[request], len(work.token_ids)
@@ -70,8 +68,7 @@ class OracleWorker(ReadingWorker):
                 scores[work.start :] = map(self.model.logprob, states)
                 if stop >= length > 1:
                     prompts[request] = [*zip(sequence.tokens[1:], scores, strict=False)]
-            masks = grammar_output.grammar_bitmask[rows[request] :] if request in rows else None
-            new = self._decode(sequence, work, states, masks) if stop >= known else []
+            new = self._decode(sequence, work, states, masks.get(request)) if stop >= known else []
             sequence.position = len(sequence.tokens) - 1 if new else stop
             sampled.append(new)
         return outputs.scored_output(list(self._batch), sampled, prompts)
@@ -164,7 +161,7 @@ class OracleWorker(ReadingWorker):
             if masks is not None:
                 ranking = [it for it in ranking if masks[row, it // 32] >> it % 32 & 1] or [0]
             new.append((ranking[0], self.model.logprob(state)))
-            if ranking[0] != guess:
+            if ranking[0] != guess or (masks is not None and row == len(masks) - 1):
                 break
         sequence.tokens += (token for token, _ in new)
         sequence.draft = self.model.draft(work.ask, work.index, sequence.tokens, self._draft_length)

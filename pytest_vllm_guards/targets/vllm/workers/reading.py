@@ -28,7 +28,7 @@ ACTED_ON = (
         "sampling_params block_ids num_computed_tokens lora_request",
     )
     | named("CachedRequestData", "req_ids new_block_ids num_computed_tokens num_output_tokens")
-    | named("GrammarOutput", "structured_output_request_ids grammar_bitmask")
+    | named("GrammarOutput", "structured_output_request_ids grammar_bitmask num_acceptable_drafts")
 )
 
 HARMLESS = (

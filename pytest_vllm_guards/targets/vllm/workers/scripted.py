@@ -100,10 +100,7 @@ class ScriptedWorker(ReadingWorker):
     def sample_tokens(self, grammar_output: Any) -> Any:
         self.read_masks(grammar_output)
         drafts = self._scheduled.scheduled_spec_decode_tokens
-        masks = {}
-        if grammar_output is not None:
-            rows = grammars.first_mask_rows(grammar_output, drafts, self._draft_length)
-            masks = {each: grammar_output.grammar_bitmask[row:] for each, row in rows.items()}
+        masks = grammars.masks_of(grammar_output, drafts, self._draft_length)
         steps = {
             request: self._step(request, count, drafts.get(request, ()), masks.get(request))
             for request, count in self._scheduled.num_scheduled_tokens.items()
@@ -136,7 +133,8 @@ class ScriptedWorker(ReadingWorker):
             draft = [*sequence.proposed, *draft][: len(draft)]
         sampled: list[int] = []
         if positions.stop >= len(sequence.prompt):
-            for index, proposed in enumerate([*draft, None]):
+            acceptable = draft if masks is None else draft[: len(masks) - 1]
+            for index, proposed in enumerate([*acceptable, None]):
                 sampled.append(self._choose(sequence, None if masks is None else masks[index]))
                 sequence.generated += 1
                 if sampled[-1] != proposed:
