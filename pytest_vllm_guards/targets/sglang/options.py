@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from ..weightless.options import model_source, module_names, parser_patterns
+from ..weightless.options import field_names, model_source, module_names, parser_patterns
 
 _THE_KITS = frozenset(
     "model model_path json_model_override_args device load_format host port served_model_name "
@@ -20,6 +20,7 @@ class Options:
     model: Any
     parsers: Any
     preload: Any
+    harmless: Any = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.engine_args, Mapping | None):
@@ -33,3 +34,4 @@ class Options:
             )
         self.model = model_source(self.model, refusal="real weights need a URL as the target")
         self.parsers, self.preload = parser_patterns(self.parsers), module_names(self.preload)
+        self.harmless = field_names(self.harmless)

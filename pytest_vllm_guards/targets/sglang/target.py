@@ -27,7 +27,7 @@ from ...contract.routes import ROUTES
 from ...errors import GuardsError
 from ..http import openapi, scripts
 from ..http.dialects import DIALECTS
-from ..weightless import late_imports, preload, shared, spy
+from ..weightless import late_imports, messages, preload, shared, spy
 from ..weightless.options import matching_parsers
 from . import arguments, generators, imports, parts
 from .options import Options
@@ -54,10 +54,12 @@ class SglangTarget(Target):
         model: str | os.PathLike[str] | None = None,
         parsers: str | Sequence[str] = (),
         preload: str | Sequence[str] = (),
+        harmless: str | Sequence[str] = (),
     ) -> None:
-        self._options = Options(engine_args, model, parsers, preload)
+        self._options = Options(engine_args, model, parsers, preload, harmless)
 
     def prepare(self) -> None:
+        messages.declare_harmless(self._options.harmless)
         scratch = Path(tempfile.mkdtemp())
         imports.set_variables(scratch / "cache")
         if importlib.util.find_spec("sglang") is None:
@@ -94,6 +96,7 @@ class SglangTarget(Target):
             code=["sglang", *parts.plugin_packages()],
             cpu_only=True,
             cpu_path=_CPU_PATH,
+            notices=messages.notices(),
             **self._surface(),
             **server.facts["tokens"],
         )

@@ -10,7 +10,7 @@ import pkgutil
 import sys
 import tempfile
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -328,16 +328,12 @@ class VllmTarget(Target):
         """Which checks there are follows from this, whichever start they then run on."""
         return {**self._front.surface(), **routes.surface(self._routes), "parsers": self._parsers}
 
-    def _notices(self) -> Iterator[str]:
-        yield from filter(None, [release.out_of_range(), routes.misfit(self._routes)])
-        if harmless := self._options.harmless:
-            yield f"The stand-ins ignored what was declared harmless: {', '.join(harmless)}."
-
     def _describe(self, surface: Mapping[str, Any]) -> Description:
         facts = self._facts
         ran, replaced = parts.ran_and_replaced(
             facts, self._options, self._kind, steered=self._steered
         )
+        notices = [release.out_of_range(), routes.misfit(self._routes), *messages.notices()]
         return Description(
             name=release.package(),
             version=release.module().__version__,
@@ -353,7 +349,7 @@ class VllmTarget(Target):
             stand_ins=[f"{__package__}.workers", *self._stand_ins],
             cpu_only=self._kind != "own",
             never_had=[] if parameters.has_any_offset() else [Capability.OFFSETS],
-            notices=[*self._notices()],
+            notices=[*filter(None, notices)],
             **surface,
             **token_facts(
                 self._tokenizer.get_vocab(),

@@ -23,6 +23,12 @@ def declare_harmless(fields: Sequence[str]) -> None:
     os.environ[_VARIABLE] = ",".join(fields)
 
 
+def notices() -> list[str]:
+    """For the report: a verdict holds only if what was declared is true."""
+    declared = os.environ.get(_VARIABLE)
+    return [f"The stand-ins ignored what was declared harmless: {declared}."] if declared else []
+
+
 def named(message: str, fields: str) -> frozenset[str]:
     """Fields that are given with spaces between them, each as "Message.field"."""
     return frozenset(f"{message}.{each}" for each in fields.split())

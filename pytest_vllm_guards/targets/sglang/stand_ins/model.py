@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -16,8 +17,8 @@ from sglang.srt.layers.moe.topk import TopK
 from sglang.srt.layers.vocab_parallel_embedding import VocabParallelEmbedding
 from sglang.srt.model_executor.forward_context import get_req_to_token_pool, get_token_to_kv_pool
 
-from ...weightless import chat_model
-from . import script
+from ...weightless import chat_model, messages
+from . import reading, script
 
 Tensor = Any
 _PRIME = 2**31 - 1
@@ -27,7 +28,7 @@ _FREE_LOGIT = 20.0
 class StandIn(torch.nn.Module):
     def __init__(self, config: Any, **_: object) -> None:
         super().__init__()
-        self.config = config
+        self.config, self._reader = config, messages.Reader(reading.KNOWN)
         self.embed_tokens = VocabParallelEmbedding(config.vocab_size, 1)
         self.logits_processor = LogitsProcessor(config)
         routed = range(config.num_hidden_layers if hasattr(config, "num_experts_per_tok") else 0)
@@ -41,6 +42,9 @@ class StandIn(torch.nn.Module):
     def forward(
         self, input_ids: Tensor, positions: Tensor, forward_batch: Any, **given: Any
     ) -> Any:
+        self._reader.receive("ForwardBatch", forward_batch)
+        self._reader.receive("forward", SimpleNamespace(**given))
+        self._reader.work()
         batch, tokens = forward_batch, input_ids
         if batch.forward_mode.is_target_verify():
             tokens = input_ids.clamp(min=0)  # A drafter that pads must keep that from the model.
