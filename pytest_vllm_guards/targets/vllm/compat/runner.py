@@ -38,6 +38,14 @@ def load(config: Any, device: Any) -> Any:
     return runner
 
 
+def initialize_cache(runner: Any, cache_config: Any) -> None:
+    runner.initialize_kv_cache(cache_config)
+    tables: Any = getattr(runner, "block_tables", None)
+    if getattr(tables, "num_kv_cache_groups", None) == 0:
+        # There is nothing to write. Some releases take "not one group" for several, and assert.
+        tables.apply_staged_writes = lambda: None
+
+
 def current_config(config: Any) -> Any:
     return getattr(release.module("config"), f"set_current_{release.package()}_config")(config)
 

@@ -20,7 +20,7 @@ class AdaptedWorker(DevicelessWorker):
         self.model_runner = runner.load(self.config, self.device)
 
     def initialize_from_config(self, cache_config: Any) -> None:
-        self.model_runner.initialize_kv_cache(cache_config)
+        runner.initialize_cache(self.model_runner, cache_config)
 
     def execute_model(self, scheduled: Any) -> Any:
         # The model has one row of logits, so the requests of a batch share the newest.

@@ -56,7 +56,7 @@ def _started(config: Any, device: torch.device, cache_config: Any) -> Any:
     # The stand-in model has no attention, so the runner gets no cache.
     empty = dataclasses.replace(cache_config, kv_cache_groups=[], kv_cache_tensors=[])
     with runner.current_config(config):
-        started.initialize_kv_cache(empty)
+        runner.initialize_cache(started, empty)
     runner.skip_device_copies()
     return started
 
