@@ -134,8 +134,8 @@ def test_a_fault_on_the_cpu_path_says_so(project, names, said):
 
 
 def test_without_the_workers_admission_nothing_passes():
-    result = one("LIM-3.allowed_token_ids.size-1025", options={"admission_caveat": "scripted"})
-    assert (result.status, result.reason[-8:]) == ("unsupported", "scripted")
+    result = one("LIM-3.allowed_token_ids.size-1025", options={"admission_caveat": "unseen"})
+    assert (result.status, result.reason[-6:]) == ("unsupported", "unseen")
 
 
 def test_a_finding_is_shrunk_and_its_command_repeats_it(project):
