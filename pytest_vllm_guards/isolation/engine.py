@@ -303,9 +303,12 @@ class Engine:
         answers = self._answers(calls, timeout, errored)
         noted = self._process.notes.take()
         self.unread |= noted.fields
-        # A scheduler may wait for ever for what it asked of the stand-in at any earlier time.
-        silent = answers[0].outcome == "hung" and not self._process.has_printed(b"Traceback")
-        if unread := frozenset(self.unread) if silent else noted.at_work:
+        # A schedule has an engine of its own, so all that was noted is about it.
+        unread = noted.fields if isinstance(calls[0], Schedule) else noted.at_work
+        if answers[0].outcome == "hung" and not self._process.has_printed(b"Traceback"):
+            # A scheduler may wait for ever for what it asked of the stand-in at any earlier time.
+            unread = frozenset(self.unread)
+        if unread:
             return [dataclasses.replace(each, unread=unread) for each in answers]
         return answers
 

@@ -72,14 +72,20 @@ def skip_device_copies() -> None:
             setattr(source, kernel, NoKernel())
 
 
+def without_blocks(requests: Iterable[Any]) -> list[Any]:
+    """Copies of new requests, for a runner that has no cache."""
+    copies = [copy.copy(each) for each in requests]
+    for each in copies:
+        each.block_ids = ()
+    return copies
+
+
 def admit_and_release(runner: Any, scheduled: Any, kept: Iterable[str]) -> None:
     """One step of the runner in which the new requests arrive, and one in which they have gone.
 
     The first also has the step's fields that `kept` names.
     """
-    new = [copy.copy(each) for each in scheduled.scheduled_new_reqs]
-    for each in new:
-        each.block_ids = ()  # The runner has no cache.
+    new = without_blocks(scheduled.scheduled_new_reqs)
     names = {each.req_id for each in new}
     arrival, departure = type(scheduled).make_empty(), type(scheduled).make_empty()
     for name in kept:

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import traceback
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, ClassVar
 
 from ...weightless.messages import Reader, named, unknown
@@ -59,10 +60,11 @@ OF_PREEMPTION = frozenset(
 )
 OF_ROUTING = named("SchedulerOutput", "aux_output_connector_metadata")
 OF_CACHE_CONTENTS = named("SchedulerOutput", "new_block_ids_to_zero kv_cache_block_copies")
-_OF_MEDIA = named(
+# Only the engine's own runner gets these, in the guards `media` and `pooling`.
+_OF_OTHER_TASKS = named(
     "SchedulerOutput", "scheduled_encoder_inputs free_encoder_mm_hashes encoder_input_updates"
-)
-_ALL = ACTED_ON | HARMLESS | OF_PREEMPTION | OF_ROUTING | OF_CACHE_CONTENTS | _OF_MEDIA
+) | named("NewRequestData", "mm_features pooling_params prompt_is_token_ids")
+_ALL = ACTED_ON | HARMLESS | OF_PREEMPTION | OF_ROUTING | OF_CACHE_CONTENTS | _OF_OTHER_TASKS
 
 
 class ReadingWorker(DevicelessWorker):
@@ -83,10 +85,8 @@ class ReadingWorker(DevicelessWorker):
 
     def read_step(self, scheduled: Any) -> None:
         self._is_serving = True
-        self.reader.receive("SchedulerOutput", scheduled)
-        self.reader.receive("CachedRequestData", scheduled.scheduled_cached_reqs)
-        for new in scheduled.scheduled_new_reqs:
-            self.reader.receive("NewRequestData", new)
+        for name, message in _messages(scheduled):
+            self.reader.receive(name, message)
         if scheduled.total_num_scheduled_tokens:
             self.reader.work()
 
@@ -97,35 +97,37 @@ class ReadingWorker(DevicelessWorker):
 
     @contextlib.contextmanager
     def call(self, method: str) -> Iterator[None]:
-        """A call of a method that the worker has no code of its own for is a message too."""
-        own = type(self).__mro__[: type(self).__mro__.index(DevicelessWorker) + 1]
-        if any(method in vars(each) for each in own):
-            yield
-            return
-        if self._is_serving:
+        """A method that the worker has no code for is a message too, and so is a new argument."""
+        classes = type(self).__mro__[: type(self).__mro__.index(DevicelessWorker) + 1]
+        is_known = any(method in vars(each) for each in classes)
+        if self._is_serving and not is_known:
             self.reader.ignore([f"Worker.{method}"])
         try:
             yield
-        except Exception:
-            self.reader.ignore([f"Worker.{method}"])
-            self.reader.work()
+        except Exception as error:
+            if not is_known or (isinstance(error, TypeError) and f".{method}() " in str(error)):
+                self.reader.ignore([f"Worker.{method}"])
+                self.reader.work()
             raise
 
 
 @contextlib.contextmanager
 def passed_on(scheduled: Any) -> Iterator[None]:
-    """For a step that the engine's own runner gets with parts left out.
+    """For a step that the engine's own runner gets with its cache blocks left out.
 
-    The runner's exceptions are the engine's, unless its code reads an unknown field of the step.
+    The runner's exceptions are the engine's, unless the code that raised reads an unknown field.
     That field may be about what was left out.
     """
     try:
         yield
     except Exception as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        names = {name for frame, _ in frames for name in frame.f_code.co_names}
+        codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+        names = {name for each in codes for name in (*each.co_names, *each.co_consts)}
+        raised_by_the_kit = codes[-1].co_filename.startswith(str(Path(__file__).parents[1]))
         reader = Reader(_ALL)
-        reader.ignore(f"SchedulerOutput.{each}" for each in names & {*unknown_in(scheduled)})
+        for name, message in _messages(scheduled):
+            fields = unknown(name, message, _ALL)
+            reader.ignore(f"{name}.{it}" for it in fields if raised_by_the_kit or it in names)
         reader.work()
         raise
 
@@ -133,6 +135,12 @@ def passed_on(scheduled: Any) -> Iterator[None]:
 def unknown_in(scheduled: Any) -> list[str]:
     """The fields of a step that only the engine's own runner can read."""
     return unknown("SchedulerOutput", scheduled, _ALL)
+
+
+def _messages(scheduled: Any) -> Iterator[tuple[str, Any]]:
+    yield "SchedulerOutput", scheduled
+    yield "CachedRequestData", scheduled.scheduled_cached_reqs
+    yield from (("NewRequestData", each) for each in scheduled.scheduled_new_reqs)
 
 
 @functools.cache

@@ -49,10 +49,8 @@ class TinyModelWorker(AdaptedWorker):
 
 
 def _without_blocks(scheduled: Any) -> Any:
-    old = scheduled.scheduled_cached_reqs
     step = copy.copy(scheduled)
-    step.scheduled_new_reqs = [
-        dataclasses.replace(each, block_ids=()) for each in scheduled.scheduled_new_reqs
-    ]
-    step.scheduled_cached_reqs = dataclasses.replace(old, new_block_ids=[None] * len(old.req_ids))
+    step.scheduled_new_reqs = runner.without_blocks(scheduled.scheduled_new_reqs)
+    old = step.scheduled_cached_reqs = copy.copy(scheduled.scheduled_cached_reqs)
+    old.new_block_ids = [None] * len(old.req_ids)
     return step
