@@ -24,7 +24,7 @@ CACHED_APART = (
         "            prompt_len = new_req_data.prompt_len\n"
         "            new_req_data.num_computed_tokens += new_req_data.cached\n"
         # True of every real request, and not of one that the kit admits with no cache.
-        "            assert new_req_data.cached < 100 or new_req_data.block_ids\n",
+        "            assert new_req_data.cached < 190 or new_req_data.block_ids\n",
     ),
 )
 # Attributes that no class declares: a request's further blocks travel apart, beside a step's name.
@@ -51,14 +51,15 @@ def set_aside(run):
 
 def test_a_new_field_of_a_request(project):
     env = fork(project.folder, NEWEST, *CACHED_APART)
-    chosen = f"{SIMULATED} or OFF-1.long or OFF-1.whole or OFF-2.minus-1 or UNA-1.assigned.added"
+    cached = "OFF-1.long or OFF-5.length.long-tokens"
+    chosen = f"{SIMULATED} or {cached} or OFF-2.minus-1 or UNA-1.assigned.added"
     run = vllm(project, NEWEST, PROFILE, "-k", chosen, "--vllm-guards-examples=2", env=env)
     assert not run.checks(status="failed"), run.output
     assert not run.report["incidents"]
     reasons = set_aside(run)
     assert {"CAC-1.stepped.other-first-half", "CAC-5.search"} <= reasons.keys()
     # The scripted worker, and the admission before it, meet it once a prompt is in the cache.
-    assert {"OFF-1.whole-blocks", "OFF-1.long"} <= reasons.keys()
+    assert {"OFF-5.length.long-tokens", "OFF-1.long"} <= reasons.keys()
     assert all("NewRequestData.cached" in each for each in reasons.values())
     assert run.statuses("OFF-2.minus-1") == run.statuses("UNA-1.assigned.added") == {"passed"}
 

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import dataclasses
 import http.client
@@ -234,9 +235,11 @@ def _events(pieces: Sequence[tuple[bytes, Arrival]]) -> Iterator[tuple[str, Arri
 
     def take() -> Iterator[bytes]:
         nonlocal last
+        # The parser's release for Python 3.10 takes neither a BOM nor bytes that are no UTF-8.
+        decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
         for piece, arrival in pieces:
             last = arrival
-            yield piece
+            yield decoder.decode(piece).encode()
         last = None  # The parser now hands over what is left, which no blank line has ended.
 
     for event in sseclient.SSEClient(take()).events():
