@@ -22,7 +22,6 @@ IN_THE_NEWEST_RELEASE = {
 IN_ITS_SERVER = {
     "LIM-3.allowed_token_ids.size-1025": "crashed",
     "NUM-3.generate.seed.2e63": "crashed",
-    "NUM-3.top_k.2e64": "errored",
     "NUM-3.stop.surrogate": "errored",
     "NUM-3.bad_words.surrogate": "errored",
     "NUM-3.request_id.surrogate": "errored",
