@@ -176,7 +176,14 @@ class VllmTarget(Target):
             self._open(config)
             return config
         self._started_with, self._steered = self._arguments(config), False
-        self._front = front = self._server(config)
+        try:
+            self._front = front = self._server(config)
+        except Unsupported:
+            if self._options.frontend != "rust" or not plain.route:
+                raise
+            # If the other front end starts with it, the fault is not in the kit's model.
+            self._server(config, rust=False).close()
+            return self._open_for_a_task(Config(task="chat"))
         try:
             _served(front, plain)
         except Rejected as refusal:
@@ -191,7 +198,7 @@ class VllmTarget(Target):
             return OfflineFrontEnd(self._started_with)
         return self._server(config)
 
-    def _server(self, config: Config) -> ServedFrontEnd:
+    def _server(self, config: Config, **changes: bool) -> ServedFrontEnd:
         # Not at the top: importing a worker must need no library but the engine's.
         from .frontends.served import ServedFrontEnd
 
@@ -199,7 +206,7 @@ class VllmTarget(Target):
             return ServedFrontEnd(self._started_with, **self._serving(config))
         try:
             imports.import_engine(serving=True)
-            return ServedFrontEnd(self._started_with, **self._serving(config))
+            return ServedFrontEnd(self._started_with, **self._serving(config) | changes)
         except (ImportError, RuntimeError) as error:
             wanted = config.parser or f"a model for {config.task}"
             raise Unsupported(f"the server does not start with {wanted}: {error}") from None
