@@ -85,7 +85,8 @@ def _details(judgement: Judgement) -> dict[str, Any]:
         "output": _output(answer) if answer and judgement.status == "failed" else "",
         "reached": dict(sorted(judgement.reached.items())),
         "confirmed": judgement.confirmed,
-        "history": tuple(f"{each.check}: {_step(each.calls)}" for each in history),
+        # On Python 3.10 an empty result is not the default itself, and so would be written out.
+        "history": tuple(f"{each.check}: {_step(each.calls)}" for each in history) or (),
     }
 
 
