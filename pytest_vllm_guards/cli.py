@@ -48,7 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     env = commands.add_parser("env", help="make a GPU-less environment for an engine")
     env.add_argument("folder", metavar="DIR", type=Path)
     env.add_argument(
-        "requirement", help="as for pip: vllm==0.30.0, sglang==1.0.1, a wheel, or a source folder"
+        "requirement", help="as for pip: vllm==0.36.0, sglang==1.0.1, a wheel, or a source folder"
     )
     env.add_argument(
         "--torch",
