@@ -50,6 +50,6 @@ def blame_the_client(update: Original, *args: Any, **kwargs: Any) -> dict[int, E
             for output in batch.outputs:
                 if output.request_id in _stuck:
                     output.error = DEAD_END
-                    output.new_token_ids, output.new_logprobs = [], None
+                    output.new_token_ids = []
         _stuck.clear()
     return by_client
