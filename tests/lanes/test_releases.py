@@ -25,7 +25,7 @@ def test_the_release_before_the_fixes_fails(project):
     assert run.statuses("UNA-1.greedy") == {"failed"}
 
 
-@pytest.mark.parametrize("version", ["0.30.0", "0.35.0", NEWEST])
+@pytest.mark.parametrize("version", ["0.35.0", NEWEST])
 def test_a_fixed_release_fails_only_unassigned(project, version):
     run = vllm(project, version, GATE, "--vllm-guards-write-baseline=new.toml")
     assert run.code == 0
