@@ -3,7 +3,7 @@
 python benchmarks/runs.py [PYTHON ...] [--hardened PYTHON] [--serving PYTHON] [--sglang PYTHON]
     [--reports FOLDER]
 
-With no engine it times the reference engine. `--hardened` takes the newest vLLM, and times that profile
+With no engine it times the reference engine. `--hardened` takes vLLM 0.36.0, and times that profile
 on it, a rerun of one finding, and the profile again with examples/guarded_vllm. `--serving`
 times that profile, the two groups of guards that it adds, and the simulation alone. `--sglang`
 times `core` on SGLang, and a restart.

@@ -74,6 +74,19 @@ def test_runaway_memory_ends_the_engine():
     assert "grew by more than 100 MiB" in result.got
 
 
+def test_endless_work_is_one_finding_whichever_limit_it_meets(project):
+    flags = ["--vllm-guards-profile=hardened", "vllm-guards/numbers::NUM-1.seed.zero"]
+    (hoarding,), (spinning,) = (
+        project.guards("test_hardened:Odd", *flags, limit, options={"how": how}).report["findings"]
+        for how, limit in (
+            ("hoards", "--vllm-guards-memory=100"),
+            ("spins", "--vllm-guards-timeout=1"),
+        )
+    )
+    assert (hoarding["severity"], spinning["severity"]) == ("crash", "hang")
+    assert hoarding["id"] == spinning["id"]
+
+
 def test_an_idle_engine_with_no_device_has_hung():
     result = one("NUM-1.seed.zero", "sleeps", {"cpu_only": True}, timeout=5)
     assert (result.outcome, result.got) == (

@@ -93,6 +93,8 @@ class Answer:
     """The call was served or rejected, and the harm showed only then."""
     early: bool = False
     """It was called hung before the deadline."""
+    ran_away: bool = False
+    """It was called crashed because its memory grew past the bound."""
     doubtful: bool = False
     """It was rejected in the way that the engine also reports its internal errors."""
     unread: frozenset[str] = frozenset()

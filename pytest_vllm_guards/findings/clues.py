@@ -16,7 +16,7 @@ from ..execution.judgement import Judgement
 from ..isolation.channel import plain
 from ..report.model import Severity
 from ..support.text import brief
-from .identity import Place, kinds_of, place_of
+from .identity import Place, ending_of, kinds_of, place_of
 from .suspects import kind_of, suspects
 
 _OF_HARM: dict[str, Severity] = {"crashed": "crash", "hung": "hang", "errored": "internal_error"}
@@ -63,7 +63,7 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
     scriptable = with_steps and all(isinstance(call, Request) for step in steps for call in step)
     return Clue(
         severity=_severity(failure, requirement),
-        outcome=answer.outcome,
+        outcome=ending_of(answer),
         rule=failure.rule,
         leak=late and len(steps) > 1,
         kinds=kinds_of(failure),

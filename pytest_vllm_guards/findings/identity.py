@@ -49,6 +49,11 @@ def place_of(answer: Answer) -> Place | None:
     return Place(answer.raised.name, PurePath(frame.path).name, frame.line, function, text)
 
 
+def ending_of(answer: Answer) -> str:
+    """Endless work meets the deadline or the bound of memory first, by the machine's speed."""
+    return "hung" if answer.ran_away else answer.outcome
+
+
 def kinds_of(failure: Judgement) -> list[str]:
     """What a failure with no traceback goes by: its suspect fields, or a schedule's features."""
     kinds = [kind_of(*each) for each in suspects(failure).items()]
@@ -64,7 +69,9 @@ def explains(known: Judgement, found: Judgement) -> bool:
     here, there = place_of(known.answer), place_of(found.answer)
     if here and there:
         return here.cause == there.cause
-    if here or there or (known.answer.outcome, known.rule) != (found.answer.outcome, found.rule):
+    if here or there or known.rule != found.rule:
+        return False
+    if ending_of(known.answer) != ending_of(found.answer):
         return False
     return {*kinds_of(known)} - {PLAIN} <= {*kinds_of(found)}
 

@@ -32,7 +32,7 @@ from .launcher import Launcher
 from .patience import Next, Patience
 from .process import Died, HostError, Idle, Process, TimedOut
 from .residents import Residents
-from .watch import Watch
+from .watch import RanAway, Watch
 
 _T = TypeVar("_T")
 
@@ -251,7 +251,7 @@ class Engine:
                 if self.sound - self.asked < _PROMPT_SECONDS and not (watch and watch.is_at_work()):
                     return self._explained(answers)
             except Died as death:
-                trouble = self._harm(Request(()), "crashed", str(death))
+                trouble = self._died(Request(()), death)
                 break
             until = until or self.sound + min(self.timeout, _COSTLY_SECONDS)
             if time.monotonic() > until:
@@ -316,7 +316,7 @@ class Engine:
         try:
             answered = self._patiently(calls, timeout, errored)
         except Died as death:
-            return [self._harm(each, "crashed", str(death)) for each in calls]
+            return [self._died(each, death) for each in calls]
         except TimedOut as silence:
             early = isinstance(silence, Idle)
             return [self._harm(each, "hung", str(silence), early) for each in calls]
@@ -395,6 +395,10 @@ class Engine:
     def _harm(self, call: Call, outcome: Outcome, message: str, early: bool = False) -> Answer:
         return Answer(call, outcome, self.description, message=message, fatal=True, early=early)
 
+    def _died(self, call: Call, death: Died) -> Answer:
+        harm = self._harm(call, "crashed", str(death))
+        return dataclasses.replace(harm, ran_away=isinstance(death, RanAway))
+
     def _explained(self, answers: list[Answer]) -> list[Answer]:
         self.alive = not any(each.fatal for each in answers)
         if not (output := self._process.take_output()):
@@ -436,6 +440,7 @@ def _followed_by(answer: Answer, trouble: Answer) -> Answer:
         fatal=True,
         afterwards=not answer.harmful,
         early=trouble.early,
+        ran_away=trouble.ran_away,
         # A call that did harm by itself has failed, whatever was misread after it.
         unread=answer.unread if answer.harmful else answer.unread | trouble.unread,
     )

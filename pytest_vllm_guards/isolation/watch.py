@@ -16,6 +16,10 @@ _MOMENT_SECONDS = 0.2
 _BUSY_SHARE = 0.05  # Of one core. Timers and health loops stay far below it.
 
 
+class RanAway(Died):
+    """The engine has outgrown its bound of memory, and would have died of it."""
+
+
 class Watch:
     def __init__(self, keeper: int, megabytes: int) -> None:
         self._keeper, self._megabytes = psutil.Process(keeper), megabytes
@@ -33,7 +37,7 @@ class Watch:
             return
         self._looked, processes = now, self.processes()
         if _private_bytes(processes) - self._baseline > self._megabytes * 2**20:
-            raise Died(f"{RAN_AWAY} by more than {self._megabytes} MiB")
+            raise RanAway(f"{RAN_AWAY} by more than {self._megabytes} MiB")
         if stall_seconds is None:
             return
         samples = self._samples
