@@ -33,8 +33,8 @@ GUARDED = f"vLLM {NEWEST} with `guarded_vllm`, no Rust binary"
 # The environment, the target, and its options.
 ROWS = {
     **{f"vLLM {each}": (f"vllm-{each}", "vllm", "") for each in RELEASES},
-    f"vLLM {NEWEST}, Python server": (f"vllm-{NEWEST}", "vllm", "frontend=python"),
-    f"vLLM {NEWEST}, Rust server": (f"vllm-{NEWEST}", "vllm", "frontend=rust"),
+    "vLLM 0.35.0, Python server": ("vllm-0.35.0", "vllm", "frontend=python"),
+    "vLLM 0.35.0, Rust server": ("vllm-0.35.0", "vllm", "frontend=rust"),
     GUARDED: (f"vllm-{NEWEST}-guarded", "vllm", ""),
     "aphrodite-engine 0.24.1": ("aphrodite-engine-0.24.1", "vllm", "package=aphrodite"),
     "sendnn-inference 2.6.3": ("vllm-0.28.0-sendnn", "examples.sendnn_target:Sendnn", ""),
