@@ -2,15 +2,20 @@
 
 import json
 import os
+import time
 
 import pytest
 from engines import llama_command, served_command
 from recordings import FOLDER, record, recorded, shape
 from servers import running
 
+from pytest_vllm_guards.targets.http.client import Client
+
 
 def holds(dialect, server, url, command):
     with running(url, command):
+        while Client(url).call("/v1/models", seconds=60).status == 503:  # Its model is loading.
+            time.sleep(0.05)
         exchanges = record(url, dialect)
     if os.environ.get("RECORD"):
         document = {"server": server, "exchanges": exchanges}
