@@ -63,7 +63,8 @@ BACKENDS = {"strict": StrictGrammar, "lenient": Grammar}
 @functools.lru_cache(maxsize=4096)
 def _mask(pattern: str, tokenizer: Tokenizer, accepted: tuple[int, ...]) -> Mask:
     mask = np.zeros(tokenizer.rows, bool)
-    compiled = regex.compile(pattern.encode())
+    # The last `regex` for Python 3.10 takes this set of no characters for one of all.
+    compiled = regex.compile(pattern.replace(r"[^\s\S]", r"[^\x00-\xff]").encode())
     text = b"".join(tokenizer.pieces.get(token, b"") for token in accepted)
     mask[tokenizer.end] = compiled.fullmatch(text) is not None
     if tokenizer.end not in accepted:
