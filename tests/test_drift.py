@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from pytest_vllm_guards.contract.scenario import Frame, Raised
 from pytest_vllm_guards.isolation import misfits, unread
 from pytest_vllm_guards.report.model import CheckResult
 from pytest_vllm_guards.report.verdicts import verdict
+from pytest_vllm_guards.runner import reruns
 from pytest_vllm_guards.targets.vllm.compat.parameters import annotations_of
 from pytest_vllm_guards.targets.weightless import messages
 
@@ -137,6 +139,15 @@ def test_a_guard_does_not_pass_beside_a_check_that_the_kit_does_not_fit():
     passed = [result("PAD-1.a", "passed"), result("PAD-1.b", "unsupported")]
     assert verdict(passed).verdict == "pass"
     assert verdict([*passed, result("PAD-1.c", "unsupported", misfit=True)]).verdict == "unproven"
+
+
+def test_a_repeat_does_not_call_a_fault_gone_where_the_kit_does_not_fit():
+    def repeated(**more):
+        checks = [result("PAD-1.a", "passed"), result("PAD-1.b", "unsupported", **more)]
+        return reruns.outcome(SimpleNamespace(checks=checks, incidents=[]), None)
+
+    assert repeated() == reruns.GONE
+    assert repeated(misfit=True) == reruns.CANNOT_TELL
 
 
 def test_only_a_feature_that_the_engine_never_had_is_not_offered(project):

@@ -29,6 +29,8 @@ def outcome(report: Report, selected: Collection[str] | None) -> int:
     statuses = {each.status for each in (*checks, *report.incidents)}
     if "failed" in statuses:
         return STILL_THERE
+    if any(each.misfit for each in checks):  # The fault may have been set aside with it.
+        return CANNOT_TELL
     if selected is None:  # A whole run has checks that the engine cannot be given.
         statuses.discard("unsupported")
     return GONE if statuses == {"passed"} else CANNOT_TELL
