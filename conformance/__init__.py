@@ -10,9 +10,9 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario
 from pytest_vllm_guards.contract import Description, Unsupported
 from pytest_vllm_guards.contract.requirements import PROFILES, REQUIREMENTS
-from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from .cases.added import added_checks
 from .cases.subject import Subject

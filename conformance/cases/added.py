@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario
 from pytest_vllm_guards.contract import Case, Config, Request
-from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from .constraints import CONSTRAINTS
 from .fields import FIELDS, Field

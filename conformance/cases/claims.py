@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from pytest_vllm_guards.contract import Request, Unsupported
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     Formula,
     Plan,
@@ -16,6 +15,7 @@ from pytest_vllm_guards.contract.scenario import (
     rule,
     was_rejected,
 )
+from pytest_vllm_guards.contract import Request, Unsupported
 
 from .subject import Subject
 

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario, Send
 from pytest_vllm_guards.contract import Config, Request
-from pytest_vllm_guards.contract.scenario import Check, Scenario, Send
 
 from .constraints import CONSTRAINTS, NUMBERS_INSIDE, Constraint
 from .rules import does_not_fit, fits

@@ -11,8 +11,8 @@ from typing import Any
 
 import regex
 
+from pytest_vllm_guards.checks.scenario import Answer, Send, expect, rule
 from pytest_vllm_guards.contract import Config, Request, Unsupported
-from pytest_vllm_guards.contract.scenario import Answer, Send, expect, rule
 
 from .subject import Subject
 from .suite import dotted

@@ -8,9 +8,9 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from pytest_vllm_guards.checks.scenario import Answer, Check, Scenario, Send, Words, expect, rule
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request, Unsupported
 from pytest_vllm_guards.contract.routes import MODEL, POOLING, ROUTES, Route
-from pytest_vllm_guards.contract.scenario import Answer, Check, Scenario, Send, Words, expect, rule
 
 from .fields import FIELDS
 from .subject import Subject

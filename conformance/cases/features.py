@@ -8,8 +8,7 @@ import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     Check,
     Formula,
@@ -19,6 +18,7 @@ from pytest_vllm_guards.contract.scenario import (
     formula,
     rule,
 )
+from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 
 from .fields import RANDOM
 from .rules import (

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
-from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from .constraints import CONSTRAINTS
 from .kinds import KINDS, OUTSIDE, Value, ordinary_values

@@ -12,8 +12,7 @@ import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from pytest_vllm_guards.contract import Capability, Request
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     Missed,
     Scenario,
@@ -23,6 +22,7 @@ from pytest_vllm_guards.contract.scenario import (
     overlap,
     rule,
 )
+from pytest_vllm_guards.contract import Capability, Request
 
 from .rules import differs_from, output_of, same_as
 from .subject import FAVOURED, RUNNER_UP, Subject

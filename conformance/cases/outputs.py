@@ -12,8 +12,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     Check,
     Scenario,
@@ -23,6 +22,7 @@ from pytest_vllm_guards.contract.scenario import (
     formula,
     rule,
 )
+from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 from pytest_vllm_guards.contract.syntaxes import CALLS, MARKER, REASONINGS, THOUGHT
 
 from .entries import Entry

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Covering, Partner
 from pytest_vllm_guards.contract import Capability, Config, Request
-from pytest_vllm_guards.contract.scenario import Check, Covering, Partner
 
 from .fields import NUMBERS, RANDOM, Field, config_of, fields_of, ordinary_requests, with_value
 from .kinds import KINDS, Value, ordinary_values

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
-from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from .fields import EVERYWHERE
 from .kinds import IDS, Value

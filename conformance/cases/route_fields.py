@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check
 from pytest_vllm_guards.contract import Request
-from pytest_vllm_guards.contract.scenario import Check
 
 from .entries import Changes, Costly, Entry
 from .fields import EVERYWHERE, FIELDS, RANDOM, Field, may_be_slow

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 
 import regex
 
+from pytest_vllm_guards.checks.scenario import Answer, expect, rule
 from pytest_vllm_guards.contract import Unsupported
-from pytest_vllm_guards.contract.scenario import Answer, expect, rule
 
 
 def ids_of(answer: Answer) -> list[int]:

@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check
 from pytest_vllm_guards.contract import Request
 from pytest_vllm_guards.contract.routes import MODEL
-from pytest_vllm_guards.contract.scenario import Check
 
 from .entries import MISSING, Changes, Costly, Entry, Verbatim
 from .kinds import SURROGATE

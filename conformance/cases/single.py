@@ -6,9 +6,9 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Formula, Role, Scenario, Send, Step, members
 from pytest_vllm_guards.contract import Capability, Description, Expectation, Request
 from pytest_vllm_guards.contract.requirements import requirement_for
-from pytest_vllm_guards.contract.scenario import Check, Formula, Role, Scenario, Send, Step, members
 
 from .rules import same_as
 from .subject import Subject

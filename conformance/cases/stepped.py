@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from pytest_vllm_guards.contract import Capability, Unsupported, invariants, schedules
-from pytest_vllm_guards.contract.oracle import right_answer
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.log import Fate, Log
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     Formula,
     Scenario,
@@ -21,8 +20,10 @@ from pytest_vllm_guards.contract.scenario import (
     expect,
     rule,
 )
-from pytest_vllm_guards.contract.simulation import Fate, Log
+from pytest_vllm_guards.contract import Capability, Unsupported
+from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import Ask, Move, Phase, Schedule, Setup
+from pytest_vllm_guards.simulation import invariants, schedules
 
 from .subject import Subject
 

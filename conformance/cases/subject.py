@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Send
 from pytest_vllm_guards.contract import Capability, Description, Request, Unsupported
-from pytest_vllm_guards.contract.scenario import Send
 
 LONGEST_PROMPT = 2**22
 # A favoured ID outweighs the runner-up by e**50, and that one all the rest.

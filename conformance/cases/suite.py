@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
+from pytest_vllm_guards.checks.scenario import Check, Plan
 from pytest_vllm_guards.contract import Config, Description
 from pytest_vllm_guards.contract.requirements import CORE, HARDENED, REQUIREMENTS
-from pytest_vllm_guards.contract.scenario import Check, Plan
 
 from .claims import as_claimed
 from .subject import Subject

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario, Send
 from pytest_vllm_guards.contract import Expectation, Request
-from pytest_vllm_guards.contract.scenario import Check, Scenario, Send
 
 from .rules import fits
 from .single import case, single

@@ -10,8 +10,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from pytest_vllm_guards.checks.scenario import Scenario, Search, Send
 from pytest_vllm_guards.contract import Unsupported
-from pytest_vllm_guards.contract.scenario import Scenario, Search, Send
 
 from .fields import Field, fields_of, may_be_slow
 from .kinds import KINDS

@@ -8,8 +8,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     Formula,
     Scenario,
@@ -19,6 +18,7 @@ from pytest_vllm_guards.contract.scenario import (
     formula,
     rule,
 )
+from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 
 from ..cases.subject import Subject
 from ..cases.suite import Suite

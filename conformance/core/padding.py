@@ -6,7 +6,7 @@ import dataclasses
 
 from hypothesis import strategies as st
 
-from pytest_vllm_guards.contract.scenario import Scenario, Search, Send
+from pytest_vllm_guards.checks.scenario import Scenario, Search, Send
 
 from ..cases.drafts import (
     PADDING,

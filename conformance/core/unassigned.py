@@ -7,8 +7,7 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     DrawPrompts,
     NotInstalled,
@@ -19,6 +18,7 @@ from pytest_vllm_guards.contract.scenario import (
     expect,
     rule,
 )
+from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 
 from ..cases.rules import ids_of, samples
 from ..cases.subject import FAVOURED, RUNNER_UP, Subject

@@ -8,8 +8,8 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, expect, rule
 from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
-from pytest_vllm_guards.contract.scenario import Answer, Scenario, Send, expect, rule
 
 from ..cases.subject import Subject
 from ..cases.suite import Suite

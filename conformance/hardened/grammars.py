@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
+from pytest_vllm_guards.checks.scenario import HandToGrammar, Scenario, Send
 from pytest_vllm_guards.contract import Capability
-from pytest_vllm_guards.contract.scenario import HandToGrammar, Scenario, Send
 
 from ..cases.constrained import constraint_checks
 from ..cases.drafts import drafting, drafts_arrive, grammar_gets_no_padding, row_of, schedulers

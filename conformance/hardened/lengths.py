@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario, Send
 from pytest_vllm_guards.contract import Config, Request
-from pytest_vllm_guards.contract.scenario import Check, Scenario, Send
 
 from ..cases.fields import field_checks
 from ..cases.prompts import of_length, prompt_length_checks, slow

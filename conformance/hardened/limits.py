@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from pytest_vllm_guards.contract.scenario import Scenario
+from pytest_vllm_guards.checks.scenario import Scenario
 
 from ..cases import whole_requests
 from ..cases.features import feature_checks

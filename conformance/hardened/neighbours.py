@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario
 from pytest_vllm_guards.contract import Capability
-from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from ..cases.added import added_checks
 from ..cases.constrained import constraint_checks

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario
 from pytest_vllm_guards.contract import Expectation
-from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from ..cases.fields import Field, field_checks, fields_of, ordinary_requests, with_value
 from ..cases.kinds import SURROGATE

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario
 from pytest_vllm_guards.contract import Config
-from pytest_vllm_guards.contract.scenario import Check, Scenario
 
 from ..cases.fields import at_the_next_row, field_checks
 from ..cases.prompts import prompt_id_checks

@@ -7,9 +7,9 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check, Scenario, Search, Send, Step
 from pytest_vllm_guards.contract import Capability, Config, Request
-from pytest_vllm_guards.contract.scenario import Check, Scenario, Search, Send, Step
-from pytest_vllm_guards.contract.schedules import Leaning
+from pytest_vllm_guards.simulation.schedules import Leaning
 
 from ..cases import stepped
 from ..cases.features import close_call

@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Answer, Check, Scenario, Send, expect, rule
 from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.contract.requirements import STALL
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
-from pytest_vllm_guards.contract.scenario import Answer, Check, Scenario, Send, expect, rule
 
 from ..cases.entries import MISSING, Changes, Costly, Entry, has_result
 from ..cases.route_fields import route_field_checks

@@ -8,9 +8,7 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pytest_vllm_guards.contract import Capability, Request, Unsupported
-from pytest_vllm_guards.contract.oracle import right_answer
-from pytest_vllm_guards.contract.scenario import (
+from pytest_vllm_guards.checks.scenario import (
     Answer,
     Plan,
     Scenario,
@@ -21,8 +19,10 @@ from pytest_vllm_guards.contract.scenario import (
     formula,
     rule,
 )
-from pytest_vllm_guards.contract.schedules import Leaning
+from pytest_vllm_guards.contract import Capability, Request, Unsupported
+from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import CONTEXT, Ask, Move
+from pytest_vllm_guards.simulation.schedules import Leaning
 
 from ..cases import stepped
 from ..cases.claims import as_claimed

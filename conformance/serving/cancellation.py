@@ -6,10 +6,10 @@ import dataclasses
 import itertools
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Scenario, Search, Send, Step
 from pytest_vllm_guards.contract import Capability, Moment, Request
-from pytest_vllm_guards.contract.scenario import Scenario, Search, Send, Step
-from pytest_vllm_guards.contract.schedules import Leaning
 from pytest_vllm_guards.contract.stepping import CONTEXT, Move, Phase
+from pytest_vllm_guards.simulation.schedules import Leaning
 
 from ..cases import stepped
 from ..cases.live import Manner, as_alone, company, in_some_manner, offered, room

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from pytest_vllm_guards.checks.scenario import Check
 from pytest_vllm_guards.contract.routes import ROUTES
-from pytest_vllm_guards.contract.scenario import Check
 
 from ..cases.entries import MISSING, Changes, Costly, Entry
 from ..cases.kinds import SURROGATE

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
+from ..checks.scenario import Unmet
 from ..contract import GrammarCall
-from ..contract.invariants import INVARIANTS
-from ..contract.scenario import Unmet
-from ..contract.simulation import simulate
 from ..contract.stepping import Schedule, Stepper
+from ..simulation.invariants import INVARIANTS
+from ..simulation.playing import simulate
 from ..targets.weightless.errors import is_client_error
 from .inputs import OFFSET
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from ..contract.schedules import drawn
 from ..contract.stepping import Schedule
+from ..simulation.schedules import drawn
 
 __all__ = ["illegal_offsets", "legal_offsets", "padded_drafts", "schedules"]
 

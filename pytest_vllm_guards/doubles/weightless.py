@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..checks.scenario import Answer
 from ..contract import Config, Description, Request
-from ..contract.scenario import Answer
 from ..isolation.engine import Engine
 from ..isolation.pool import Pool
 

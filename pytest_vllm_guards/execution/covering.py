@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 
-from ..contract.scenario import Covering, Partner, Scenario
+from ..checks.scenario import Covering, Partner, Scenario
 from ..isolation.engine import StartError
 from .judgement import Judgement, together
 from .shrinking import shortest

@@ -7,8 +7,8 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 
+from ..checks.scenario import Answer, Call, Misfit, Scenario, Send, evaluate, members
 from ..contract import Capability, Config, Description, Request, Unsupported
-from ..contract.scenario import Answer, Call, Misfit, Scenario, Send, evaluate, members
 from ..contract.stepping import Schedule
 from ..isolation.engine import Engine
 

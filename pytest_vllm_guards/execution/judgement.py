@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from ..contract import Request, Unsupported
-from ..contract.scenario import (
+from ..checks.scenario import (
     Answer,
     Call,
     Formula,
@@ -24,6 +23,7 @@ from ..contract.scenario import (
     overlap,
     refusal,
 )
+from ..contract import Request, Unsupported
 from .executor import Exchange, Trace
 
 _EXPECTED = {

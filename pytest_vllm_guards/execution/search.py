@@ -13,7 +13,7 @@ from typing import Any
 import hypothesis
 from hypothesis.errors import NoSuchExample
 
-from ..contract.scenario import Scenario, Search
+from ..checks.scenario import Scenario, Search
 from ..isolation.engine import StartError
 from .judgement import Judgement, together
 

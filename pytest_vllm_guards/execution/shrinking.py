@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..contract.scenario import Scenario
+from ..checks.scenario import Scenario
 from .judgement import Judgement
 
 _T = TypeVar("_T")

@@ -7,7 +7,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ..contract.scenario import Answer
+from ..checks.scenario import Answer
 from ..execution.executor import Exchange, Executor
 from ..execution.judgement import Judgement
 from ..isolation.engine import Engine, StartError

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from ..contract.scenario import Answer, Frame, Send
+from ..checks.scenario import Answer, Frame, Send
 from ..execution.judgement import Judgement, unfit
 from ..isolation import misfits
 from .suspects import kind_of, suspects

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
+from ..checks.scenario import Answer, Call, Words
 from ..contract import Config, Harm, Request
 from ..contract.requirements import REQUIREMENTS
-from ..contract.scenario import Answer, Call, Words
 from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
 from ..isolation.channel import plain

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from ..checks.scenario import Answer, Scenario
 from ..contract import Config
-from ..contract.scenario import Answer, Scenario
 from ..execution.executor import Executor, Trace
 from ..execution.judgement import Judgement, judge
 from ..execution.shrinking import simplest

@@ -7,8 +7,8 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+from ..checks.scenario import Answer
 from ..contract import Unsupported
-from ..contract.scenario import Answer
 from ..execution.executor import Exchange
 from ..execution.shrinking import shortest
 from ..isolation.engine import Engine

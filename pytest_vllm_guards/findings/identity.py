@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from ..contract.scenario import Answer
+from ..checks.scenario import Answer
 from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
 from .causes import origin

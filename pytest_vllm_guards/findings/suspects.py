@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from ..contract import Request
-from ..contract.schedules import traits
 from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
+from ..simulation.schedules import traits
 
 _INCIDENTAL = {"max_tokens", "temperature"}
 _STEERING = ("drafts", "logits")

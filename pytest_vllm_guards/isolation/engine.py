@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ..checks.log import Log
+from ..checks.scenario import Answer, Call, Drawn, DrawPrompts, HandToGrammar, Misfit, Outcome
 from ..contract import (
     Capability,
     Config,
@@ -22,8 +24,6 @@ from ..contract import (
     Request,
     Unsupported,
 )
-from ..contract.scenario import Answer, Call, Drawn, DrawPrompts, HandToGrammar, Misfit, Outcome
-from ..contract.simulation import Log
 from ..contract.stepping import Schedule
 from ..errors import GuardsError
 from ..support.text import one_line, quoted

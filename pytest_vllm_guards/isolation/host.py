@@ -15,6 +15,7 @@ import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..checks.scenario import Misfit
 from ..contract import (
     Busy,
     Config,
@@ -26,10 +27,9 @@ from ..contract import (
     Target,
     Unsupported,
 )
-from ..contract.scenario import Misfit
-from ..contract.simulation import simulate
 from ..contract.stepping import schedule_of
 from ..errors import GuardsError
+from ..simulation.playing import simulate
 from . import unread
 from .channel import Channel
 from .digest import identity

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from ..contract.scenario import Misfit, Raised
+from ..checks.scenario import Misfit, Raised
 
 _ADAPTERS = re.compile(r"/pytest_vllm_guards/targets/((?:vllm|sglang)/.*\.py)$")
 _STANDARD_LIBRARY = re.compile(r"^<|/lib(64)?/python3[^/]*/(?!(site|dist)-packages/)")

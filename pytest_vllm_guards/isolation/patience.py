@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 
+from ..checks.scenario import Call
 from ..contract import Request
-from ..contract.scenario import Call
 
 _BATCH_TRIES = 3
 _PASSED_OVER = 8  # So many times in a row is no chance, even if half of all requests are shed.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection
 
+from ..checks.scenario import Answer
 from ..contract import Capability, Config, Harm, Unsupported
-from ..contract.scenario import Answer
 from .engine import Engine, Limits, StartError, StillBusy
 from .launcher import Launcher
 from .spares import Spares

@@ -14,8 +14,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..checks.scenario import Misfit
 from ..contract import Config, Unsupported
-from ..contract.scenario import Misfit
 from ..errors import GuardsError
 from ..support.redaction import Censor
 from .channel import Channel

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from ..contract.scenario import Frame, Raised
+from ..checks.scenario import Frame, Raised
 
 _FRAME = re.compile(r'File "([^"\n]{1,500})", line (\d+),? in (\S+)')
 _LOGGED = re.compile(r"\bERROR\b[^\n\[]{0,40}\[(\w{1,80}\.py):(\d{1,9})\] ([^\n]{0,300})")

@@ -9,8 +9,8 @@ from typing import Literal, get_args
 
 import msgspec
 
-from ..contract.scenario import Outcome as Outcome
-from ..contract.scenario import Severity as Severity
+from ..checks.scenario import Outcome as Outcome
+from ..checks.scenario import Severity as Severity
 
 FORMAT = 1
 

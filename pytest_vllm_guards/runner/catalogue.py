@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from ..checks.scenario import Check
 from ..contract import Config, Description, requirements
-from ..contract.scenario import Check
 
 NODE_PREFIX = "vllm-guards/"
 _SUITES = "pytest_vllm_guards.conformance"

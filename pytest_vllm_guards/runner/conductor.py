@@ -6,8 +6,8 @@ import dataclasses
 import time
 from collections.abc import Callable, Iterable, Iterator
 
+from ..checks.scenario import Check, Covering, Misfit, NotInstalled, Plan, Scenario, Search
 from ..contract import Capability, Config, Description, Unsupported
-from ..contract.scenario import Check, Covering, Misfit, NotInstalled, Plan, Scenario, Search
 from ..errors import GuardsError
 from ..execution.covering import Coverer
 from ..execution.executor import require

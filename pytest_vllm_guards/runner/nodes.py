@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
+from ..checks.scenario import Check
 from ..contract.requirements import REQUIREMENTS
-from ..contract.scenario import Check
 from ..report import terminal
 from ..report.model import CheckResult, RequirementText
 from ..support.text import one_line

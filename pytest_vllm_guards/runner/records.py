@@ -7,9 +7,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from ..checks.scenario import Answer, Call, Check
 from ..contract import Harm, Request
 from ..contract.requirements import REQUIREMENTS
-from ..contract.scenario import Answer, Call, Check
 from ..contract.stepping import Schedule
 from ..execution.judgement import Judgement
 from ..findings.suspects import values_of

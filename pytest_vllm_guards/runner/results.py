@@ -11,9 +11,9 @@ import msgspec
 import pytest
 
 from .. import __version__
+from ..checks.scenario import Check
 from ..contract import Description
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
-from ..contract.scenario import Check
 from ..execution.judgement import Judgement
 from ..findings.clues import Clue
 from ..findings.grouping import Failure, findings

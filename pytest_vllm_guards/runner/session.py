@@ -19,8 +19,8 @@ import msgspec
 import pytest
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from ..checks.scenario import Check
 from ..contract import Config, Description
-from ..contract.scenario import Check
 from ..errors import GuardsError
 from ..isolation.channel import plain
 from ..report.model import CheckResult, Code, Report

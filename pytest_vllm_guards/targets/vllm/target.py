@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ...checks.scenario import Misfit
 from ...contract import (
     Capability,
     Config,
@@ -26,7 +27,6 @@ from ...contract import (
     Target,
     Unsupported,
 )
-from ...contract.scenario import Misfit
 from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
 from ...isolation import misfits, tracebacks

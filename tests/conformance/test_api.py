@@ -14,10 +14,10 @@ from reports import check, command, report, saved
 from servers import running
 from test_attestation import Vendor
 
+from pytest_vllm_guards.checks.scenario import Answer
 from pytest_vllm_guards.contract import Config, Rejected, Reply, Request, Unsupported
 from pytest_vllm_guards.contract.requirements import API, PROFILES, REQUIREMENTS
 from pytest_vllm_guards.contract.routes import POOLING
-from pytest_vllm_guards.contract.scenario import Answer
 from pytest_vllm_guards.report.verdicts import verdict
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.reference import ReferenceTarget

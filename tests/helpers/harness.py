@@ -16,7 +16,8 @@ from pytest_vllm_guards.runner.conductor import Conductor
 from pytest_vllm_guards.runner.lookup import URL_TARGET
 from pytest_vllm_guards.runner.settings import Settings
 
-TESTS = Path(__file__).parent
+HELPERS = Path(__file__).parent
+TESTS = HELPERS.parent
 ROOT = TESTS.parent
 
 
@@ -55,7 +56,7 @@ class Project:
         return path
 
     def popen(self, *args, env=None, python=sys.executable):
-        path = os.pathsep.join(filter(None, [(env or {}).get("PYTHONPATH"), str(TESTS)]))
+        path = os.pathsep.join(filter(None, [(env or {}).get("PYTHONPATH"), str(HELPERS)]))
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         return subprocess.Popen(
             [python, "-m", "pytest", *map(str, args)],
@@ -88,7 +89,7 @@ def results(target, prefix="", *, options=None, timeout=30, settle=0, **more):
     """Yield the results of the checks whose IDs begin with `prefix`."""
     settings = Settings(target, options=options or {}, timeout=timeout, settle=settle, **more)
     guards = [each.guard for each in REQUIREMENTS.values() if prefix and each.id in str(prefix)]
-    location = URL_TARGET if "://" in target else Location(*target.split(":"), (str(TESTS),))
+    location = URL_TARGET if "://" in target else Location(*target.split(":"), (str(HELPERS),))
     conductor = Conductor(settings, location, lambda line: None)
     try:
         engine = conductor.describe()

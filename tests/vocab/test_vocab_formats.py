@@ -61,7 +61,7 @@ def tekken(**config):
 @pytest.fixture(scope="module")
 def tiny_gguf(tmp_path_factory):
     path = tmp_path_factory.mktemp("gguf") / "tiny.gguf"
-    runpy.run_path(Path(__file__).parents[1] / "examples/tiny_gguf.py")["write"](str(path))
+    runpy.run_path(Path(__file__).parents[2] / "examples/tiny_gguf.py")["write"](str(path))
     return path
 
 

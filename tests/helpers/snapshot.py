@@ -17,7 +17,7 @@ import signatures
 
 from pytest_vllm_guards.contract.requirements import PROFILES
 
-TESTS = Path(__file__).resolve().parent
+TESTS = Path(__file__).resolve().parents[1]
 RELEASES = [TESTS / "released" / each for each in ("332ff0d", "4721eb1")]
 EXAMPLES = RELEASES[0] / "examples"  # No later release has changed these programs.
 _HOOKS = """

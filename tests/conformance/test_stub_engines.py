@@ -14,9 +14,9 @@ import msgspec
 import pytest
 from stubs import Stub
 
+from pytest_vllm_guards.checks.scenario import Covering, Scenario, Search, Send, members
 from pytest_vllm_guards.contract import Config, Request, Unsupported
 from pytest_vllm_guards.contract.requirements import PROFILES
-from pytest_vllm_guards.contract.scenario import Covering, Scenario, Search, Send, members
 from pytest_vllm_guards.execution.covering import Coverer
 from pytest_vllm_guards.execution.executor import Executor, Trace
 from pytest_vllm_guards.execution.judgement import judge

@@ -11,9 +11,18 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec
 
-from . import Capability, Config, Description, Expectation, GrammarCall, Reply, Request, Unsupported
-from .simulation import Log
-from .stepping import Schedule
+from ..contract import (
+    Capability,
+    Config,
+    Description,
+    Expectation,
+    GrammarCall,
+    Reply,
+    Request,
+    Unsupported,
+)
+from ..contract.stepping import Schedule
+from .log import Log
 
 _P = ParamSpec("_P")
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .oracle import END, right_answer
-from .scenario import Severity, expect
-from .simulation import PATIENCE, Completion, Log
-from .stepping import Ask, Schedule
+from ..checks.log import Completion, Log
+from ..checks.scenario import Severity, expect
+from ..contract.oracle import END, right_answer
+from ..contract.stepping import Ask, Schedule
+from .playing import PATIENCE
 
 
 def gives_possible_work(schedule: Schedule, log: Log) -> None:

@@ -11,7 +11,7 @@ from pytest_vllm_guards.contract.requirements import PROFILES
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.http.dialects import DIALECTS
 
-TABLE = Path(__file__).parents[1] / "conformance" / "cases" / "public_reports.tsv"
+TABLE = Path(__file__).parents[2] / "conformance" / "cases" / "public_reports.tsv"
 LEAST_COVERED = 60
 # No dialect lists these: they come from `SamplingParams`, or from an OpenAPI document.
 DISCOVERED = {

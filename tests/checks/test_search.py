@@ -5,8 +5,8 @@ import shlex
 from hypothesis import strategies as st
 from reports import command
 
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Search, Send
 from pytest_vllm_guards.contract import Description, Request
-from pytest_vllm_guards.contract.scenario import Answer, Scenario, Search, Send
 from pytest_vllm_guards.execution.judgement import Judgement
 from pytest_vllm_guards.execution.search import Faults, search
 from pytest_vllm_guards.findings.identity import explains, kinds_of

@@ -9,7 +9,7 @@ import pytest
 from drifting import FIELD
 from harness import results
 
-from pytest_vllm_guards.contract.scenario import Frame, Raised
+from pytest_vllm_guards.checks.scenario import Frame, Raised
 from pytest_vllm_guards.isolation import misfits, unread
 from pytest_vllm_guards.report.model import CheckResult
 from pytest_vllm_guards.report.verdicts import verdict

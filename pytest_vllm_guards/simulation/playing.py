@@ -5,57 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
-from . import EngineDied, Rejected
-from .oracle import Impossible, OracleModel, Work, right_answer
-from .stepping import CONTEXT, Ask, Move, Output, Phase, Schedule, Stepper
+from ..checks.log import Completion, Fate, Log
+from ..contract import EngineDied, Rejected
+from ..contract.oracle import Impossible, OracleModel, Work, right_answer
+from ..contract.stepping import CONTEXT, Ask, Move, Output, Phase, Schedule, Stepper
 
 PATIENCE = 200
 """So many steps with no new token and no new position computed are a stall."""
 _LONGEST_STORY = 40
 _MOST_STEPS = 20_000
-
-
-@dataclass
-class Completion:
-    tokens: str = ""
-    text: str = ""
-    logprobs: list[float] = field(default_factory=list)
-    endings: list[str] = field(default_factory=list)
-    computed: int = 0
-    """The furthest position that the worker has reached."""
-
-
-@dataclass
-class Fate:
-    """What became of one request."""
-
-    completions: dict[int, Completion] = field(default_factory=dict)
-    prompt_logprobs: list[float] | None = None
-    refusal: str = ""
-    id_in_use: bool = False
-    """Another request with its ID was open when it was sent."""
-    ended: int | None = None
-    """The step in which it finished, was refused, or was aborted."""
-    left_in: str = ""
-    """The phase in which it was aborted."""
-    last_run: int = 0
-    late_outputs: int = 0
-    beside: list[str] = field(default_factory=list)
-    """The requests that shared a step with it."""
-    states: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Log:
-    fates: dict[str, Fate] = field(default_factory=dict)
-    impossible: str = ""
-    stalled: bool = False
-    held: str = ""
-    reached: dict[str, int] = field(default_factory=dict)
-    story: list[str] = field(default_factory=list)
-    """The first steps, in words."""
 
 
 def simulate(schedule: Schedule, stepper: Stepper) -> Log:

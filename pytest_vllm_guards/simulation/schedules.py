@@ -8,8 +8,8 @@ import string
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .oracle import LETTERS, right_answer
-from .stepping import CONTEXT, Ask, Move, Schedule, Setup, changes
+from ..contract.oracle import LETTERS, right_answer
+from ..contract.stepping import CONTEXT, Ask, Move, Schedule, Setup, changes
 
 _FEATURES: dict[str, Sequence[Any]] = {
     "n": (2, 3),

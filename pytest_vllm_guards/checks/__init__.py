@@ -1,0 +1,1 @@
+"""What checks are written in, and how their answers are judged. Nothing here touches an engine."""
