@@ -9,6 +9,7 @@ import sys
 
 import api_server
 import pytest
+from faults import built_with
 from harness import results
 from reports import check, command, report, saved
 from servers import running
@@ -21,6 +22,7 @@ from pytest_vllm_guards.contract.routes import POOLING
 from pytest_vllm_guards.report.verdicts import verdict
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.reference import ReferenceTarget
+from pytest_vllm_guards.targets.reference.api.parsing import Parser
 
 PROFILE = "--vllm-guards-profile=serving"
 
@@ -101,14 +103,17 @@ def test_a_slow_moment_is_no_stall():
     assert [each.status for each in results("test_api:Jittery", "BOD-4.chat.text")] == ["passed"]
 
 
-class WithoutParsers(ReferenceTarget):
-    class parser_class(ReferenceTarget.parser_class):
-        def parsed(self, reply, stream):
-            return reply
+class NoParser(Parser):
+    def parsed(self, reply, stream):
+        return reply
+
+
+def no_parsers():
+    return built_with(NoParser)
 
 
 def test_nothing_is_proven_of_a_parser_that_is_not_there():
-    assert {each.status for each in results("test_api:WithoutParsers", "TOO-4")} == {"unsupported"}
+    assert {each.status for each in results("test_api:no_parsers", "TOO-4")} == {"unsupported"}
 
 
 def test_a_text_only_server_ends_with_exit_code_0(project):

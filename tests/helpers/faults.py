@@ -2,16 +2,25 @@
 
 import ctypes
 import dataclasses
+from unittest import mock
 
 import numpy as np
 
 from pytest_vllm_guards.contract import Rejected
 from pytest_vllm_guards.targets.reference import ReferenceTarget
+from pytest_vllm_guards.targets.reference import target as reference
 from pytest_vllm_guards.targets.reference.inputs import CONTEXT_LENGTH, OFFSET
 from pytest_vllm_guards.targets.reference.tokenizer import HOLES
 
 # Each fault's name, the checks that must catch it, and what it replaces.
 FAULTS = {}
+# The class of any other part has the part's own name.
+CLASSES = {
+    "target": "ReferenceTarget",
+    "inputs": "InputProcessor",
+    "cache": "PagedCache",
+    "stepper": "ReferenceStepper",
+}
 
 
 def fault(caught_by, part, method):
@@ -26,15 +35,20 @@ def fault(caught_by, part, method):
 
 def planted(name):
     _, part, method, function = FAULTS[name]
-    base = getattr(ReferenceTarget, f"{part}_class", ReferenceTarget)
+    base = getattr(reference, CLASSES.get(part, part.title()))
 
     def replacement(self, *args):
         return function(getattr(base, method).__get__(self), self, *args)
 
     broken = type(name, (base,), {method: replacement})
-    return (
-        broken if part == "target" else type(name, (ReferenceTarget,), {f"{part}_class": broken})
-    )()
+    return broken() if part == "target" else built_with(broken)
+
+
+def built_with(part):
+    """The reference engine, with this subclass in place of one of its parts."""
+    swapped = mock.patch.object(reference, part.__base__.__name__, part)
+    methods = {name: swapped(getattr(ReferenceTarget, name)) for name in ("start", "stepper")}
+    return type(part.__name__, (ReferenceTarget,), methods)()
 
 
 def refuse_unless(legal):

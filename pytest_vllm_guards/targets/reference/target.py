@@ -40,28 +40,13 @@ from .tokenizer import Tokenizer
 
 class ReferenceTarget(Target):
     fork_safe = True
-    # A subclass can swap any part.
-    tokenizer_class = Tokenizer
-    parameters_class = Parameters
-    inputs_class = InputProcessor
-    scheduler_class = Scheduler
-    sampler_class = Sampler
-    batcher_class = Batcher
-    cache_class = PagedCache
-    stepper_class = ReferenceStepper
-    routes_class = Routes
-    reader_class = Reader
-    renderer_class = Renderer
-    media_class = Media
-    parser_class = Parser
 
     def start(self, config: Config) -> Description:
-        tokenizer = self.tokenizer = self.tokenizer_class(config.vocab_size or 300, config.narrow)
+        tokenizer = self.tokenizer = Tokenizer(config.vocab_size or 300, config.narrow)
         self._seconds = 0.0
-        self.inputs = self.inputs_class(tokenizer, config, self.parameters_class(tokenizer))
-        self.scheduler = self.scheduler_class(self.sampler_class(tokenizer), config)
-        renderer = self.renderer_class(tokenizer, self.media_class())
-        self.routes = self.routes_class(self.reader_class(), renderer, self.parser_class(tokenizer))
+        self.inputs = InputProcessor(tokenizer, config, Parameters(tokenizer))
+        self.scheduler = Scheduler(Sampler(tokenizer), config)
+        self.routes = Routes(Reader(), Renderer(tokenizer, Media()), Parser(tokenizer))
         return Description(
             name="reference",
             version=__version__,
@@ -117,10 +102,10 @@ class ReferenceTarget(Target):
             async_scheduling=setup.async_scheduling,
             grammar_backend=setup.grammar_backend or None,
         )
-        scheduler = self.scheduler_class(self.scheduler.sampler, config)
-        cache = self.cache_class(setup.block_size, setup.cache_tokens // setup.block_size)
-        scheduler.batcher = self.batcher_class(setup, cache)
-        return self.stepper_class(scheduler)
+        scheduler = Scheduler(self.scheduler.sampler, config)
+        cache = PagedCache(setup.block_size, setup.cache_tokens // setup.block_size)
+        scheduler.batcher = Batcher(setup, cache)
+        return ReferenceStepper(scheduler)
 
     def admit(self, request: Request) -> bytes | Exception:
         try:
