@@ -182,6 +182,9 @@ class Description:
     """The loaded adapters, as values for `Request.adapter`."""
     unstepped: Sequence[str] = ()
     """The fields of `stepping.Setup` and `stepping.Ask` that `Target.stepper` cannot honour."""
+    stepping_flags: Mapping[str, str] = field(default_factory=dict)
+    """For findings: by field of `stepping.Setup`, the server's flag for it, as "--chunk {chunk}".
+    "context" is the context length, and "{blocks}" the cache's blocks and one to spare."""
     route_fields: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By the name of a route in `routes.ROUTES`, more of its fields, each with its kind."""
     route_variants: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)
