@@ -78,8 +78,8 @@ def main() -> None:
         return measure()
     with tempfile.TemporaryDirectory() as folder:
         # What the engine's interpreter lacks.
-        for name in ("pytest_vllm_guards", "sseclient"):
-            Path(folder, name).symlink_to(importlib.import_module(name).__path__[0])
+        name = "pytest_vllm_guards"
+        Path(folder, name).symlink_to(importlib.import_module(name).__path__[0])
         Path(folder, "guarded_vllm").symlink_to(PLUGIN)
         env = os.environ | {"PYTHONPATH": folder, "TMPDIR": folder}
         subprocess.run([sys.argv[1], __file__], env=env, check=True)

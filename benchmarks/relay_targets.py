@@ -19,6 +19,7 @@ from pytest_vllm_guards.contract import (
 )
 from pytest_vllm_guards.targets.http import openapi
 from pytest_vllm_guards.targets.http.client import Client, Late
+from pytest_vllm_guards.targets.http.dialects import Dialect
 from pytest_vllm_guards.targets.http.failures import BadReply
 from pytest_vllm_guards.targets.http.replies import read_reply
 from pytest_vllm_guards.targets.http.target import HttpTarget
@@ -89,7 +90,8 @@ def _relay(client: Client, request: Request) -> Reply:
         raise InternalError(f"the connection broke: {error!r}") from None
     answer = json.dumps([response.status, response.text])
     try:
-        read_reply(response, stream=True)  # It raises for a 5xx, also for one inside a stream.
+        # It raises for a 5xx, also for one inside a stream.
+        read_reply(response, Request("", stream=True), Dialect())
     except Rejected:
         raise Rejected(answer) from None
     except BadReply:

@@ -18,6 +18,7 @@ __all__ = [
     "Busy",
     "Capability",
     "Case",
+    "Choice",
     "Config",
     "Description",
     "Draw",
@@ -268,6 +269,19 @@ class Case:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Choice:
+    """One completion. Its fields mean what those of `Reply` do."""
+
+    index: int
+    text: str
+    token_ids: Sequence[int] | None = None
+    finish_reason: str | None = None
+    reasoning: str | None = None
+    calls: Sequence[tuple[str, str]] = ()
+    logprobs: Sequence[int] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Reply:
     """What the client got for a request that was served. None means that it cannot be seen."""
 
@@ -304,6 +318,24 @@ class Reply:
     """The tools that a chat reply calls: each one's name, and its arguments as text."""
     reasoning: str | None = None
     """The part of `text` that was marked as reasoning."""
+    choices: Sequence[Choice] | None = None
+    """Every completion, in the order of their indices."""
+    vectors: Sequence[Sequence[float]] | None = None
+    """Of a request to embed, in the order of its inputs."""
+    scores: Sequence[float] | None = None
+    """Of a request to score or to rerank, in the order of its documents."""
+    tokens: Sequence[Any] | None = None
+    """Of a request to tokenize."""
+    usage: Mapping[str, Any] | None = None
+    """As the server wrote it."""
+    body: str | None = None
+    """All that the server sent after its headers."""
+    events: Sequence[str] | None = None
+    """The data of each event of a stream."""
+    pending: tuple[float, float] | None = None
+    """When the client sent it and when it had the reply, by a clock that its batch shares."""
+    abridged: Sequence[str] = ()
+    """The fields that were too large to keep whole. The kit fills this in."""
 
 
 @dataclass(frozen=True)

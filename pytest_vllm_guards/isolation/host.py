@@ -30,6 +30,7 @@ from ..contract import (
 from ..contract.stepping import schedule_of
 from ..errors import GuardsError
 from ..simulation.playing import simulate
+from ..support.abridging import abridged, shortened
 from . import unread
 from .channel import Channel
 from .digest import identity
@@ -206,14 +207,14 @@ def _import(module: str, attribute: str, folders: list[str], fallback: str | Non
 
 def _answer(answer: Reply | Exception) -> dict[str, Any]:
     if isinstance(answer, Reply):
-        return {"outcome": "accepted", "reply": answer}
+        return {"outcome": "accepted", "reply": abridged(answer)}
     if isinstance(answer, Unsupported):
         raise answer
     if isinstance(answer, Rejected):
         details = {"parameter": answer.parameter, "reached_core": answer.reached_core}
         return {
             "outcome": "rejected",
-            "message": str(answer),
+            "message": shortened(str(answer)),
             "doubtful": answer.doubtful,
             **details,
         }
@@ -221,19 +222,19 @@ def _answer(answer: Reply | Exception) -> dict[str, Any]:
         raise GuardsError(f"the target returned a {type(answer).__name__}, not a Reply")
     if isinstance(answer, Busy):
         wait = {"seconds": answer.seconds, "doubtful": answer.doubtful}
-        return {"outcome": "busy", "message": str(answer), **wait}
+        return {"outcome": "busy", "message": shortened(str(answer)), **wait}
     frames = traceback.extract_tb(answer.__traceback__)
     # Where a built-in target only passes on the engine's word, its own frames say nothing.
     ours = not frames or frames[-1].filename.startswith(str(Path(__file__).parents[1]))
     if not (ours and isinstance(answer, EngineDied | InternalError)):
         traceback.print_exception(answer)
     if isinstance(answer, EngineDied):
-        return {"outcome": "crashed", "message": str(answer)}
+        return {"outcome": "crashed", "message": shortened(str(answer))}
     return {"outcome": "errored", "message": _summary(answer)}
 
 
 def _summary(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"
+    return shortened(f"{type(error).__name__}: {error}")
 
 
 def _dead_child(*, reap: bool = False) -> str:

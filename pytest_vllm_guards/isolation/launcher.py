@@ -10,8 +10,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import sseclient
-
 from ..support.redaction import Censor
 from .process import Process
 
@@ -42,11 +40,10 @@ class Location:
 
 
 def linked_kit(parent: Path) -> Path:
-    """A folder for an engine's path, with the kit, its reader of streams, and no other package."""
+    """A folder for an engine's path, with the kit and no other package."""
     kit = parent / "kit"
     kit.mkdir()
-    for package in (_PACKAGE, Path(sseclient.__file__).parent):
-        (kit / package.name).symlink_to(package)
+    (kit / _PACKAGE.name).symlink_to(_PACKAGE)
     return kit
 
 

@@ -29,7 +29,7 @@ _PROSE = frozenset(
     "error unsupported message name version ran replaced sent got story held "
     "impossible steering_caveat admission_caveat notices".split()
 )
-_OUTPUT = ("text", "reasoning")
+_OUTPUT = ("text", "reasoning", "body", "events")
 _PARTS = ("dialect", "model", "scheduler", "worker")
 
 

@@ -29,7 +29,7 @@ def lend_test_tools(folder):
     """Link pytest, Hypothesis and the kit into a folder: an engine's environment lacks them."""
     folder.mkdir()
     (folder / "pytest_vllm_guards").symlink_to(ROOT / "pytest_vllm_guards")
-    wanted = "pytest pluggy iniconfig hypothesis sortedcontainers exceptiongroup tomli sseclient-py"
+    wanted = "pytest pluggy iniconfig hypothesis sortedcontainers exceptiongroup tomli"
     for name in [*wanted.split(), "pytest-vllm-guards"]:
         for found in importlib.metadata.distributions(name=name):
             for top in {file.parts[0] for file in found.files or ()} - {"..", "__pycache__"}:

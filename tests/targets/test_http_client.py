@@ -12,14 +12,18 @@ from servers import serving
 from pytest_vllm_guards.contract import Config, InternalError, Rejected, Request
 from pytest_vllm_guards.contract.routes import ROUTES
 from pytest_vllm_guards.targets.http.api import Api
-from pytest_vllm_guards.targets.http.client import Client, Response
+from pytest_vllm_guards.targets.http.client import Client
 from pytest_vllm_guards.targets.http.dialects import DIALECTS
 from pytest_vllm_guards.targets.http.replies import progress, read_reply
-from pytest_vllm_guards.targets.http.results import read_result
 from pytest_vllm_guards.targets.http.target import HttpTarget
 
 DONE = json.dumps({"choices": [{"text": "é", "finish_reason": "length"}]}, ensure_ascii=False)
 EVENT = f"data: {DONE}\n\n".encode()
+STREAM = Request("", stream=True)
+
+
+def read(response, request=STREAM):
+    return read_reply(response, request, DIALECTS["openai"])
 
 
 def answered(content, media_type="", before=b""):
@@ -55,7 +59,7 @@ def test_interim_responses_are_passed_over():
     ],
 )
 def test_the_media_type_tells_json_from_events(content, media_type):
-    assert read_reply(answered(content, media_type), stream=True).text == "é"
+    assert read(answered(content, media_type)).text == "é"
 
 
 @pytest.mark.parametrize(
@@ -63,16 +67,16 @@ def test_the_media_type_tells_json_from_events(content, media_type):
 )
 def test_a_reply_must_be_what_its_media_type_says(content, media_type):
     with pytest.raises(InternalError):
-        read_reply(answered(content, media_type), stream=True)
+        read(answered(content, media_type))
 
 
 @pytest.mark.parametrize("end", [EVENT.index(b"}") + 1, EVENT.index(b"\xc3") + 1, -2, -1])
 def test_an_event_counts_only_once_it_has_ended(end):
     begun = b'data: {"choices": [{"text": "a"}]}\n\n'
     response = answered(begun + EVENT[:end], "text/event-stream")
-    assert progress(response) == "output"
+    assert progress(response, STREAM, DIALECTS["openai"]) == "output"
     with pytest.raises(InternalError, match="broke off"):
-        read_reply(response, stream=True)
+        read(response)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +133,7 @@ def test_anthropics_route_gets_its_version():
 def test_a_message_with_null_for_its_content_is_served_and_empty():
     empty = {"content": None, "usage": {"input_tokens": 7, "output_tokens": 2}}
     request = Request("", ROUTES["messages"].probe, "json", route="messages")
-    reply = read_result(Response(200, json.dumps(empty)), request)
+    reply = read(answered(json.dumps(empty).encode()), request)
     assert (reply.text, reply.prompt_length) == ("", 7)
 
 

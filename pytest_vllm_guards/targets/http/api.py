@@ -13,18 +13,19 @@ from typing import Any
 
 from ...contract import Busy, InternalError, Rejected, Reply, Request, Unsupported
 from ...contract.routes import MODEL, ROUTES
-from .client import Client, Late, Response
-from .dialects import OFFSET, Dialect, TokenRoute
+from .client import LARGE_BYTES, Client, Late, Response
+from .dialects import Dialect, TokenRoute
 from .failures import NOT_IMPLEMENTED, NotImplementedThere, Refusal, UnexplainedError
 from .leaving import hang_up
-from .replies import read_cancelled, read_reply
-from .results import read_result
+from .replies import progress, read_cancelled, read_reply
 
 BROKEN = "\ufffd"
 _CHAT = "/v1/chat/completions"
 _STAGGER_SECONDS, _STREAM_SECONDS = 0.002, 1.0
 _PATIENCE_SECONDS = 3.0  # With a costly request. Closing its connection cancels it.
 _WATCH_SECONDS, _NO_SUCH_PATH = 0.02, (404, 405, NOT_IMPLEMENTED)
+# Large replies are read in turn, and by one thread, because each thread keeps the memory it frees.
+_ONE_READER = concurrent.futures.ThreadPoolExecutor(1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,17 +46,11 @@ class Api:
         if request.costly:
             how["seconds"] = min(_PATIENCE_SECONDS, self.client.timeout / 2)
         try:
-            if request.is_body:
-                return self._whole(request, how)
+            began = time.monotonic()
             response = self._left(request) if request.hang_up else self._sent(request, **how)
-            if isinstance(response, Reply):
-                return response
-            return read_reply(
-                response,
-                stream=request.stream,
-                echo="echo" in request.params,
-                row_bytes=self.dialect.row_bytes * (OFFSET in request.params),
-            )
+            ended = time.monotonic()
+            reply = response if isinstance(response, Reply) else self._read(response, request)
+            return dataclasses.replace(reply, seconds=ended - began, pending=(began, ended))
         except Late as late:
             if not request.costly:
                 raise
@@ -86,24 +81,25 @@ class Api:
                 return answer
         return error
 
-    def _whole(self, request: Request, how: Mapping[str, Any]) -> Reply:
-        """A route is looked for at each of its paths, until one of them answers."""
-        known, body = self.paths.get(request.route), self._body(request)
-        for path in [known] if known else ROUTES[request.route].paths:
-            began = time.monotonic()
-            response = self.client.exchange(path, body, **how)
-            seconds = time.monotonic() - began
-            if response.status not in _NO_SUCH_PATH:
-                self.paths[request.route] = path
-                break
+    def _read(self, response: Response, request: Request) -> Reply:
         try:
-            return dataclasses.replace(read_result(response, request), seconds=seconds)
+            if response.size <= LARGE_BYTES:
+                return read_reply(response, request, self.dialect)
+            answer = _ONE_READER.submit(_read_apart, response, request, self.dialect).result()
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
         except InternalError as error:
             # Not every route can be steered. Broken text that was not sent is the model's.
-            spoke = ROUTES[request.route].length and body.isascii() and BROKEN in str(error)
-            if not (self.babbles and spoke):
-                raise
-            return Reply(text=BROKEN, finish_reason="stop", seconds=seconds)
+            generates = request.is_body and ROUTES[request.route].length
+            if (
+                self.babbles
+                and generates
+                and BROKEN in str(error)
+                and self._body(request).isascii()
+            ):
+                return Reply(text=BROKEN, finish_reason="stop")
+            raise
 
     def _body(self, request: Request) -> bytes:
         own = {"model": self.model}
@@ -116,12 +112,26 @@ class Api:
         return text.encode(errors="surrogateescape")
 
     def _sent(self, request: Request, **how: Any) -> Response:
-        return self.client.exchange(*self.written(request), **how)
+        """A whole body's route is looked for at each of its paths, until one of them answers."""
+        if not request.is_body or request.route in self.paths:
+            return self.client.exchange(*self.written(request), **how)
+        for path in ROUTES[request.route].paths:
+            response = self.client.exchange(path, self._body(request), **how)
+            if response.status not in _NO_SUCH_PATH:
+                self.paths[request.route] = path
+                break
+        return response
 
     def _left(self, request: Request) -> Reply | Response:
         brief = dataclasses.replace(request, params={"max_tokens": 1}, hang_up="", stream=False)
+        if request.is_body:
+            brief = Request("", ROUTES[request.route].probe, "json", route=request.route)
         return hang_up(
-            self.client, self.written(request), request.hang_up, lambda: self._sent(brief)
+            self.client,
+            self.written(request),
+            request.hang_up,
+            lambda: self._sent(brief),
+            lambda so_far: progress(so_far, request, self.dialect),
         )
 
     def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
@@ -147,7 +157,8 @@ class Api:
             for request in requests:
                 futures.append(threads.submit(answer, request, steps := threading.Semaphore(0)))
                 steps.acquire()
-                steps.acquire(timeout=_STREAM_SECONDS if request.stream else _STAGGER_SECONDS)
+                streams = request.stream or request.params.get("stream") is True
+                steps.acquire(timeout=_STREAM_SECONDS if streams else _STAGGER_SECONDS)
         return [each.result() for each in futures]
 
     def written(self, request: Request) -> tuple[str, bytes]:
@@ -194,6 +205,15 @@ class Api:
         for placeholder, value in embedded.items():
             text = text.replace(placeholder, value)
         return route, text.encode(errors="backslashreplace")
+
+
+def _read_apart(response: Response, request: Request, dialect: Dialect) -> Reply | Exception:
+    """An error comes without its traceback and its context, which hold the whole body."""
+    try:
+        return read_reply(response, request, dialect)
+    except Exception as error:
+        error.__context__ = None
+        return error.with_traceback(None)
 
 
 def _put(body: dict[str, Any], path: str, value: Any) -> None:

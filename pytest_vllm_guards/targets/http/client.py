@@ -5,27 +5,27 @@
 
 from __future__ import annotations
 
+import bisect
 import codecs
 import contextlib
-import dataclasses
 import http.client
 import io
 import json
 import re
 import socket
 import ssl
+import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
-
-import sseclient
 
 from ...contract import EngineDied, InternalError, Rejected
 from ...support.redaction import redacted
 from .failures import BadReply, NotImplementedThere, failure, parsed
 
-MAX_REPLY_BYTES = 16 * 2**20
+LARGE_BYTES, MAX_REPLY_BYTES = 2**20, 16 * 2**20
 _REAL_KEY = 12  # A shorter key, such as "token", may be a word of an ordinary reply.
 _JSON, _EVENTS = "application/json", "text/event-stream"
 _ANTHROPIC = {"anthropic-version": "2023-06-01"}  # Its API demands this, and so does LMDeploy.
@@ -40,14 +40,29 @@ class Arrival(NamedTuple):
     latest: float
 
 
-@dataclasses.dataclass(frozen=True)
 class Response:
-    status: int
-    text: str
-    retry_after: str | None = None
-    events: Sequence[tuple[str, Arrival]] = ()
-    """The data of each whole server-sent event."""
-    media_type: str = ""
+    """As far as it has come. A large body waits in a file, since a batch may bring many at once."""
+
+    def __init__(self, secrets: Sequence[str] = ()) -> None:
+        self.status, self.media_type, self.size = 0, "", 0
+        """The status is 0 until the response begins."""
+        self.retry_after: str | None = None
+        self._secrets = secrets
+        self._ends: list[int] = []
+        self._arrivals: list[Arrival] = []
+        self._body = tempfile.SpooledTemporaryFile(LARGE_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._body.close)
+
+    def add(self, piece: bytes, arrival: Arrival) -> None:
+        self.size += self._body.write(piece)
+        self._ends.append(self.size)
+        self._arrivals.append(arrival)
+        if self.size > MAX_REPLY_BYTES:
+            raise BadReply(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
+
+    @property
+    def text(self) -> str:
+        return self._decoded(self._bytes())
 
     @property
     def is_json(self) -> bool:
@@ -56,7 +71,22 @@ class Response:
     @property
     def is_stream(self) -> bool:
         """A server that does not name either type may send events too."""
-        return self.media_type == _EVENTS or bool(self.events)
+        return self.media_type == _EVENTS or any(self.events())
+
+    def events(self) -> Iterator[tuple[str, Arrival]]:
+        """The data of each server-sent event that a blank line has ended, and when that came."""
+        lines = [] if self.is_json else self._bytes().splitlines(keepends=True)
+        data: list[bytes] = []
+        end = 0
+        for line in lines:
+            end += len(line)
+            name, _, value = line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n").partition(b":")
+            if name == b"data":
+                data.append(value.removeprefix(b" "))
+            elif data and line[0] in b"\r\n":
+                arrival = self._arrivals[bisect.bisect_left(self._ends, end)]
+                yield self._decoded(b"\n".join(data)), arrival
+                data = []
 
     def failure(self) -> Exception:
         body = self.text
@@ -75,12 +105,19 @@ class Response:
             return {}
         raise error
 
+    def _bytes(self) -> bytes:
+        self._body.seek(0)
+        return self._body.read()
+
+    def _decoded(self, data: bytes) -> str:
+        """The key is removed now, before a message is cut in the middle of it."""
+        return redacted(data.decode("utf-8-sig", errors="replace"), self._secrets)
+
 
 class Late(TimeoutError):
     def __init__(self, seconds: float, response: Response) -> None:
         super().__init__(f"no whole reply in {seconds:g} s")
         self.response = response
-        """As far as it had come. Its status is 0 if it had not begun."""
 
 
 class Client:
@@ -116,8 +153,7 @@ class Client:
         kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
         connection = kind(self._host, self.port, timeout=seconds)
         deadline = seconds and time.monotonic() + seconds
-        head, size = Response(0, ""), 0
-        pieces: list[tuple[bytes, Arrival]] = []
+        response = Response(self._secrets)
         try:
             connection.connect()
             line = _Line(connection.sock, deadline)
@@ -132,23 +168,24 @@ class Client:
             on_progress()
             if (pause := patience()) is not None:
                 line.leave_at = time.monotonic() + pause
-            response = _final_response(line)
-            media_type = response.headers.get_content_type()
-            head = Response(response.status, "", response.getheader("Retry-After"), (), media_type)
-            while piece := response.read1(2**16):
-                pieces.append((piece, Arrival(line.empty_at, time.monotonic())))
+            incoming = _final_response(line)
+            response.status, response.media_type = (
+                incoming.status,
+                incoming.headers.get_content_type(),
+            )
+            response.retry_after = incoming.getheader("Retry-After")
+            while piece := incoming.read1(2**16):
+                response.add(piece, Arrival(line.empty_at, time.monotonic()))
                 on_progress()
-                if until and until(self._response(head, pieces)):
+                if until and until(response):
                     raise TimeoutError
-                if (size := size + len(piece)) > MAX_REPLY_BYTES:
-                    raise BadReply(f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
         except TimeoutError:
             if not (seconds or until):
                 raise
-            raise Late(seconds or 0, self._response(head, pieces)) from None
+            raise Late(seconds or 0, response) from None
         finally:
             connection.close()
-        return self._response(head, pieces)
+        return response
 
     def exchange(self, path: str, body: bytes | None = None, **how: Any) -> Response:
         """As `call`, with the contract's exceptions for a connection that fails."""
@@ -174,13 +211,6 @@ class Client:
         if path.startswith("/v1/"):
             return self.base + path.removeprefix("/v1")
         return _VERSION.sub("", self.base) + path
-
-    def _response(self, head: Response, pieces: Sequence[tuple[bytes, Arrival]]) -> Response:
-        """The key is removed now, before a message is cut in the middle of it."""
-        text = b"".join(piece for piece, _ in pieces).decode(errors="replace")
-        found = () if head.is_json else _events(pieces)
-        events = [(redacted(data, self._secrets), when) for data, when in found]
-        return dataclasses.replace(head, text=redacted(text, self._secrets), events=events)
 
 
 class _Line(io.RawIOBase):
@@ -227,24 +257,6 @@ def _final_response(line: _Line) -> http.client.HTTPResponse:
         response.headers = None  # type: ignore[assignment]  # Or it would not begin again.
         response.begin()
     return response
-
-
-def _events(pieces: Sequence[tuple[bytes, Arrival]]) -> Iterator[tuple[str, Arrival]]:
-    """An event arrives with the piece that completes it, which is the last that the parser took."""
-    last: Arrival | None = None
-
-    def take() -> Iterator[bytes]:
-        nonlocal last
-        # The parser's release for Python 3.10 takes neither a BOM nor bytes that are no UTF-8.
-        decoder = codecs.getincrementaldecoder("utf-8-sig")(errors="replace")
-        for piece, arrival in pieces:
-            last = arrival
-            yield decoder.decode(piece).encode()
-        last = None  # The parser now hands over what is left, which no blank line has ended.
-
-    for event in sseclient.SSEClient(take()).events():
-        if last is not None:
-            yield event.data, last
 
 
 def free_port() -> int:

@@ -24,7 +24,7 @@ class BadReply(InternalError):
 
 
 class Refusal(Rejected):
-    error_type: object = None
+    error_type = ""
     """As the body has it."""
 
 
@@ -43,6 +43,13 @@ def parsed(text: str) -> Any:
         raise BadReply(f"the reply is not JSON: {text[:200]!r}") from None
 
 
+def checked(part: Any) -> Any:
+    """The same reply or event, unless it tells of an error."""
+    if part.get("error") or part.get("object") == "error":
+        raise failure(part)
+    return part
+
+
 @contextlib.contextmanager
 def understood(text: str) -> Iterator[None]:
     """Around the reading of a reply, any part of which may have any type."""
@@ -51,7 +58,7 @@ def understood(text: str) -> Iterator[None]:
     except (Busy, InternalError, Rejected):
         raise
     except Exception as error:
-        raise BadReply(f"the reply is no completion ({error!r}): {text[:200]!r}") from None
+        raise BadReply(f"the reply is no completion ({error!r:.200}): {text[:200]!r}") from None
 
 
 def failure(body: Any, status: int | None = None, retry_after: str | None = None) -> Exception:
@@ -75,8 +82,10 @@ def failure(body: Any, status: int | None = None, retry_after: str | None = None
         return NotImplementedThere(message)
     if not 400 <= status < 500 or status in _NOT_ABOUT_THE_REQUEST:
         return InternalError(message)
-    refusal = Refusal(message, parameter=str(fields["param"]) if fields.get("param") else None)
-    refusal.error_type = fields.get("type")
+    refusal = Refusal(
+        message, parameter=str(fields["param"])[:200] if fields.get("param") else None
+    )
+    refusal.error_type = str(fields.get("type"))[:200]
     return refusal
 
 

@@ -6,15 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 from ...contract import Moment, Reply
-from .client import Client, Late, Response
-from .replies import progress
+from .client import LARGE_BYTES, Client, Late, Response
 
 _PAUSE_SECONDS = {"unanswered": 0.005, "sent": 0.0, "uploading": 0.01, "overtaken": 0.0}
 _SEEN_AT = {"decoding": "output", "finished": "end"}
 
 
 def hang_up(
-    client: Client, written: tuple[str, bytes], moment: Moment, overtake: Callable[[], object]
+    client: Client,
+    written: tuple[str, bytes],
+    moment: Moment,
+    overtake: Callable[[], object],
+    progress: Callable[[Response], str],
 ) -> Reply | Response:
     """The whole response, if that came before the moment did."""
 
@@ -24,6 +27,8 @@ def hang_up(
         return _PAUSE_SECONDS.get(moment)
 
     def has_come(so_far: Response) -> bool:
+        if so_far.size > LARGE_BYTES:  # To read it again at each piece would take too long.
+            return False
         return moment in _SEEN_AT and progress(so_far) == _SEEN_AT[moment]
 
     how: dict[str, Any] = {"patience": patience, "until": has_come, "cut": moment == "uploading"}

@@ -52,7 +52,7 @@ def _spelled(api: Api, request: Request) -> list[Any]:
     route, body = api.written(request)
     text = body.decode(errors="surrogateescape")
     readable = text if request.form == "raw" else _readable(text)
-    return [route, readable] + [request.hang_up] * bool(request.hang_up)
+    return [route, readable, request.hang_up] if request.hang_up else [route, readable]
 
 
 def _readable(text: str) -> Any:
