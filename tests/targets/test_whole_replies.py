@@ -147,7 +147,8 @@ def test_a_long_text_stays_equal_or_unequal_and_a_long_list_is_left_out():
         return abridged(Reply(text=text, choices=[Choice(index=0, text=text)]))
 
     assert kept("x") == kept("x") == abridged(kept("x"))
-    assert kept("x").text != kept("y").text and kept("x").choices != kept("y").choices
+    assert kept("x").text != kept("y").text
+    assert kept("x").choices != kept("y").choices
     assert len(repr(kept("x"))) < 3000
     reply = abridged(Reply(token_ids=[1] * (LIMIT + 1), text="a"))
     assert reply == Reply(text="a", output_length=LIMIT + 1, abridged=["token_ids"])
@@ -173,4 +174,5 @@ def test_a_batch_of_large_replies_is_never_in_memory_at_once(field, status):
     finally:
         tracemalloc.stop()
     assert {type(each) for each in answers} == {Reply if status == 200 else InternalError}
-    assert kept < size and peak < 15 * size
+    assert kept < size
+    assert peak < 15 * size

@@ -102,4 +102,4 @@ def _as_chunk(part: Any, request: Request, dialect: Dialect) -> Any:
         return event_as_chat(part)
     if dialect.row_bytes and (request.is_body or OFFSET not in request.params):
         dialect = dataclasses.replace(dialect, row_bytes=0)
-    return dialect.read(part, dialect)
+    return dialect.read(part, dialect) if dialect.read else part

@@ -64,7 +64,7 @@ class Dialect:
     """It cuts a prompt that is too long, by design."""
     catch_alls: Collection[str] = ()
     """The types of 4xx error with which it answers any exception, its own faults too."""
-    read: Callable[[Any, Dialect], Any] = lambda chunk, dialect: chunk
+    read: Callable[[Any, Dialect], Any] | None = None
     """Puts what is peculiar in a reply or an event where `choices.py` looks for it."""
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import base64
+import math
 from typing import Any
 
 from ....contract import Capability
@@ -26,8 +27,12 @@ def _numpy_rows(file: bytes) -> list[str]:
     if not file.startswith(b"\x93NUMPY"):
         return []
     header, _, data = file[10:].partition(b"\n")
-    count = ast.literal_eval(header.decode())["shape"][0]
-    return rows_in(data, len(data) // count) if count else []
+    layout = ast.literal_eval(header.decode())
+    count, *row = layout["shape"]
+    size = math.prod(row) * int(layout["descr"][2:])  # Such as "<i4".
+    if len(data) != count * size:
+        raise ValueError("its routing rows are cut short")
+    return rows_in(data, size)
 
 
 VLLM = Dialect(
