@@ -188,7 +188,7 @@ class Api:
             params |= copy.deepcopy(dict(dialect.companions.get(name, {})))
         embedded = {}
         for name, value in {**params, **request.params}.items():
-            if name in dialect.embedded and isinstance(value, str):
+            if name in dialect.embedded and _is_json(value):
                 embedded[json.dumps(f"\0{name}")], value = value, f"\0{name}"
             if chat and name == "logprobs":
                 body["logprobs"], name = True, "top_logprobs"
@@ -214,6 +214,17 @@ def _read_apart(response: Response, request: Request, dialect: Dialect) -> Reply
     except Exception as error:
         error.__context__ = None
         return error.with_traceback(None)
+
+
+def _is_json(text: Any) -> bool:
+    """Other text would break the whole body, and so reach no grammar. It goes as a string."""
+    try:
+        json.loads(text)
+    except (ValueError, TypeError):
+        return False
+    except RecursionError:
+        pass
+    return True
 
 
 def _put(body: dict[str, Any], path: str, value: Any) -> None:

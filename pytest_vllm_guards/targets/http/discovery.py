@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ...contract import Capability, Description, Reply, Request, Unsupported
+from ...contract import Capability, Description, Reply, Request
 from ...contract.routes import POOLING, ROUTES
 from ...errors import GuardsError
 from ...support.redaction import API_KEY_VARIABLE
 from . import openapi, tokens
-from .api import BROKEN, Api
-from .client import Client
+from .api import BROKEN
+from .conventions import BIAS_LIMIT, Conventions
 from .dialects import DIALECTS, OFFSET, Dialect
 from .probing import Prober, unanswered
 from .recognition import recognise, unclaimed, unclaimed_media
 
-_LIMIT = 100.0  # OpenAI's for a bias, which most servers keep.
 _PLAIN = {"max_tokens": 2, "temperature": 0}
 _FREE_LENGTH = 16
 _MOST_ADAPTERS = 2
@@ -29,61 +28,21 @@ _CONTEXT_KEYS += ["max_input_tokens"]
 _PINNED = 'the letter "a", by logit_bias: the server fails on what this model says by itself'
 
 
-@dataclass(frozen=True)
-class Manner:
-    """How a server is spoken to. From outside, `logit_bias` is the only way to steer a model."""
-
-    dialect: Dialect
-    model: str
-    chat_only: bool = False
-    pin: int | None = None
-    """A letter for the model to say, on a server that fails on what the model says by itself."""
-    strong: bool = False
-    """The server takes a bias far beyond what any model adds to it."""
-    babbles: bool = False
-    letter: int | None = None
-    """One that the model can be told to say."""
-    paths: dict[str, str] = field(default_factory=dict)
-    base: str = "/v1"
-
-    def api(self, client: Client) -> Api:
-        client.base = self.base
-        babbles = self.babbles or self.pin is not None
-        return Api(
-            client, self.dialect, self.model, self.steer, self.chat_only, self.paths, babbles
-        )
-
-    def steer(self, request: Request) -> Mapping[str, Any]:
-        if request.drafts or request.form == "embeddings":
-            raise Unsupported("drafts and embeddings cannot be given from outside")
-        # A server's parsers of chat and tools are more delicate than its completions.
-        pin = self.letter if self.pin is None and self.babbles and request.is_body else self.pin
-        if "logit_bias" in request.params:  # It goes out as it was written, so it cannot pin.
-            return {} if pin is None else self.dialect.ascii_only
-        logits = request.logits or ({} if pin is None else {pin: _LIMIT})
-        bias = {str(token): self._scaled(logit) for token, logit in logits.items()}
-        return {"logit_bias": bias} if bias else {}
-
-    def _scaled(self, logit: float) -> float:
-        """Only the tens, so that a near-tie stays one."""
-        return 1000 * (logit // 10 * 10) + logit % 10 if self.strong else min(logit, _LIMIT)
-
-
 @dataclass
 class _Probes:
-    """Probes that generate. Each is sent in the manner that those before it found to be needed."""
+    """Probes that generate. Each keeps to the conventions that those before it found to be needed."""
 
     prober: Prober
-    manner: Manner
+    conventions: Conventions
     letters: Mapping[str, int]
 
     def served(self, name: str, request: Request, **changes: Any) -> Reply | None:
-        client, manner = self.prober.client, replace(self.manner, **changes)
-        send = functools.partial(manner.api(client).generate, request, seconds=client.timeout)
-        sent = f"prompt={request.prompt!r} {dict(request.params, **manner.steer(request))}"
+        client, conventions = self.prober.client, replace(self.conventions, **changes)
+        send = functools.partial(conventions.api(client).generate, request, seconds=client.timeout)
+        sent = f"prompt={request.prompt!r} {dict(request.params, **conventions.steer(request))}"
         reply = self.prober.probe(name, sent, send)
         if reply and BROKEN in (reply.text or ""):
-            self.manner = replace(self.manner, babbles=True)
+            self.conventions = replace(self.conventions, babbles=True)
         if reply and request.params == _PLAIN and not self.prober.canary:
             self.prober.canary = send
         return reply
@@ -94,15 +53,14 @@ class _Probes:
 
     def first_reply(self) -> Reply | None:
         """To a text, or else to a chat. A strict server may refuse the dialect's extra fields."""
-        dialect = self.manner.dialect
-        for spoken in [dialect, replace(dialect, extras={})] if dialect.extras else [dialect]:
+        for strict in (False, True) if self.conventions.dialect.extras else (False,):
             for name, chat_only in (("text-prompt", False), ("chat-prompt", True)):
-                self.manner = replace(self.manner, dialect=spoken, chat_only=chat_only)
+                self.conventions = replace(self.conventions, strict=strict, chat_only=chat_only)
                 if reply := self.first_served(name, _TEXTS):
                     return reply
             if self.prober.harm:
                 break
-        self.manner = replace(self.manner, dialect=dialect, chat_only=False)
+        self.conventions = replace(self.conventions, strict=False, chat_only=False)
         return None
 
     def first_served(self, name: str, prompts: Sequence[Any]) -> Reply | None:
@@ -121,10 +79,10 @@ class _Probes:
         """Both ways round: a server that clamps the two biases lets one letter win twice."""
         a, b = self.letters["a"], self.letters["b"]
         for first, second in ((a, b), (b, a)):
-            request = Request("hello", _PLAIN, logits={first: _LIMIT, second: _LIMIT / 2})
+            request = Request("hello", _PLAIN, logits={first: BIAS_LIMIT, second: BIAS_LIMIT / 2})
             got = self.served(name, request, strong=strong)
             if got and (got.text or "").strip() == "aa" and first == a:
-                self.manner = replace(self.manner, letter=a)
+                self.conventions = replace(self.conventions, letter=a)
             if got is None or got.token_ids != [first] * 2:
                 return False
         return True
@@ -133,13 +91,13 @@ class _Probes:
         """A bias that changes the output must cure the request, and one too slight to must not."""
         if (letter := self.letters.get("a")) is None:
             return
-        pinned, slight = (replace(failing, logits={letter: by}) for by in (_LIMIT, 1e-3))
+        pinned, slight = (replace(failing, logits={letter: by}) for by in (BIAS_LIMIT, 1e-3))
         if (
             self._is_sound("pinned-output", pinned)
             and not self._is_sound(name, slight)
             and self._is_sound("pinned-output", pinned)
         ):
-            self.manner = replace(self.manner, pin=letter)
+            self.conventions = replace(self.conventions, pin=letter)
             # No output excuses a death or a hang.
             if name in self.prober.harm and self.prober.harm[name].outcome == "errored":
                 del self.prober.harm[name]
@@ -150,7 +108,7 @@ class _Probes:
         return reply is not None and (reply.output_length or 0) <= _FREE_LENGTH
 
 
-def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Manner]:
+def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Conventions]:
     """`hints` are the user's options, of which None leaves a matter to be found out."""
     entries = _models(prober)
     model, entry = _chosen(entries, hints["model"])
@@ -165,18 +123,20 @@ def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Man
     else:
         facts = tokens.from_server(prober, model, rows)
     letters = {text: token for token, text in facts.get("characters", {}).items()}
-    probes, plain = _Probes(prober, Manner(dialect, model, base=prober.client.base), letters), None
+    probes, plain = (
+        _Probes(prober, Conventions(dialect, model, base=prober.client.base), letters),
+        None,
+    )
 
     reply = probes.first_reply()
     capabilities, caveat = set(dialect.features), ""
+    size = 0
     if reply and dialect.row_bytes:
         size = row_bytes(functools.partial(probes.served, "routing"))
-        probes.manner = replace(
-            probes.manner, dialect=replace(probes.manner.dialect, row_bytes=size)
-        )
-    if reply and (reply.routing is not None or probes.manner.dialect.row_bytes):
+        probes.conventions = replace(probes.conventions, row_bytes=size)
+    if reply and (reply.routing is not None or size):
         capabilities.add(Capability.ROUTING)
-    routes = ["chat"] if reply and not probes.manner.chat_only else []
+    routes = ["chat"] if reply and not probes.conventions.chat_only else []
     ids = Request([letters.get(each, n) for n, each in enumerate("abc", 1)], _PLAIN)
     if reply is None and probes.first_served("token-prompt", [ids.prompt]):
         # Even after harm: the kit's canary is text wherever that is declared.
@@ -195,7 +155,7 @@ def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Man
     if reply and {"a", "b"} <= set(letters):
         if probes.steers("strong-bias", strong=True):
             capabilities.add(Capability.LOGITS)
-            probes.manner = replace(probes.manner, strong=True)
+            probes.conventions = replace(probes.conventions, strong=True)
         elif probes.steers("bias", strong=False) or "bias" in prober.undecided:
             capabilities.add(Capability.LOGITS)
             caveat = "the server limits logit_bias, which the model's own logits can outweigh"
@@ -204,12 +164,12 @@ def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Man
     about += _running(prober, dialect, model)
     unsaid = set() if hints["dialect"] else unclaimed(identity, dialect, document)
     unsaid |= unclaimed_media(prober, dialect, model)
-    if probes.manner.letter is not None:  # It has obeyed one.
+    if probes.conventions.letter is not None:  # It has obeyed one.
         unsaid.discard("logit_bias")
     if OFFSET in unsaid and openapi.field_names(document, "/v1/completions"):
         capabilities.discard(Capability.OFFSETS)
     truncates = dialect.truncates or any(_values(about, "allow_auto_truncate"))
-    probes.manner.paths.update(openapi.paths(document))
+    probes.conventions.paths.update(openapi.paths(document))
     return Description(
         name=identity.engine,
         version=str(next(_values(about, "version", "build_info"), ""))[:100],
@@ -232,11 +192,11 @@ def discover(prober: Prober, hints: Mapping[str, Any]) -> tuple[Description, Man
             "model": model[:300],
             "dialect": f"{identity.dialect}, {identity.why}",
         },
-        replaced={} if probes.manner.pin is None else {"unsteered output": _PINNED},
+        replaced={} if probes.conventions.pin is None else {"unsteered output": _PINNED},
         steers_by_bias=True,
         harm=list(prober.harm.values()),
         **facts,
-    ), probes.manner
+    ), probes.conventions
 
 
 def row_bytes(serve: Callable[[Request], Reply | None]) -> int:

@@ -14,8 +14,9 @@ from ...contract import Config, Description, Reply, Request, Target, Unsupported
 from ...support.redaction import API_KEY_VARIABLE
 from . import scripts
 from .client import Client
+from .conventions import Conventions
 from .dialects import DIALECTS
-from .discovery import Manner, discover
+from .discovery import discover
 from .launch import Launch
 from .probing import Prober
 
@@ -68,18 +69,13 @@ class HttpTarget(Target):
             self._launch_afresh()
         if config.optimize and not (self._launch and self._launch.is_optimized_python()):
             raise Unsupported(_NOT_OPTIMIZED)
-        description, manner = self._found = self._survey()
-        self._api = manner.api(self._client)
+        description, conventions = self._survey()
+        self._api = conventions.api(self._client)
         detached = not (self._launch and self._launch.listeners())
         return dataclasses.replace(description, restartable=bool(self._command), detached=detached)
 
     def generate(self, request: Request) -> Reply:
-        known = len(self._api.paths)
-        try:
-            return self._api.generate(request)
-        finally:
-            if len(self._api.paths) > known:  # A script needs the path too.
-                self._survey_file.write_bytes(pickle.dumps(self._found))
+        return self._api.generate(request)
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
         return self._api.generate_batch(requests)
@@ -103,11 +99,11 @@ class HttpTarget(Target):
         self.stop()
         self._launch = Launch(self._command, self._client)
 
-    def _survey(self) -> tuple[Description, Manner]:
+    def _survey(self) -> tuple[Description, Conventions]:
         """A restart is of the same server, so what the first start found is kept."""
         if not self._survey_file.exists():
             prober = Prober(self._client, self._launch_afresh if self._command else None)
             found = discover(prober, self._hints)
             self._survey_file.write_bytes(pickle.dumps(found))
-        description, manner = pickle.loads(self._survey_file.read_bytes())
-        return description, manner
+        description, conventions = pickle.loads(self._survey_file.read_bytes())
+        return description, conventions

@@ -25,5 +25,6 @@ OLLAMA = dataclasses.replace(
     running="/api/ps",
     model_card="/api/show",
     truncates=True,
+    also_legal={"prompts": [2]},  # It takes only one prompt, by design.
     read=_read_ollama,
 )
