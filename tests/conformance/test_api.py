@@ -7,13 +7,13 @@ import re
 import subprocess
 import sys
 
-import api_server
 import pytest
+import servers
 from faults import built_with
 from harness import results
 from reports import check, command, report, saved
 from servers import running
-from test_attestation import Vendor
+from vendor import Vendor
 
 from pytest_vllm_guards.checks.scenario import Answer
 from pytest_vllm_guards.contract import Config, Rejected, Reply, Request, Unsupported
@@ -117,7 +117,7 @@ def test_nothing_is_proven_of_a_parser_that_is_not_there():
 
 
 def test_a_text_only_server_ends_with_exit_code_0(project):
-    url, launch = api_server.launching()
+    url, launch = servers.command("text-only")
     flags = [PROFILE, "--vllm-guards-only=chat,media,pooling", f"--vllm-guards-launch={launch}"]
     run = project.guards(url, *flags, options={"dialect": "openai"})
     assert run.verdicts == {"chat": "pass", "media": "not_offered", "pooling": "not_offered"}
@@ -129,7 +129,7 @@ def test_a_text_only_server_ends_with_exit_code_0(project):
 
 
 def test_harm_on_a_route_that_is_absent_is_a_failure():
-    url, launch = api_server.launching("errs-at-other-routes")
+    url, launch = servers.command("errs-at-other-routes")
     found = list(results(url, "POO-1", launch=launch, options={"dialect": "openai"}))
     assert verdict([each for each in found if each.guard == "pooling"]).verdict == "fail"
 
@@ -179,7 +179,7 @@ def test_the_gate_minds_only_a_feature_that_was_offered(project, offered_before,
     ],
 )
 def test_a_script_tells_the_broken_server_from_the_sound_one(project, habit, name, severity):
-    url, launch = api_server.launching(habit)
+    url, launch = servers.command(habit)
     flags = [PROFILE, f"--vllm-guards-launch={launch}", "--vllm-guards-repro=repro"]
     run = project.guards(url, *flags, f"vllm-guards/bodies::{name}", options={"dialect": "openai"})
     (finding,) = run.report["findings"]
@@ -187,7 +187,7 @@ def test_a_script_tells_the_broken_server_from_the_sound_one(project, habit, nam
     script = project.folder / "repro" / finding["script"]
     assert ("argparse" in script.read_text(), script.stat().st_size < 20_000) == (True, True)
 
-    with running(*api_server.launching()) as url:
+    with running(*servers.command("text-only")) as url:
         assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
 
 

@@ -104,7 +104,7 @@ def test_a_slow_stream_is_cancelled_and_counts_as_served():
     with serving("crawls") as server:
         checks = ("NUM-3.max_tokens.2e31", "NUM-3.max_tokens.2e63")
         flowing, silent = results(server.url, checks, timeout=2)
-        assert server.cancelled.wait(30)
+        assert server.habit.cancelled.wait(30)
     assert (flowing.status, silent.status) == ("passed", "unsupported")
 
 
@@ -212,7 +212,7 @@ def openapi(**properties):
 
 
 def test_a_servers_own_field_is_found_and_tried():
-    with serving(openapi=openapi(boost={"type": "integer"})) as server:
+    with serving("overflows", openapi=openapi(boost={"type": "integer"})) as server:
         small, large = results(server.url, ("NUM-3.boost.minus-1", "NUM-3.boost.2e63"))
     assert (small.status, large.status, large.outcome) == ("passed", "failed", "errored")
 

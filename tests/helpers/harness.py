@@ -19,6 +19,8 @@ from pytest_vllm_guards.runner.settings import Settings
 HELPERS = Path(__file__).parent
 TESTS = HELPERS.parent
 ROOT = TESTS.parent
+# A target may be defined in the file that tests it.
+PATH = (str(HELPERS), *sorted({str(each.parent) for each in TESTS.glob("*/test_*.py")}))
 
 
 @dataclasses.dataclass
@@ -56,7 +58,7 @@ class Project:
         return path
 
     def popen(self, *args, env=None, python=sys.executable):
-        path = os.pathsep.join(filter(None, [(env or {}).get("PYTHONPATH"), str(HELPERS)]))
+        path = os.pathsep.join(filter(None, [(env or {}).get("PYTHONPATH"), *PATH]))
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
         return subprocess.Popen(
             [python, "-m", "pytest", *map(str, args)],
@@ -89,7 +91,7 @@ def results(target, prefix="", *, options=None, timeout=30, settle=0, **more):
     """Yield the results of the checks whose IDs begin with `prefix`."""
     settings = Settings(target, options=options or {}, timeout=timeout, settle=settle, **more)
     guards = [each.guard for each in REQUIREMENTS.values() if prefix and each.id in str(prefix)]
-    location = URL_TARGET if "://" in target else Location(*target.split(":"), (str(HELPERS),))
+    location = URL_TARGET if "://" in target else Location(*target.split(":"), PATH)
     conductor = Conductor(settings, location, lambda line: None)
     try:
         engine = conductor.describe()

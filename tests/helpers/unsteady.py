@@ -1,22 +1,16 @@
-"""Servers whose harm comes late, after many requests, at random, or behind their supervisor's back.
-
-python unsteady.py PORT FOLDER HABIT [NUMBER]
-"""
+"""Servers whose harm comes late, after many requests, at random, or past their supervisor."""
 
 import os
 import random
-import shlex
 import signal
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
 
-from servers import OFFSET, Server
+import servers
+from servers import OFFSET
 from unruly import HOSTILE
-
-from pytest_vllm_guards.targets.http.client import free_port
 
 CULPRIT = 2**31  # Only OFF-2.2e31 and OFF-3.2e31 send it.
 
@@ -127,14 +121,17 @@ class Habits:
         return body.get(OFFSET) == 0 and not handler.answer(200, {"choices": [{"text": ""}]})
 
 
+class Unsteady(servers.Habit):
+    folder, name, number = "", "", 0
+
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.meddle = getattr(Habits(self.folder, self.number), self.name)
+
+    def on_request(self, exchange, body):
+        return body and self.meddle(exchange, body)
+
+
 def launching(folder, habit, number=0):
     """A URL, and the flag that starts its server."""
-    port = free_port()
-    command = shlex.join(map(str, [sys.executable, __file__, port, folder, habit, number]))
-    return f"http://127.0.0.1:{port}", f"--vllm-guards-launch={command}"
-
-
-if __name__ == "__main__":
-    port, folder, habit, *number = sys.argv[1:]
-    meddle = getattr(Habits(folder, *number), habit)
-    Server(int(port), meddle=lambda handler, body: body and meddle(handler, body)).serve_forever()
+    return servers.launching(Unsteady(folder=str(folder), name=habit, number=number))
