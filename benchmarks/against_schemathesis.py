@@ -29,10 +29,11 @@ import fault_names
 import schemathesis_relay
 from relay_targets import is_raw
 
-from pytest_vllm_guards.checks.scenario import Answer, Call
+from pytest_vllm_guards.checks.calls import Call
+from pytest_vllm_guards.checks.scenario import Answer
 from pytest_vllm_guards.contract import Config, Request
 from pytest_vllm_guards.contract.requirements import API, HARDENED
-from pytest_vllm_guards.isolation.engine import Engine
+from pytest_vllm_guards.execution.engine import Engine
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.conductor import Conductor

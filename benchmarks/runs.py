@@ -146,11 +146,11 @@ def sglang(python: str) -> None:
     location = Location("pytest_vllm_guards.targets.sglang", "SglangTarget")
     conductor = Conductor(Settings("sglang", python=python), location, lambda line: None)
     with contextlib.closing(conductor.pool) as pool:
-        own = seconds_of(lambda: pool.launcher.launch(False, lambda: None).close())
+        own = seconds_of(lambda: conductor.launcher.launch(False, lambda: None).close())
         pool.get(Config())
         # With no spare, from the old engine's end to the new one's first reply.
         again = [
-            seconds_of(lambda: pool.discard(Config())) + seconds_of(lambda: pool.get(Config()))
+            seconds_of(lambda: pool.discard()) + seconds_of(lambda: pool.get(Config()))
             for _ in range(9)
         ]
     print(f"{python}: import {base:.1f} s, and as the target makes it {own:.1f} s")

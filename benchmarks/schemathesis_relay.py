@@ -16,7 +16,7 @@ from typing import Any
 from relay_targets import raw
 
 from pytest_vllm_guards.contract import Unsupported, routes
-from pytest_vllm_guards.isolation.engine import Engine
+from pytest_vllm_guards.execution.engine import Engine
 
 ROUTES = (*(path for it in routes.ROUTES.values() for path in it.paths), "/inference/v1/generate")
 FETCHES = re.compile(r"image|audio|video|media|transfer|(^|_)(url|file|mm|features)(_|$)")

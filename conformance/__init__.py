@@ -10,7 +10,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Description, Unsupported
 from pytest_vllm_guards.contract.requirements import PROFILES, REQUIREMENTS
 

@@ -7,3 +7,11 @@ class GuardsError(Exception):
 
 class Refuted(GuardsError):
     """A certificate was read, and does not show what it was asked to."""
+
+
+class StartError(GuardsError):
+    """The engine did not start, or its first canary failed. That says nothing about its guards."""
+
+
+class StillBusy(StartError):
+    """The engine asked for more patience than the kit has."""

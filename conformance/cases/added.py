@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Case, Config, Request
 
 from .constraints import CONSTRAINTS

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 
+from pytest_vllm_guards.checks.plans import FirstOf, Plan, Rewritten
 from pytest_vllm_guards.checks.scenario import (
     Answer,
     Formula,
-    Plan,
     Scenario,
-    Search,
     Send,
+    answer_to,
     members,
     rule,
-    was_rejected,
 )
 from pytest_vllm_guards.contract import Request, Unsupported
 
@@ -31,22 +30,13 @@ def as_claimed(engine: Subject, plan: Plan) -> Plan:
     """
     if not engine.described.unclaimed:
         return plan
-    if isinstance(plan, Search):
-        return dataclasses.replace(plan, scenario=lambda it: _scenario(engine, plan.scenario(it)))
-    return _scenario(engine, plan)
+    return Rewritten(plan, lambda scenario: _tried_twice(engine, scenario))
 
 
-def _scenario(engine: Subject, scenario: Scenario) -> Scenario:
+def _tried_twice(engine: Subject, scenario: Scenario) -> Plan:
     if not any(_unclaimed(engine, each) for each in scenario.sends):
         return scenario
-    tries = [scenario]
-    while tries[-1].larger:
-        tries.append(tries[-1].larger)
-    ordered = [*(_lenient(engine, it) for it in tries), *(_strict(engine, it) for it in tries)]
-    chain = dataclasses.replace(ordered.pop(), larger=None)
-    for earlier in reversed(ordered):
-        chain = dataclasses.replace(earlier, larger=chain)
-    return chain
+    return FirstOf(_lenient(engine, scenario), _strict(engine, scenario))
 
 
 def _lenient(engine: Subject, scenario: Scenario) -> Scenario:
@@ -57,14 +47,14 @@ def _lenient(engine: Subject, scenario: Scenario) -> Scenario:
 
     steps = [tuple(map(softened, members(step))) for step in scenario.steps]
     invalid = [it for it in scenario.sends if it.role == "invalid" and _unclaimed(engine, it)]
-    evidence = [is_read(_unclaimed(engine, it)[0], was_rejected(it)) for it in invalid]
+    evidence = [is_read(_unclaimed(engine, it)[0], answer_to(it)) for it in invalid]
     return dataclasses.replace(scenario, steps=[*steps, _control(engine, evidence)])
 
 
 def _strict(engine: Subject, scenario: Scenario) -> Scenario:
     names = sorted({name for each in scenario.sends for name in _unclaimed(engine, each)})
     probes = {name: Send(engine.request(**{name: NONSENSE}), "either") for name in names}
-    evidence = [is_read(name, was_rejected(probe)) for name, probe in probes.items()]
+    evidence = [is_read(name, answer_to(probe)) for name, probe in probes.items()]
     steps = [*scenario.steps, *probes.values(), _control(engine, evidence)]
     return dataclasses.replace(scenario, steps=steps)
 
@@ -83,6 +73,6 @@ def _unclaimed(engine: Subject, send: Send) -> list[str]:
 
 
 @rule
-def is_read(answer: Answer, name: str, was_refused: bool) -> None:
-    if not was_refused:
+def is_read(answer: Answer, name: str, nonsense: Answer | None) -> None:
+    if nonsense is None or nonsense.outcome != "rejected":
         raise Unsupported(f"the engine does not claim the field {name}, and serves nonsense in it")

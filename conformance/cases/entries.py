@@ -8,7 +8,8 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from pytest_vllm_guards.checks.scenario import Answer, Check, Scenario, Send, Words, expect, rule
+from pytest_vllm_guards.checks.plans import Check, Plan
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, expect, rule
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request, Unsupported
 from pytest_vllm_guards.contract.routes import MODEL, POOLING, ROUTES, Route
 
@@ -102,7 +103,7 @@ class Entry:
     def words(self, what: str) -> Words:
         return Words(f"{what} on {self.route}{f' ({self.name})' * bool(self.name)}")
 
-    def check(self, name: str, plan: Callable[..., Scenario], *arguments: Any) -> Check:
+    def check(self, name: str, plan: Callable[..., Plan], *arguments: Any) -> Check:
         requirement, _, rest = name.partition(".")
         return check_of(
             dotted(requirement, self.route, self.name, rest),

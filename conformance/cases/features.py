@@ -8,9 +8,9 @@ import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.checks.scenario import (
     Answer,
-    Check,
     Formula,
     Scenario,
     Send,

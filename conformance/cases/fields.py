@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
 
 from .constraints import CONSTRAINTS

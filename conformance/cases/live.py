@@ -12,6 +12,8 @@ import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.plans import Attempt, FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import (
     Answer,
     Missed,
@@ -97,16 +99,34 @@ def in_some_manner(
     build: Callable[[Manner], Sequence[Step]],
     lengths: Sequence[int] = (),
     among: Sequence[str] = (),
-) -> Scenario:
+) -> Plan:
     """Each manner is tried in turn, until one shows something."""
-    scenario = None
-    for voice in reversed(among or voices(engine)):
-        for length in reversed(lengths or output_lengths(engine)):
-            count = 1 if is_exact(engine) else VARIANTS
-            first, *others = (build(Manner(engine, voice, length, n)) for n in range(count))
-            scenario = Scenario(first, larger=scenario, variants=list(map(Scenario, others)))
-    assert scenario is not None
-    return scenario
+    count = 1 if is_exact(engine) else VARIANTS
+    return FirstOf(
+        *(
+            Varied([Scenario(build(Manner(engine, voice, length, n))) for n in range(count)])
+            for voice in among or voices(engine)
+            for length in lengths or output_lengths(engine)
+        )
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Varied:
+    """One scenario with several prompts. A wrong reply counts only if each of them shows it."""
+
+    scenarios: Sequence[Scenario]
+
+    def run(self, attempt: Attempt) -> Judgement:
+        first, *others = self.scenarios
+        if not (found := attempt.glance(first)).rule:
+            return attempt(first) if found.status == "failed" and found.confirmed is None else found
+        for other in map(attempt.glance, others):
+            if other.confirmed is not None:
+                return other
+            if other.status != "failed":
+                return Judgement("unsupported", "a reply differed, but that may be noise")
+        return attempt(first)
 
 
 def company(manner: Manner, requests: Sequence[Request]) -> tuple[list[Step], list[Send]]:

@@ -12,16 +12,8 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import (
-    Answer,
-    Check,
-    Scenario,
-    Send,
-    Words,
-    expect,
-    formula,
-    rule,
-)
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, expect, formula, rule
 from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 from pytest_vllm_guards.contract.syntaxes import CALLS, MARKER, REASONINGS, THOUGHT
 

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check, Covering, Partner
+from pytest_vllm_guards.checks.covering import Covering, Partner
+from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.contract import Capability, Config, Request
 
 from .fields import NUMBERS, RANDOM, Field, config_of, fields_of, ordinary_requests, with_value
@@ -74,8 +75,7 @@ def _check(label: str, sent: _Sent, config: Config | None = None) -> Check:
         request, ordinary, suspect = sent(engine)
         alone = single(engine, request, "either", ordinary)
         return Covering(
-            alone.steps,
-            alone.caveat,
+            alone=alone,
             case=suspect,
             blank=single(engine, engine.request(), "either", [engine.request()]),
             groups=_groups(engine),

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
 
 from .fields import EVERYWHERE

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check
+from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.contract import Request
 
 from .entries import Changes, Costly, Entry

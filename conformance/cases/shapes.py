@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check
+from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.contract import Request
 from pytest_vllm_guards.contract.routes import MODEL
 

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check, Formula, Role, Scenario, Send, Step, members
+from pytest_vllm_guards.checks.plans import Check, FirstOf, Plan, Rewritten
+from pytest_vllm_guards.checks.scenario import Formula, Role, Scenario, Send, Step, members
 from pytest_vllm_guards.contract import Capability, Description, Expectation, Request
 from pytest_vllm_guards.contract.requirements import requirement_for
 
@@ -16,7 +17,7 @@ from .suite import check_of
 
 
 def case(
-    guard: str, name: str, expectation: Expectation, plan: Callable[..., Scenario], **details: Any
+    guard: str, name: str, expectation: Expectation, plan: Callable[..., Plan], **details: Any
 ) -> Check:
     """Under the guard's requirement for this class, unless `requirement` names another."""
     requirement = details.pop("requirement", "") or requirement_for(guard, expectation)
@@ -44,10 +45,11 @@ def on_every_route(engine: Subject, check: Check, *, chat: bool = True) -> Itera
     def moved(route: str) -> Check:
         change: Any = {"prompt": "hello", "form": "chat"} if route == "chat" else {"route": route}
 
-        def plan(described: Description) -> Scenario:
-            scenario = check.plan(described)
-            assert isinstance(scenario, Scenario)
+        def on_the_route(scenario: Scenario) -> Scenario:
             return scenario.changed(lambda request: dataclasses.replace(request, **change))
+
+        def plan(described: Description) -> Plan:
+            return Rewritten(check.plan(described), on_the_route)
 
         return dataclasses.replace(check, id=check.id.replace(".", f".{route}.", 1), plan=plan)
 
@@ -57,7 +59,7 @@ def on_every_route(engine: Subject, check: Check, *, chat: bool = True) -> Itera
 
 def among_bystanders(
     engine: Subject, scenario: Scenario, logits: Sequence[dict[int, float]], lengths: Sequence[int]
-) -> Scenario:
+) -> Plan:
     """The scenario's case joins three running requests, which must get what they get alone."""
     *controls, last = scenario.steps
     (intruder,) = members(last)
@@ -76,6 +78,10 @@ def among_bystanders(
         # A real model's rounding depends on its batch, and that is no intruder's doing.
         controls.append(tuple(Send(one.call, "control", evidence=[same_as(one)]) for one in alone))
     first, second, third = (Send(one.call, "bystander", [same_as(one)]) for one in alone)
+    batch = Scenario([*controls, (first, second, intruder, third)], scenario.caveat)
     # Longer ones have a better chance of being seen to overlap.
-    larger = among_bystanders(engine, scenario, logits, lengths[1:]) if lengths[1:] else None
-    return Scenario([*controls, (first, second, intruder, third)], scenario.caveat, larger)
+    return (
+        FirstOf(batch, among_bystanders(engine, scenario, logits, lengths[1:]))
+        if lengths[1:]
+        else batch
+    )

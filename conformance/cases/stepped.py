@@ -5,21 +5,18 @@ from __future__ import annotations
 import dataclasses
 import functools
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 
+from pytest_vllm_guards.checks.causes import Cause
+from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.log import Fate, Log
-from pytest_vllm_guards.checks.scenario import (
-    Answer,
-    Formula,
-    Scenario,
-    Search,
-    Send,
-    expect,
-    rule,
-)
+from pytest_vllm_guards.checks.plans import Attempt, Plan
+from pytest_vllm_guards.checks.scenario import Answer, Formula, Scenario, Send, expect, rule
+from pytest_vllm_guards.checks.search import RandomSearch
+from pytest_vllm_guards.checks.shrinking import shortest
 from pytest_vllm_guards.contract import Capability, Unsupported
 from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import Ask, Move, Phase, Schedule, Setup
@@ -29,6 +26,8 @@ from .subject import Subject
 
 _T = TypeVar("_T")
 EXAMPLES_EACH = 8
+MOST_SCHEDULES = 400
+"""That are tried to shrink one."""
 MODES: list[dict[str, Any]] = [
     {"draft_length": length, "async_scheduling": asynchronous}
     for length in (0, 2)
@@ -116,33 +115,64 @@ def simulated(
     # If even this goes wrong, the likeliest cause is a stand-in that does not fit the engine.
     trivial = Schedule((send("A", "a", 1),))
     control = Send(trivial, "control", evidence=list(RULES.values()))
-    return Scenario(
-        [engine.plain(), control, *cases],
-        simpler=functools.partial(_simpler, engine, only),
-        replay=schedules.as_json(played[0]),
-    )
+    return Simulated([engine.plain(), control, *cases], engine=engine, only=only)
 
 
-def _simpler(engine: Subject, only: Sequence[str], failed: object) -> Iterator[Scenario]:
-    if isinstance(failed, Schedule):
-        yield from (simulated(engine, [each], only=only) for each in schedules.simpler(failed))
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Simulated(Scenario):
+    """As a plan, it shrinks the schedule that fails."""
+
+    engine: Subject
+    only: Sequence[str]
+
+    def run(self, attempt: Any) -> Any:
+        return shrunk(self.engine, self.only, attempt(self), attempt)
 
 
-def search(engine: Subject, leaning: schedules.Leaning) -> Search:
-    def draw(dice: random.Random) -> Schedule:
-        described = engine.described
-        return schedules.drawn(dice, leaning, described.unstepped, described.grammar_backends)
+def shrunk(engine: Subject, only: Sequence[str], found: Judgement, attempt: Attempt) -> Judgement:
+    if found.status != "failed" or not isinstance(schedule := found.sent[0], Schedule):
+        return found
+    cause, is_dear = Cause.of(found), found.fatal
 
-    def scenario(example: Any) -> Scenario:
+    def fails(simpler: Schedule) -> bool:
+        nonlocal is_dear
+        if is_dear:  # Another trial might cost a whole deadline.
+            return False
+        trial = attempt.glance(simulated(engine, [simpler], only=only))
+        is_dear = trial.fatal
+        return trial.status == "failed" and cause.is_like(Cause.of(trial))
+
+    small = shortest(schedule, fails, [schedules.simpler], MOST_SCHEDULES)
+    again = attempt(simulated(engine, [small], only=only)) if small is not schedule else found
+    if again.status != "failed":
+        again, small = found, schedule
+    return dataclasses.replace(again, reached=found.reached, replay=schedules.as_json(small))
+
+
+def search(engine: Subject, leaning: schedules.Leaning) -> Plan:
+    return _Search(engine, leaning)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Search:
+    engine: Subject
+    leaning: schedules.Leaning
+
+    def run(self, attempt: Attempt) -> Judgement:
+        if attempt.replay is None:
+            shrink = functools.partial(shrunk, self.engine, ())
+            return RandomSearch(self._drawn, shrink, EXAMPLES_EACH).run(attempt)
         try:
-            schedule = (
-                example if isinstance(example, Schedule) else msgspec.convert(example, Schedule)
-            )
+            schedule = msgspec.convert(attempt.replay, Schedule)
         except msgspec.ValidationError as error:
             raise Unsupported(f"--vllm-guards-replay is no schedule: {error}") from None
-        return simulated(engine, [schedule])
+        found: Judgement = simulated(self.engine, [schedule]).run(attempt)
+        return found
 
-    return Search(draw, scenario, EXAMPLES_EACH, replayable=True)
+    def _drawn(self, dice: random.Random) -> Scenario:
+        described = self.engine.described
+        without, backends = described.unstepped, described.grammar_backends
+        return simulated(self.engine, [schedules.drawn(dice, self.leaning, without, backends)])
 
 
 @rule

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from pytest_vllm_guards.checks.scenario import Check, Plan
+from pytest_vllm_guards.checks.plans import Check, Plan
 from pytest_vllm_guards.contract import Config, Description
 from pytest_vllm_guards.contract.requirements import CORE, HARDENED, REQUIREMENTS
 

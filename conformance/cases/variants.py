@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario, Send
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Scenario, Send
 from pytest_vllm_guards.contract import Expectation, Request
 
 from .rules import fits

@@ -10,7 +10,8 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from pytest_vllm_guards.checks.scenario import Scenario, Search, Send
+from pytest_vllm_guards.checks.scenario import Scenario, Send
+from pytest_vllm_guards.checks.search import Search
 from pytest_vllm_guards.contract import Unsupported
 
 from .fields import Field, fields_of, may_be_slow

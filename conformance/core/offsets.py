@@ -12,12 +12,12 @@ from pytest_vllm_guards.checks.scenario import (
     Answer,
     Formula,
     Scenario,
-    Search,
     Send,
     expect,
     formula,
     rule,
 )
+from pytest_vllm_guards.checks.search import Search
 from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 
 from ..cases.subject import Subject

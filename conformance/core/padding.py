@@ -6,7 +6,8 @@ import dataclasses
 
 from hypothesis import strategies as st
 
-from pytest_vllm_guards.checks.scenario import Scenario, Search, Send
+from pytest_vllm_guards.checks.scenario import Scenario, Send
+from pytest_vllm_guards.checks.search import Search
 
 from ..cases.drafts import (
     PADDING,

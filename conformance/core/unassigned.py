@@ -7,17 +7,17 @@ from typing import Any
 
 from hypothesis import strategies as st
 
+from pytest_vllm_guards.checks.calls import DrawPrompts
 from pytest_vllm_guards.checks.scenario import (
     Answer,
-    DrawPrompts,
     NotInstalled,
     Scenario,
-    Search,
     Send,
     Step,
     expect,
     rule,
 )
+from pytest_vllm_guards.checks.search import Search
 from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 
 from ..cases.rules import ids_of, samples

@@ -8,6 +8,7 @@ import math
 import statistics
 from collections.abc import Iterator, Sequence
 
+from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, expect, rule
 from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 
@@ -26,7 +27,7 @@ RISK = 1e-4  # Of a wrong conclusion, each time that samples are looked at.
 
 # One check for all forms, so that a form lost in noise leaves the guard unproven.
 @suite.check("VOC-1", configs={"": LARGE})
-def cost_does_not_grow_with_the_vocabulary(engine: Subject) -> Scenario:
+def cost_does_not_grow_with_the_vocabulary(engine: Subject) -> Plan:
     # No prompt comes twice, so that no cache hides work and each sample is a new one.
     forms: dict[Capability, Iterator[Request]] = {
         Capability.TOKENS: map(engine.request, map(list, itertools.product(range(1, 9), repeat=4))),
@@ -36,12 +37,8 @@ def cost_does_not_grow_with_the_vocabulary(engine: Subject) -> Scenario:
         ),
     }
     offered = [requests for capability, requests in forms.items() if engine.can(capability)]
-    scenario = None
-    for count in reversed(SAMPLE_COUNTS):
-        steps = [send for requests in offered for send in measured(requests, count)]
-        scenario = Scenario(steps, larger=scenario)
-    assert scenario is not None
-    return scenario
+    rounds = ([it for each in offered for it in measured(each, count)] for count in SAMPLE_COUNTS)
+    return FirstOf(*map(Scenario, rounds))
 
 
 @suite.check("VOC-2", configs={"": Config(), "large": LARGE}, needs=[Capability.TOKENS])

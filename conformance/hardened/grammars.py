@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from pytest_vllm_guards.checks.scenario import HandToGrammar, Scenario, Send
+from pytest_vllm_guards.checks.calls import HandToGrammar
+from pytest_vllm_guards.checks.scenario import Scenario, Send
 from pytest_vllm_guards.contract import Capability
 
 from ..cases.constrained import constraint_checks

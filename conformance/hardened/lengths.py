@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario, Send
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Scenario, Send
 from pytest_vllm_guards.contract import Config, Request
 
 from ..cases.fields import field_checks

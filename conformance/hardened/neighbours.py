@@ -5,7 +5,8 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario
+from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten
+from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Capability
 
 from ..cases.added import added_checks
@@ -37,14 +38,16 @@ def intruder_checks(engine: Subject) -> Iterator[Check]:
 
 
 def intruding(check: Check) -> Check:
-    def plan(engine: Subject) -> Scenario:
+    def plan(engine: Subject) -> Plan:
+        def among_others(alone: Scenario) -> Plan:
+            if any(each.role == "bystander" for each in alone.sends):
+                return alone
+            logits = list(map(engine.leaning_to, "uvw"))
+            return among_bystanders(engine, alone, logits, output_lengths(engine))
+
         # As it was written: what the engine claims is applied to the whole batch.
-        alone = check.plan(dataclasses.replace(engine.described, unclaimed=()))
-        assert isinstance(alone, Scenario)
-        if any(each.role == "bystander" for each in alone.sends):
-            return alone
-        logits = list(map(engine.leaning_to, "uvw"))
-        return among_bystanders(engine, alone, logits, output_lengths(engine))
+        written = check.plan(dataclasses.replace(engine.described, unclaimed=()))
+        return Rewritten(written, among_others)
 
     assert check.expectation is not None
     details = {"config": check.config, "needs": [Capability.BATCH], "reports": check.reports}

@@ -7,7 +7,9 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check, Scenario, Search, Send, Step
+from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Scenario, Send, Step
+from pytest_vllm_guards.checks.search import Search
 from pytest_vllm_guards.contract import Capability, Config, Request
 from pytest_vllm_guards.simulation.schedules import Leaning
 

@@ -6,7 +6,8 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Answer, Check, Scenario, Send, expect, rule
+from pytest_vllm_guards.checks.plans import Check, FirstOf, Plan
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, expect, rule
 from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.contract.requirements import STALL
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
@@ -92,7 +93,7 @@ def any_body_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
 
 
 def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
-    def plan(engine: Subject, entry: Entry, label: str, changes: Changes) -> Scenario:
+    def plan(engine: Subject, entry: Entry, label: str, changes: Changes) -> Plan:
         usual = entry if entry.shape.length else ENTRIES["chat"]
         plain = usual.request(engine, dict.fromkeys(usual.shape.texts, "hullo"))
         # A slow control would excuse a stall: the first of its kind, or one that is sent while an
@@ -103,14 +104,13 @@ def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
         case = Send(costly, "either", about={f"costly-{label}": entry.words(f"costly {label}")})
         controls, quick = [*entry.controls(engine), first, alone], [is_not_held_up(first, alone)]
 
-        def from_round(number: int) -> Scenario:
+        def in_round(number: int) -> Scenario:
             """One slow reply may be the machine's doing, so only the last round can fail."""
             rules, evidence = (quick, []) if number == ROUNDS else ([], quick)
             watchers = (Send(plain, "bystander", rules, evidence) for _ in range(WATCHERS))
-            later = None if rules else from_round(number + 1)
-            return Scenario([*controls, (case, *watchers)], larger=later)
+            return Scenario([*controls, (case, *watchers)])
 
-        return from_round(1)
+        return FirstOf(*map(in_round, range(1, ROUNDS + 1)))
 
     for route, table in COSTLY.items():
         for label, changes in table.items():

@@ -8,17 +8,9 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import (
-    Answer,
-    Plan,
-    Scenario,
-    Search,
-    Send,
-    Step,
-    expect,
-    formula,
-    rule,
-)
+from pytest_vllm_guards.checks.plans import Plan
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Step, expect, formula, rule
+from pytest_vllm_guards.checks.search import Search
 from pytest_vllm_guards.contract import Capability, Request, Unsupported
 from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import CONTEXT, Ask, Move

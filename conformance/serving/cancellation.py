@@ -6,7 +6,9 @@ import dataclasses
 import itertools
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Scenario, Search, Send, Step
+from pytest_vllm_guards.checks.plans import FirstOf, Plan, Rewritten
+from pytest_vllm_guards.checks.scenario import Scenario, Send, Step
+from pytest_vllm_guards.checks.search import Search
 from pytest_vllm_guards.contract import Capability, Moment, Request
 from pytest_vllm_guards.contract.stepping import CONTEXT, Move, Phase
 from pytest_vllm_guards.simulation.schedules import Leaning
@@ -131,18 +133,13 @@ def staying(manner: Manner, label: str, **params: Any) -> list[Request]:
     return [manner.request(*each, **params) for each in zip(prompts, "uvw", strict=True)]
 
 
-def at_some_moment(scenario: Scenario, moment: Moment) -> Scenario:
+def at_some_moment(plan: Plan, moment: Moment) -> Plan:
     """An engine that answers within milliseconds is left as soon as the request is sent."""
-    if moment != "unanswered":
-        return scenario
-    sooner = scenario.changed(lambda it: dataclasses.replace(it, hang_up=it.hang_up and "sent"))
-    return _then(scenario, sooner)
 
+    def sooner(scenario: Scenario) -> Scenario:
+        return scenario.changed(lambda it: dataclasses.replace(it, hang_up=it.hang_up and "sent"))
 
-def _then(scenario: Scenario, last: Scenario) -> Scenario:
-    return dataclasses.replace(
-        scenario, larger=_then(scenario.larger, last) if scenario.larger else last
-    )
+    return FirstOf(plan, Rewritten(plan, sooner)) if moment == "unanswered" else plan
 
 
 @suite.check("CAN-1.live.alone", cases=offered(MOMENTS, Capability.HANG_UP))

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check
+from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.contract.routes import ROUTES
 
 from ..cases.entries import MISSING, Changes, Costly, Entry

@@ -9,7 +9,7 @@ import base64
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check
+from pytest_vllm_guards.checks.plans import Check
 
 from ..cases.entries import MISSING, Changes, Costly, Entry
 from ..cases.images import IMAGES, image

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check
+from pytest_vllm_guards.checks.plans import Check
 
 from ..cases.entries import MISSING, Changes, Entry
 from ..cases.kinds import IDS

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Check
+from pytest_vllm_guards.checks.plans import Check
 
 from ..cases.constraints import CONSTRAINTS
 from ..cases.entries import MISSING, Changes, Costly, Entry, Verbatim

@@ -7,50 +7,35 @@ pickled, rearranged and replayed. Nothing here touches an engine.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 from ..contract import (
-    Capability,
     Config,
     Description,
-    Expectation,
     GrammarCall,
     Reply,
     Request,
     Unsupported,
 )
-from ..contract.stepping import Schedule
+from .calls import Call
 from .log import Log
 
 _P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 Outcome = Literal["accepted", "rejected", "errored", "crashed", "hung"]
 Severity = Literal["crash", "corruption", "hang", "wrong_reply", "internal_error", "lax"]
-Role = Literal["control", "ordinary", "bystander", "valid", "invalid", "either"]
+Role = Literal["control", "ordinary", "bystander", "valid", "invalid", "either", "earlier"]
 """Why a call is sent.
 
 control    A legal request. Unless it is served, the check is `unsupported`.
 ordinary   The case with a harmless value. Refusing the case counts only if one of these is served.
 bystander  A legal request that runs beside the case, and must not notice it.
 valid, invalid, either   The case itself, by its class.
+earlier    A step of an engine's history. Any answer will do, if the engine goes on serving.
 """
-
-
-@dataclass(frozen=True)
-class DrawPrompts:
-    generator: str
-    per_entry: int
-
-
-@dataclass(frozen=True)
-class HandToGrammar:
-    backend: str
-    token_ids: Sequence[int]
-
-
-Call = Request | DrawPrompts | HandToGrammar | Schedule
 
 
 @dataclass(frozen=True)
@@ -104,10 +89,17 @@ class Answer:
     """It was called hung before the deadline."""
     ran_away: bool = False
     """It was called crashed because its memory grew past the bound."""
+    busy: bool = False
+    retry_after: float | None = None
+    """It was rejected only for now, and this is how long the engine asked to be left alone."""
     doubtful: bool = False
     """It was rejected in the way that the engine also reports its internal errors."""
     unread: frozenset[str] = frozenset()
     """The fields of the engine's messages that a stand-in did not know, as it worked on this."""
+
+    @property
+    def is_served(self) -> bool:
+        return self.outcome == "accepted"
 
     @property
     def harmful(self) -> bool:
@@ -135,10 +127,19 @@ class Words(str):
     """In `Send.about`: what to say of a value that is missing, or too large to show."""
 
 
+class Past(NamedTuple):
+    """What an engine's history keeps about a step."""
+
+    check: str = ""
+    """Whose case it was. Empty for a control."""
+    kinds: tuple[str, ...] = ()
+    """The kinds of step that it is one of, the narrowest first."""
+
+
 @dataclass(frozen=True, eq=False)
 class Send:
     call: Call
-    """A request's parameter, or what its model says, may be a `Formula` of earlier answers."""
+    """A request's prompt, parameters and `says` may each be a `Formula` of earlier answers."""
     role: Role
     rules: Sequence[Formula] = ()
     """The check fails unless these hold of the reply, or for an invalid case of the refusal."""
@@ -150,10 +151,18 @@ class Send:
     """Restart the engine first, which empties its caches."""
     about: Mapping[str, Any] = field(default_factory=dict)
     """What is suspect in the call, where its fields alone do not say."""
+    canary: Request | None = None
+    """The legal request that follows it, and must be served. The executor picks one if need be."""
+    wait: float = 0
+    """Leave the engine alone for so many seconds after the canary, and then send that again."""
+    past: Past = Past()  # noqa: RUF009
 
     @property
     def is_control(self) -> bool:
         return self.role in ("control", "ordinary")
+
+    def is_harmed(self, answer: Answer) -> bool:
+        return answer.fatal if self.role == "earlier" else answer.harmful
 
 
 Step = Send | tuple[Send, ...]
@@ -165,107 +174,42 @@ class Scenario:
     steps: Sequence[Step]
     caveat: str = ""
     """Why it can show a fault, and cannot show that there is none."""
-    larger: Scenario | None = None
-    """Played next, if this one leaves the check `unsupported`, unless a control was refused."""
-    variants: Sequence[Scenario] = ()
-    """The same with other prompts. A wrong reply that one of them does not show may be noise."""
-    simpler: Callable[[Any], Iterable[Scenario]] | None = None
-    """For the call that failed, scenarios to try in its place."""
-    replay: object = None
-    """The example of a search that gives this scenario."""
 
     @property
     def sends(self) -> list[Send]:
         return [send for step in self.steps for send in members(step)]
 
+    def run(self, attempt: Callable[[Scenario], _T]) -> _T:
+        """As a plan."""
+        return attempt(self)
+
     def changed(self, change: Callable[[Any], Call]) -> Scenario:
         """The same scenario, with each call changed so."""
+        return self.with_each(lambda send: replace(send, call=change(send.call)))
+
+    def with_each(self, change: Callable[[Send], Send]) -> Scenario:
+        """The same with each `Send` changed so, also where a formula names it."""
 
         @functools.cache
-        def moved(send: Send) -> Send:
+        def moved(old: Send) -> Send:
+            send = change(old)
             rules, evidence = list(map(move, send.rules)), list(map(move, send.evidence))
-            return replace(send, call=change(send.call), rules=rules, evidence=evidence)
+            return replace(send, call=filled(send.call, move), rules=rules, evidence=evidence)
 
         def move(value: Any) -> Any:
             if isinstance(value, Formula):
                 return Formula(value.name, tuple(map(move, value.arguments)))
             return moved(value) if isinstance(value, Send) else value
 
-        steps = [tuple(map(moved, members(step))) for step in self.steps]
-        variants = [each.changed(change) for each in self.variants]
-        return Scenario(steps, self.caveat, self.larger and self.larger.changed(change), variants)
+        return Scenario([tuple(map(moved, members(step))) for step in self.steps], self.caveat)
 
 
-@dataclass(frozen=True)
-class Search:
-    """Scenarios made from the examples of a Hypothesis strategy."""
-
-    strategy: Any
-    """Or a function that draws one from a `random.Random`, if its scenarios shrink themselves."""
-    scenario: Callable[[Any], Scenario]
-    scale: int = 1
-    """How many to try for each of --vllm-guards-examples."""
-    replayable: bool = False
-    """An example is a JSON object, which --vllm-guards-replay may give."""
-
-
-@dataclass(frozen=True, eq=False)
-class Partner:
-    """A field, switched on. The name "stream" stands for `Request.stream`."""
-
-    name: str
-    value: Any
-    given: Mapping[str, Any] = field(default_factory=dict)
-    """The other fields without which it does nothing."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Covering(Scenario):
-    """A case alone, and then beside each of many other fields, packed several to a request."""
-
-    case: Mapping[str, Any]
-    """What is suspect in the last request. No partner replaces that."""
-    blank: Scenario
-    """The same with no case, to learn which partners the engine takes together."""
-    groups: Sequence[Sequence[Partner]]
-    """Those that may share a request. Of several with one name, the first that is served counts."""
-    switches: Sequence[Partner] = ()
-    """Each may make a case legal that is refused alone."""
-
-    def beside(self, partners: Sequence[Partner], *, blank: bool = False) -> Scenario:
-        scenario, case = (self.blank, {}) if blank else (self, self.case)
-        *controls, last = scenario.sends
-        assert isinstance(last.call, Request)
-        params = dict(last.call.params)
-        for partner in partners:
-            params |= partner.given
-        values = {each.name: each.value for each in partners}
-        params |= {**values, **{k: v for k, v in last.call.params.items() if k in case}}
-        stream = params.pop("stream", False) or case.get("stream", False)
-        request = replace(last.call, params=params, stream=stream)
-        about = dict(sorted({**values, **case}.items()))
-        return Scenario([*controls, replace(last, call=request, about=about)], scenario.caveat)
-
-
-Plan = Scenario | Search
-
-
-@dataclass(frozen=True)
-class Check:
-    id: str
-    plan: Callable[[Description], Plan]
-    """It gets the description of the engine as `config` has started it."""
-    config: Config = field(default_factory=Config)
-    needs: Collection[Capability] = ()
-    expectation: Expectation | None = None
-    search: bool = False
-    """A search can fail a guard, but only fixed cases can prove one."""
-    reports: tuple[str, ...] = ()
-    """The addresses of public reports of the fault."""
-
-    @property
-    def requirement(self) -> str:
-        return self.id.partition(".")[0]
+def filled(call: Call, fill: Callable[[Any], Any]) -> Call:
+    """With `fill` applied wherever a formula may stand."""
+    if not isinstance(call, Request):
+        return call
+    params = {name: fill(value) for name, value in call.params.items()}
+    return replace(call, prompt=fill(call.prompt), params=params, says=fill(call.says))
 
 
 class Unmet(Exception):
@@ -297,7 +241,7 @@ class NotInstalled(Unsupported):
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-_WAS_REJECTED = "was_rejected"
+_ANSWER_TO = "answer_to"
 
 
 def formula(function: Callable[..., Any]) -> Callable[..., Formula]:
@@ -318,9 +262,9 @@ def expect(holds: object, expected: str, got: str = "", severity: Severity | Non
         raise Unmet(expected, got, severity)
 
 
-def was_rejected(send: Send) -> Formula:
-    """As an argument of a rule. The `Send` itself stands only for an answer that was served."""
-    return Formula(_WAS_REJECTED, (send,))
+def answer_to(send: Send) -> Formula:
+    """Its answer even if that is a refusal, or None if it was not sent."""
+    return Formula(_ANSWER_TO, (send,))
 
 
 def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
@@ -332,8 +276,8 @@ def evaluate(value: Any, answers: Mapping[Send, Answer], *first: Answer) -> Any:
         return answers[value]
     if not isinstance(value, Formula):
         return value
-    if value.name == _WAS_REJECTED:
-        return any(answers[it].outcome == "rejected" for it in value.arguments if it in answers)
+    if value.name == _ANSWER_TO:
+        return answers.get(value.arguments[0])
     return FUNCTIONS[value.name](*first, *(evaluate(each, answers) for each in value.arguments))
 
 

@@ -91,6 +91,8 @@ class Capability(str, enum.Enum):
     """Takes requests of the forms "json" and "raw", and rejects those for a route that it lacks."""
     SAYS = "says"
     """Honours `Request.says`."""
+    SEVERAL = "several"
+    """Several starts can run at once, so the kit need not wait for one to end."""
 
 
 @dataclass(frozen=True, kw_only=True)

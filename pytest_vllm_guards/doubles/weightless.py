@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from ..checks.scenario import Answer
 from ..contract import Config, Description, Request
-from ..isolation.engine import Engine
-from ..isolation.pool import Pool
+from ..execution.engine import Engine
+from ..execution.pool import Pool
 
 __all__ = ["WeightlessEngine"]
 

@@ -1,1 +1,1 @@
-"""Plays scenarios, judges their traces, and searches and shrinks."""
+"""Plays checks on engines, confirms their failures, and decides who is to blame."""

@@ -3,138 +3,111 @@
 from __future__ import annotations
 
 import dataclasses
-import time
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection
 
-from ..checks.scenario import Answer, Call, Misfit, Scenario, Send, evaluate, members
+from ..checks.calls import Call, needs
+from ..checks.judgement import Trace
+from ..checks.scenario import Answer, Misfit, Scenario, Send, evaluate, filled, members
 from ..contract import Capability, Config, Description, Request, Unsupported
 from ..contract.stepping import Schedule
-from ..isolation.engine import Engine
+from .engine import Engine
+from .lessons import Lessons, key_of, past_of
+from .pool import Pool
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Exchange:
-    """One step, as it went to an engine. An engine's history is made of these."""
+class Play:
+    """One scenario on the pool's engines, up to the first harm."""
 
-    check: str
-    calls: tuple[Call, ...]
-    is_control: bool
-    served: bool
-    harmful: bool
-    seconds: float
-    ended: float
+    def __init__(self, pool: Pool, lessons: Lessons, config: Config, check: str) -> None:
+        self._pool, self._lessons, self._config, self._check = pool, lessons, config, check
+        self.trace = Trace()
+        self.engines: dict[Send, Engine] = {}
+        """Where each answer came from. One that is known to be fatal came from none."""
+        self._controls: set[str] = set()
+        """One that a scenario has twice is sent twice, so that the replies can be compared."""
 
-    @property
-    def kinds(self) -> tuple[object, object, object]:
-        """From the narrowest: these very calls, any with their fields, any served or not."""
-        fields = frozenset(name for each in self.calls for name in getattr(each, "params", ()))
-        fields |= {"hang_up" for each in self.calls if getattr(each, "hang_up", "")}
-        return repr(self.calls), (self.served, fields), self.served
-
-
-@dataclasses.dataclass
-class Trace:
-    answers: dict[Send, Answer] = dataclasses.field(default_factory=dict)
-    engines: dict[Send, Engine] = dataclasses.field(default_factory=dict)
-    """Where each answer came from. One that is known to be fatal came from none."""
-    last_step: dict[tuple[Config, str], list[Answer]] = dataclasses.field(default_factory=dict)
-    stopped: str = ""
-    """Why a step could not be put to the engine."""
-
-
-class Executor:
-    def __init__(
-        self, engine_for: Callable[[Config], Engine], retire: Callable[[Config], None]
-    ) -> None:
-        self._engine_for, self._retire = engine_for, retire
-        # Checks share requests. A restart is dear, so what is sure to kill is not sent again.
-        self.fatal: dict[tuple[Config, str], list[Answer]] = {}
-        self.patience: dict[object, float] = {}
-        """How long to wait after a kind of step that is known to do its harm late."""
-        self._controls: weakref.WeakKeyDictionary[Engine, dict[str, list[Answer]]]
-        self._controls = weakref.WeakKeyDictionary()
-
-    def play(self, scenario: Scenario, config: Config, check: str) -> Trace:
-        """Up to the first harm. A control that does none is sent once to each engine."""
-        trace, has_ordinary = Trace(), False
+    def run(self, scenario: Scenario) -> Trace:
+        self._pool.keep_only({self._config, *(it.config or self._config for it in scenario.sends)})
+        has_ordinary = False
         try:
-            for sends in map(members, scenario.steps):
+            for step in scenario.steps:
+                sends = members(step)
                 if sends[0].role == "ordinary" and has_ordinary:
                     continue
-                answers = self._step(sends, sends[0].config or config, check, trace)
-                trace.answers.update(zip(sends, answers, strict=True))
-                has_ordinary |= sends[0].role == "ordinary" and answers[0].outcome == "accepted"
-                if any(each.harmful for each in answers):
+                answers = self._step(sends, is_last=step is scenario.steps[-1])
+                self.trace.answers.update(zip(sends, answers, strict=True))
+                has_ordinary |= sends[0].role == "ordinary" and answers[0].is_served
+                if any(map(Send.is_harmed, sends, answers)):
                     break
         except Misfit:
             raise
         except Unsupported as refusal:
-            trace.stopped = str(refusal)
-        return trace
+            self.trace.stopped = str(refusal)
+        return self.trace
 
-    def _step(
-        self, sends: Sequence[Send], config: Config, check: str, trace: Trace
-    ) -> list[Answer]:
-        calls = tuple(_filled(each.call, trace) for each in sends)
-        key = repr(calls)
-        if (config, key) in self.fatal:
-            return self.fatal[config, key]
-        engine = self._engine_for(config)
-        if sends[0].afresh and engine.history:
-            self._retire(config)
-            engine = self._engine_for(config)
-        require(engine.description, _needs(calls, engine.description))
-        trace.engines.update(dict.fromkeys(sends, engine))
-        controls = self._controls.setdefault(engine, {}) if sends[0].is_control else {}
-        is_a_repeat = sends[0].evidence and any(it.call is sends[0].call for it in trace.answers)
-        if key in controls and not (is_a_repeat and not sends[1:]):
-            return controls[key]
-        began, answers = time.monotonic(), engine.send(calls, followed=sends[0].is_control)
-        served = all(each.outcome == "accepted" for each in answers)
-        harmful, seconds = any(each.harmful for each in answers), engine.used - began
-        step = Exchange(check, calls, sends[0].is_control, served, harmful, seconds, engine.used)
-        engine.history.append(step)
-        if self.patience and (seconds := max(self.patience.get(each, 0) for each in step.kinds)):
-            answers = engine.linger(answers, seconds)
-        trace.last_step = {(config, key): answers}
-        if not any(each.harmful for each in answers):
-            controls[key] = answers
+    def _step(self, sends: tuple[Send, ...], *, is_last: bool) -> list[Answer]:
+        first, calls = sends[0], [filled(each.call, self._evaluated) for each in sends]
+        config, key = first.config or self._config, key_of(calls)
+        if known := self._lessons.fatal_answers(config, key):
+            return known
+        if first.afresh and self._pool.get(config).history:
+            self._pool.retire(config)
+        engine = self._pool.get(config)
+        needed = {each for call in calls for each in needs(call, engine.description)}
+        require(engine.description, (needed | {Capability.BATCH}) if calls[1:] else needed)
+        self.engines.update(dict.fromkeys(sends, engine))
+        is_a_repeat = first.role == "control" and key in self._controls
+        if first.role == "control":
+            self._controls.add(key)
+        if first.is_control and key in engine.controls and not is_a_repeat:
+            return engine.controls[key]
+        answers = engine.ask(calls)
+        past = past_of("" if first.is_control else self._check, key, answers)
+        wait = first.wait or self._lessons.wait_after(past)
+        canary = first.canary
+        if not canary and (wait or _wants_a_canary(sends, answers, is_last)):
+            canary = self._canary(engine, sends, calls)
+        answers = engine.outcome_of(answers, canary, wait)
+        if canary:
+            self.trace.canaries.update(dict.fromkeys(sends, (canary, wait)))
+        if first.role == "earlier":
+            past = first.past
+        engine.history.append(
+            tuple(
+                Send(call, "earlier", about=send.about, canary=canary, past=past)
+                for send, call in zip(sends, calls, strict=True)
+            )
+        )
+        if first.is_control and not any(each.harmful for each in answers):
+            engine.controls[key] = answers
+        if first.is_control or first.role == "valid":
+            engine.canaries.note(answers[0])
         return [_with_vocabulary(each) for each in answers]
 
+    def _evaluated(self, value: object) -> object:
+        return evaluate(value, self.trace.answers)
 
-def require(engine: Description, capabilities: Iterator[Capability]) -> None:
+    def _canary(self, engine: Engine, sends: tuple[Send, ...], calls: list[Call]) -> Request:
+        case = next((n for n, each in enumerate(sends) if each.role != "bystander"), 0)
+        ours = (it for it in self.trace.answers if it.is_control and self.engines.get(it) is engine)
+        return engine.canaries.after(calls[case], map(self.trace.answers.__getitem__, ours))
+
+
+def require(engine: Description, capabilities: Collection[Capability]) -> None:
     if missing := sorted({each.value for each in capabilities if each not in engine.capabilities}):
         raise Unsupported(f"the target does not offer: {', '.join(missing)}")
 
 
-def _filled(call: Call, trace: Trace) -> Call:
-    if not isinstance(call, Request):
-        return call
-    params = {name: evaluate(value, trace.answers) for name, value in call.params.items()}
-    return dataclasses.replace(call, params=params, says=evaluate(call.says, trace.answers))
-
-
-def _needs(calls: Sequence[Call], engine: Description) -> Iterator[Capability]:
-    if isinstance(calls[0], Schedule):
-        yield Capability.STEPPING
-    for request in (each for each in calls if isinstance(each, Request)):
-        truncates = {*request.params} - {*engine.fields} >= {"truncate_prompt_tokens"}
-        needed = {
-            Capability.BATCH: len(calls) > 1,
-            Capability.CHAT: request.form == "chat",
-            Capability.EMBEDDINGS: request.form == "embeddings",
-            Capability.TEXT: isinstance(request.prompt, str) and request.form == "plain",
-            Capability.ROUTES: request.is_body,
-            Capability.SAYS: request.says,
-            Capability.TOKENS: not isinstance(request.prompt, str),
-            Capability.STREAMING: request.stream,
-            Capability.HANG_UP: request.hang_up,
-            Capability.LOGITS: request.logits,
-            Capability.DRAFTS: request.drafts,
-            Capability.TRUNCATION: truncates and not request.is_body,
-        }
-        yield from (capability for capability, holds in needed.items() if holds)
+def _wants_a_canary(sends: tuple[Send, ...], answers: list[Answer], is_last: bool) -> bool:
+    """After a legal step that was served, the scenario's next one shows as much."""
+    if not all(each.is_served and not each.reply.cancelled for each in answers):
+        return True
+    if sends[0].is_control or sends[0].role == "earlier":
+        return False
+    if isinstance(sends[0].call, Schedule):  # It had an engine of its own.
+        return False
+    is_hostile = any(each.role in ("invalid", "either") for each in sends)
+    return is_last or is_hostile or any(each.reply.hung_up for each in answers)
 
 
 def _with_vocabulary(answer: Answer) -> Answer:

@@ -1,1 +1,1 @@
-"""From a failure to its cause, and to the check that is to blame."""
+"""Groups the failures of a run into findings, and puts them into words."""

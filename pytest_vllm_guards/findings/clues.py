@@ -8,16 +8,17 @@ from typing import Any
 
 import msgspec
 
-from ..checks.scenario import Answer, Call, Words
+from ..checks.calls import Call
+from ..checks.causes import Place, ending_of, kinds_of, place_of
+from ..checks.judgement import Judgement
+from ..checks.scenario import Answer, Words, members
+from ..checks.suspects import kind_of, suspects
 from ..contract import Config, Harm, Request
 from ..contract.requirements import REQUIREMENTS
 from ..contract.stepping import Schedule
-from ..execution.judgement import Judgement
 from ..isolation.channel import plain
 from ..report.model import Severity
 from ..support.text import brief
-from .identity import Place, ending_of, kinds_of, place_of
-from .suspects import kind_of, suspects
 
 _OF_HARM: dict[str, Severity] = {"crashed": "crash", "hung": "hang", "errored": "internal_error"}
 
@@ -57,7 +58,9 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
     answer = failure.answer
     assert answer is not None
     odd = suspects(failure)
-    steps = [each.calls for each in failure.history if failure.confirmed] or failure.steps
+    steps = [[each.call for each in step] for step in failure.history if failure.confirmed]
+    if failure.scenario and not steps:
+        steps = [[each.call for each in members(step)] for step in failure.scenario.steps]
     last = steps[-1] if steps and failure.sent else ()
     late = bool(failure.history and failure.confirmed)
     scriptable = with_steps and all(isinstance(call, Request) for step in steps for call in step)
@@ -76,7 +79,7 @@ def clue_of(failure: Judgement, requirement: str, config: Config, *, with_steps:
         late=late,
         steered="logits" in odd or any(map(_needs_a_stand_in, failure.sent)),
         config=config,
-        suspect=next((n for n, it in enumerate(last) if it is failure.sent[0]), 0),
+        suspect=next((n for n, it in enumerate(last) if it == failure.sent[0]), 0),
         steps=json.dumps(steps if scriptable else [], default=plain),
     )
 

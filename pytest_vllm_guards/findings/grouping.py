@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ..checks.causes import PLAIN, Place, id_of
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
 from ..report.model import SEVERITIES, CheckResult, Finding
 from ..support.text import shortened
 from .clues import Clue
-from .identity import PLAIN, Place, id_of
 
 _Key = tuple[str, ...]
 _EFFECTS = {

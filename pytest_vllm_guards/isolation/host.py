@@ -109,8 +109,8 @@ class Host:
         _dead_child(reap=True)  # Helpers that failed at start-up are no request's doing.
         return description
 
-    def generate(self, requests: list[dict[str, Any]]) -> dict[str, Any]:
-        batch = list(map(_request, requests))
+    def generate(self, calls: list[dict[str, Any]]) -> dict[str, Any]:
+        batch = list(map(_request, calls))
         answers: list[Reply | Exception]
         began = self._front_end_seconds()
         try:
@@ -127,12 +127,12 @@ class Host:
             )
         if not any(isinstance(each, EngineDied) for each in answers) and (dead := _dead_child()):
             answers = [EngineDied(f"a process of the engine died, {dead}")] * len(batch)
-        calls = self.target.grammar_calls()
-        return {"answers": list(map(_answer, answers)), "calls": calls, "seconds": seconds}
+        handed = self.target.grammar_calls()
+        return {"answers": list(map(_answer, answers)), "calls": handed, "seconds": seconds}
 
-    def simulate(self, schedule: dict[str, Any]) -> dict[str, Any]:
+    def simulate(self, calls: list[dict[str, Any]]) -> dict[str, Any]:
         try:
-            played = schedule_of(schedule)
+            played = schedule_of(calls[0])
             log = simulate(played, self.target.stepper(played))
         except Exception as error:
             if isinstance(error, EngineDied):
@@ -142,18 +142,18 @@ class Host:
             self.target.grammar_calls()  # They are no request's.
         return {"answers": [{"outcome": "accepted", "log": log}]}
 
-    def draw(self, generator: str, per_entry: int) -> dict[str, Any]:
+    def draw(self, calls: list[dict[str, Any]]) -> dict[str, Any]:
         try:
-            draw = self.target.draw(generator, per_entry)
+            draw = self.target.draw(calls[0]["generator"], calls[0]["per_entry"])
         except Exception as error:
             return {"answers": [_answer(error)]}
         distinct = sorted(set(map(int, draw.token_ids)))
         drawn = {"distinct": distinct, "count": len(draw.token_ids), "encoding": draw.encoding}
         return {"answers": [{"outcome": "accepted", "drawn": drawn}]}
 
-    def hand_to_grammar(self, backend: str, token_ids: list[int]) -> dict[str, Any]:
+    def hand_to_grammar(self, calls: list[dict[str, Any]]) -> dict[str, Any]:
         try:
-            self.target.hand_to_grammar(backend, token_ids)
+            self.target.hand_to_grammar(calls[0]["backend"], calls[0]["token_ids"])
         except Exception as error:
             return {"answers": [_answer(error)]}
         finally:
@@ -221,8 +221,8 @@ def _answer(answer: Reply | Exception) -> dict[str, Any]:
     if not isinstance(answer, Exception):
         raise GuardsError(f"the target returned a {type(answer).__name__}, not a Reply")
     if isinstance(answer, Busy):
-        wait = {"seconds": answer.seconds, "doubtful": answer.doubtful}
-        return {"outcome": "busy", "message": shortened(str(answer)), **wait}
+        wait = {"busy": True, "retry_after": answer.seconds, "doubtful": answer.doubtful}
+        return {"outcome": "rejected", "message": shortened(str(answer)), **wait}
     frames = traceback.extract_tb(answer.__traceback__)
     # Where a built-in target only passes on the engine's word, its own frames say nothing.
     ours = not frames or frames[-1].filename.startswith(str(Path(__file__).parents[1]))

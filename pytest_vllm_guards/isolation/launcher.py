@@ -81,9 +81,6 @@ class Launcher:
     def can_fork(self, optimize: bool) -> bool:
         return optimize in self._parents
 
-    def is_importing(self, optimize: bool) -> bool:
-        return optimize in self._loading and not self._loading[optimize].has_answered()
-
     def launch(self, optimize: bool, waiting: Callable[[], None]) -> Process:
         """On failure the exception's `output` holds what the process printed."""
         process = None

@@ -129,9 +129,6 @@ class Process:
                 waiting()
         raise TimedOut(f"no answer in {timeout:g} s")
 
-    def has_answered(self) -> bool:
-        return bool(self._selector.select(0))
-
     def has_printed(self, words: bytes) -> bool:
         return words in os.pread(self._output.fileno(), MAX_OUTPUT_BYTES, 0)
 

@@ -19,9 +19,10 @@ import msgspec
 from ..contract import Config, Description, Unsupported
 from ..contract.requirements import STALL
 from ..errors import GuardsError
+from ..execution.canaries import plain_request
+from ..execution.pool import Pool
 from ..findings.grouping import Failure
-from ..isolation.engine import canary
-from ..isolation.pool import Pool
+from ..isolation.launcher import Launcher
 from ..isolation.scripts import run_script, spelled
 from ..isolation.watch import RAN_AWAY
 from ..report import pages
@@ -52,9 +53,12 @@ _NOTES = {
 
 
 class Writer:
-    def __init__(self, pool: Pool, engine: Description, report: Report, start: Path) -> None:
+    def __init__(
+        self, pool: Pool, launcher: Launcher, engine: Description, report: Report, start: Path
+    ) -> None:
         """`start` is the folder in which the run's commands work."""
         self._pool, self._engine, self._report, self._start = pool, engine, report, start
+        self._launcher = launcher
         self._scripts = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_TEMPLATES),
             undefined=jinja2.StrictUndefined,
@@ -97,7 +101,7 @@ class Writer:
         for some in tries[: 1 if engine.configurable else 2] if steps else ():
             forms: dict[str, Any] = {}
             with contextlib.suppress(GuardsError, Unsupported):
-                forms = spelled(self._pool, [[canary(engine)], *some])
+                forms = spelled(self._launcher, limits, [[plain_request(engine)], *some])
             for form, written in forms.items():
                 if _judged_by(failure) == "reply" and not written["exact"]:
                     continue  # Whatever it got would be taken for the wrong reply.
@@ -146,7 +150,7 @@ class Writer:
             ][-len(draft["steps"][-1]) :]
             with contextlib.suppress(IndexError, SyntaxError, ValueError):
                 wrong = ast.literal_eval(said[draft["suspect"]])
-                if self._pool.launcher.censor.prose(wrong) != wrong:
+                if self._launcher.censor.prose(wrong) != wrong:
                     return False  # The script would have to hold a secret.
                 draft["wrong"] = wrong
         code, output = self._run(draft)
@@ -162,7 +166,9 @@ class Writer:
             file.write_text(self._script(draft), encoding="utf-8")
             if draft["form"] == "kit":
                 return subprocess.run([sys.executable, file], capture_output=True).returncode, ""
-            code, output = run_script(self._pool, draft["config"], draft["form"], file)
+            code, output = run_script(
+                self._launcher, self._pool.limits, draft["config"], draft["form"], file
+            )
         # Python also exits with 1 for an exception.
         return code if "The fault is" in output else 2, output
 

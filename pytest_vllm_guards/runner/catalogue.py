@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..checks.scenario import Check
+from ..checks.plans import Check
 from ..contract import Config, Description, requirements
 
 NODE_PREFIX = "vllm-guards/"

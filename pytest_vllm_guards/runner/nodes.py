@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from ..checks.scenario import Check
+from ..checks.plans import Check
 from ..contract.requirements import REQUIREMENTS
 from ..report import terminal
 from ..report.model import CheckResult, RequirementText

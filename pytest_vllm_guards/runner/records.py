@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 from collections.abc import Sequence
 from typing import Any
 
-from ..checks.scenario import Answer, Call, Check
-from ..contract import Harm, Request
+from ..checks.calls import Call, in_words
+from ..checks.judgement import Judgement
+from ..checks.plans import Check
+from ..checks.scenario import Answer, Send
+from ..contract import Harm
 from ..contract.requirements import REQUIREMENTS
-from ..contract.stepping import Schedule
-from ..execution.judgement import Judgement
-from ..findings.suspects import values_of
 from ..report.model import CheckResult
-from ..support.text import brief, shortened
+from ..support.text import shortened
 from .catalogue import guard_of, node_id
 from .settings import Settings
 
@@ -25,11 +24,11 @@ _LONGEST_HISTORY = 100
 def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckResult:
     details = _details(judgement)
     if judgement.status == "failed":
-        earlier = [each.check for each in judgement.history if judgement.confirmed]
+        earlier = [step[0].past.check for step in judgement.history if judgement.confirmed]
         replay = (
             json.dumps(judgement.replay) if check.search and judgement.replay is not None else ""
         )
-        names = dict.fromkeys([*earlier, check.id])
+        names = dict.fromkeys([*filter(None, earlier), check.id])
         details["repeat"] = settings.repeat(*map(node_id, names), replay=replay)
     return CheckResult(
         id=check.id,
@@ -86,7 +85,7 @@ def _details(judgement: Judgement) -> dict[str, Any]:
         "reached": dict(sorted(judgement.reached.items())),
         "confirmed": judgement.confirmed,
         # On Python 3.10 an empty result is not the default itself, and so would be written out.
-        "history": tuple(f"{each.check}: {_step(each.calls)}" for each in history) or (),
+        "history": tuple(map(_earlier, history)) or (),
     }
 
 
@@ -94,26 +93,13 @@ def _output(answer: Answer) -> str:
     return "\n".join(answer.log.story) if answer.log else answer.output * answer.harmful
 
 
+def _earlier(step: Sequence[Send]) -> str:
+    return f"{step[0].past.check or 'a control'}: {_step([each.call for each in step])}"
+
+
 def _step(calls: Sequence[Call]) -> str:
     beside = f"  (in a batch of {len(calls)})" if calls[1:] else ""
-    return _kept(describe(calls[0]) + beside) if calls else ""
-
-
-def describe(call: Call) -> str:
-    """As text, which keeps 2**127 and NaN whole for every JSON reader."""
-    if isinstance(call, Schedule):
-        return str(call)
-    if not isinstance(call, Request):
-        return "  ".join(f"{name}={brief(value)}" for name, value in vars(call).items())
-    values = values_of(call)
-    words = [f"{name}={brief(value)}" for name, value in values.items()]
-    if call.logits:
-        groups = itertools.groupby(call.logits, key=call.logits.__getitem__)
-        logits = ", ".join(f"{brief(list(tokens))}: {logit:g}" for logit, tokens in groups)
-        words.append(f"logits={{{logits}}}")
-    if call.drafts:
-        words.append(f"drafts={brief(call.drafts)}")
-    return "  ".join(words)
+    return _kept(in_words(calls[0]) + beside) if calls else ""
 
 
 def _kept(text: str) -> str:

@@ -11,10 +11,10 @@ import msgspec
 import pytest
 
 from .. import __version__
-from ..checks.scenario import Check
+from ..checks.judgement import Judgement
+from ..checks.plans import Check
 from ..contract import Description
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
-from ..execution.judgement import Judgement
 from ..findings.clues import Clue
 from ..findings.grouping import Failure, findings
 from ..report import model

@@ -19,9 +19,10 @@ import msgspec
 import pytest
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from ..checks.scenario import Check
+from ..checks.plans import Check
 from ..contract import Config, Description
 from ..errors import GuardsError
+from ..execution.ledger import in_playing_order
 from ..isolation.channel import plain
 from ..report.model import CheckResult, Code, Report
 from ..report.storage import write_report
@@ -144,7 +145,7 @@ class GuardsSession:
                     self._description = extended(self._conductor.describe(), self._config)
                     if self._settings.report is not None:
                         self._results.code = msgspec.convert(
-                            self._conductor.pool.get(Config()).code(), Code
+                            self._conductor.pool.get(Config()).link.code(), Code
                         )
                 except GuardsError as error:
                     self._error = str(error)
@@ -203,11 +204,16 @@ class GuardsSession:
         ]
         return pytest.CollectReport(collector.nodeid, "passed", None, guards)
 
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        nodes = {item.check.id: item for item in items if isinstance(item, CheckNode)}
+        order = in_playing_order([each.check for each in nodes.values()], self._meet_engine())
+        items[:] = (nodes[each.id] for each in order)
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         checks = self._queue = [item.check for item in session.items if isinstance(item, CheckNode)]
         self._selected.update(check.id for check in checks)
         if not self._is_worker and any(check.config.optimize for check in checks):
-            self._conductor.pool.launcher.preload(optimize=True)
+            self._conductor.launcher.preload(optimize=True)
 
     def _run(self, check: Check) -> tuple[CheckResult, str, str]:
         guard, alone = guard_of(check.id), not self._is_worker
@@ -290,7 +296,9 @@ class GuardsSession:
         """The report is on disk already, in case this is cut short."""
         pool = self._conductor.pool
         pool.end_all()
-        writer = Writer(pool, engine, report, self._config.invocation_params.dir)
+        writer = Writer(
+            pool, self._conductor.launcher, engine, report, self._config.invocation_params.dir
+        )
         findings = [writer.write(*each, into) for each in self._results.findings()]
         report = msgspec.structs.replace(report, findings=findings)
         if self._settings.report is not None:

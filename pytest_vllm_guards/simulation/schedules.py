@@ -130,15 +130,6 @@ def _smaller(ask: Ask) -> Iterator[Ask]:
         yield dataclasses.replace(ask, prompt=ask.prompt[: len(ask.prompt) // 2])
 
 
-def traits(schedule: Schedule) -> list[str]:
-    """What a shrunk schedule still needs, and so what its fault has to do with."""
-    words = {"cache_tokens": "small cache", "step_tokens": "chunks", "chunk": "chunks"}
-    incidental = {"block_size", "seats", "max_tokens", "priority"}
-    found = {words.get(each, each) for each in schedule.options - incidental}
-    verbs = {each.verb.removeprefix("force-").removesuffix("-mid-step") for each in schedule.moves}
-    return sorted(found | (verbs & {"abort", "reset"}))
-
-
 def as_json(schedule: Schedule) -> dict[str, Any]:
     """Without defaults, so that it fits in a command. `schedule_of` reads it."""
     moves = [{"verb": each.verb, **changes(each)} for each in schedule.moves]

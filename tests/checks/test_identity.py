@@ -5,11 +5,11 @@ import traceback
 
 import pytest
 
+from pytest_vllm_guards.checks.causes import id_of, kinds_of, place_of
+from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.scenario import Answer
 from pytest_vllm_guards.contract import Description, Request
 from pytest_vllm_guards.contract.stepping import Ask, Move, Schedule, Setup
-from pytest_vllm_guards.execution.judgement import Judgement
-from pytest_vllm_guards.findings.identity import id_of, kinds_of, place_of
 from pytest_vllm_guards.isolation import tracebacks
 
 ENGINE = """

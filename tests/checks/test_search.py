@@ -5,11 +5,11 @@ import shlex
 from hypothesis import strategies as st
 from reports import command
 
-from pytest_vllm_guards.checks.scenario import Answer, Scenario, Search, Send
+from pytest_vllm_guards.checks.causes import explains, kinds_of
+from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send
+from pytest_vllm_guards.checks.search import Faults, Search, search
 from pytest_vllm_guards.contract import Description, Request
-from pytest_vllm_guards.execution.judgement import Judgement
-from pytest_vllm_guards.execution.search import Faults, search
-from pytest_vllm_guards.findings.identity import explains, kinds_of
 
 FIELDS = st.dictionaries(st.sampled_from("abcdef"), st.integers(0, 3), min_size=1)
 

@@ -14,16 +14,16 @@ import msgspec
 import pytest
 from stubs import Stub
 
-from pytest_vllm_guards.checks.scenario import Covering, Scenario, Search, Send, members
+from pytest_vllm_guards.checks.causes import explains
+from pytest_vllm_guards.checks.covering import Coverer, Covering
+from pytest_vllm_guards.checks.judgement import judge
+from pytest_vllm_guards.checks.scenario import Scenario, Send, members
+from pytest_vllm_guards.checks.search import Faults, Search, search
 from pytest_vllm_guards.contract import Config, Request, Unsupported
 from pytest_vllm_guards.contract.requirements import PROFILES
-from pytest_vllm_guards.execution.covering import Coverer
+from pytest_vllm_guards.execution.engine import Engine, _Answers
 from pytest_vllm_guards.execution.executor import Executor, Trace
-from pytest_vllm_guards.execution.judgement import judge
-from pytest_vllm_guards.execution.search import Faults, search
-from pytest_vllm_guards.findings.identity import explains
 from pytest_vllm_guards.isolation.channel import plain
-from pytest_vllm_guards.isolation.engine import Engine, _Answers
 from pytest_vllm_guards.isolation.host import Host
 from pytest_vllm_guards.isolation.unread import Notes
 from pytest_vllm_guards.runner.catalogue import catalogue

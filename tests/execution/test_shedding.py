@@ -7,8 +7,8 @@ from harness import results
 from servers import serving
 
 from pytest_vllm_guards.contract import Request
-from pytest_vllm_guards.isolation.engine import Limits
-from pytest_vllm_guards.isolation.patience import Next, Patience
+from pytest_vllm_guards.execution.patience import Next, Patience
+from pytest_vllm_guards.isolation.link import Limits
 
 SMALL = Request("hi", {"max_tokens": 2, "seed": 2**64})
 

@@ -13,9 +13,9 @@ from reports import command
 from servers import running, serving
 from unsteady import Habits, launching
 
+from pytest_vllm_guards.checks.causes import Place
 from pytest_vllm_guards.findings.clues import Clue
 from pytest_vllm_guards.findings.grouping import Failure, findings
-from pytest_vllm_guards.findings.identity import Place
 from pytest_vllm_guards.isolation import tracebacks
 from pytest_vllm_guards.report.model import CheckResult
 from pytest_vllm_guards.reproductions.literals import literal

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 
 from pytest_vllm_guards.contract import Rejected, Reply, Request
-from pytest_vllm_guards.isolation.engine import canary
+from pytest_vllm_guards.execution.engine import canary
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 

@@ -4,8 +4,8 @@ import msgspec
 import pytest
 from reports import STORED, check, command, report, saved
 
+from pytest_vllm_guards.checks.causes import id_of
 from pytest_vllm_guards.contract.requirements import PROFILES
-from pytest_vllm_guards.findings.identity import id_of
 from pytest_vllm_guards.report.difference import COLUMNS, LINES, Difference
 from pytest_vllm_guards.report.fates import fates
 from pytest_vllm_guards.report.model import Finding, Kit, Run, TargetInfo

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from ...checks.calls import is_small
 from ...contract import Request
-from ...isolation.patience import is_small
 from ...support.redaction import API_KEY_VARIABLE
 from .api import Api
 from .client import Client

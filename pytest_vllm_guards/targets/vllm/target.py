@@ -327,6 +327,7 @@ class VllmTarget(Target):
             Capability.LOGITS: self._steered,
             Capability.DRAFTS: scripted,
             # Two engines at once need not fit on a device.
+            Capability.SEVERAL: scripted or self.own_worker_forks,
             Capability.VOCAB_COST: made_up and (scripted or self.own_worker_forks),
         }
         return {each for each in Capability if holds.get(each, True)}

@@ -4,39 +4,61 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
-from ..checks.scenario import Covering, Partner, Scenario
-from ..isolation.engine import StartError
+from ..contract import Request
+from ..errors import StartError
 from .judgement import Judgement, together
+from .plans import Attempt
+from .scenario import Scenario
 from .shrinking import shortest
 
-Attempt = Callable[[Scenario], Judgement]
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Partner:
+    """A field, switched on. The name "stream" stands for `Request.stream`."""
+
+    name: str
+    value: Any
+    given: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The other fields without which it does nothing."""
+
+
 Pack = list[Partner]
 
 
-class Coverer:
-    """Learns once which fields the engine takes together, so that few packs are refused."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Covering:
+    """A case alone, and then beside each of many other fields, packed several to a request."""
 
-    def __init__(self) -> None:
-        self._packs: dict[str, list[Pack]] = {}
-        self._culprits: list[Pack] = []
+    alone: Scenario
+    case: Mapping[str, Any]
+    """What is suspect in the last request. No partner replaces that."""
+    blank: Scenario
+    """The same with no case, to learn which partners the engine takes together."""
+    groups: Sequence[Sequence[Partner]]
+    """Those that may share a request. Of several with one name, the first that is served counts."""
+    switches: Sequence[Partner] = ()
+    """Each may make a case legal that is refused alone."""
 
-    def cover(self, plan: Covering, attempt: Attempt) -> Judgement:
-        """Harm that is met while the packs are learned fails the check at hand."""
-        alone = attempt(plan)
+    def run(self, attempt: Attempt) -> Judgement:
+        """The packs are learnt once in a run. Harm that is met then fails the check at hand."""
+        alone = attempt(self.alone)
         if alone.status not in ("passed", "unsupported") or not alone.answer:
             return alone
         if alone.answer.reply.cancelled:
             return Judgement("unsupported", "it is too slow to be sent beside each other field")
-        learning = _Trials(lambda pack: attempt(plan.beside(pack, blank=True)), self._culprits)
-        trials = _Trials(lambda pack: attempt(plan.beside(pack)), self._culprits)
+        notes, key = attempt.notes, f"packs of {self.groups!r}"
+        culprits = notes.setdefault("harmful packs", [])
+        learning = _Trials(lambda pack: attempt(_beside(self.blank, {}, pack)), culprits)
+        trials = _Trials(lambda pack: attempt(_beside(self.alone, self.case, pack)), culprits)
         met: set[str] = set()
         try:
-            if (key := repr(plan.groups)) not in self._packs:
-                self._packs[key] = _learned(plan.groups, learning)
-            packs = [[it for it in each if it.name not in plan.case] for each in self._packs[key]]
-            for pack in _met(packs, plan.switches, _is_served(alone), trials):
+            if key not in notes:
+                notes[key] = _learned(self.groups, learning)
+            packs = [[it for it in each if it.name not in self.case] for each in notes[key]]
+            for pack in _met(packs, self.switches, _is_served(alone), trials):
                 met.update(each.name for each in pack)
         except StartError:  # What was found stands, even if the engine is gone for good.
             if not (trials.failures or learning.failures):
@@ -48,6 +70,20 @@ class Coverer:
         if alone.lacking and met:  # The engine has the field, but only beside another.
             alone = next(filter(_is_served, trials.seen.values()))
         return dataclasses.replace(alone, reached={"pairs": len(met)} if met else {})
+
+
+def _beside(scenario: Scenario, case: Mapping[str, Any], partners: Pack) -> Scenario:
+    *controls, last = scenario.sends
+    assert isinstance(last.call, Request)
+    params = dict(last.call.params)
+    for partner in partners:
+        params |= partner.given
+    values = {each.name: each.value for each in partners}
+    params |= {**values, **{k: v for k, v in last.call.params.items() if k in case}}
+    stream = params.pop("stream", False) or case.get("stream", False)
+    request = dataclasses.replace(last.call, params=params, stream=stream)
+    last = dataclasses.replace(last, call=request, about=dict(sorted({**values, **case}.items())))
+    return Scenario([*controls, last], scenario.caveat)
 
 
 class _Trials:
@@ -76,12 +112,13 @@ class _Trials:
         with contextlib.suppress(StartError):
             known = (each for each in self._culprits if {*each} <= {*pack} and fails(each))
             pack = shortest(next(known, pack), fails)
-        self._culprits += [pack] * (pack not in self._culprits)
+        if pack not in self._culprits:
+            self._culprits.append(pack)
         return pack
 
     def _judged(self, pack: Pack) -> Judgement:
         if (key := frozenset(pack)) not in self.seen:
-            self.seen[key] = self._attempt(pack)
+            self.seen[key] = self._attempt(pack).slim()
         return self.seen[key]
 
 
@@ -93,7 +130,8 @@ def _learned(groups: Sequence[Sequence[Partner]], trials: _Trials) -> list[Pack]
             if partner.name not in usable and trials.serves([partner]):
                 usable[partner.name] = partner
         for pack in _served([*usable.values()], trials.serves):
-            packs += [pack] * (not any({*pack} <= {*each} for each in packs))
+            if not any({*pack} <= {*each} for each in packs):
+                packs.append(pack)
     return packs
 
 

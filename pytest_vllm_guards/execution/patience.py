@@ -5,16 +5,11 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Sequence
 
-from ..checks.scenario import Call
-from ..contract import Request
+from ..checks.calls import Call, is_small
 
 _BATCH_TRIES = 3
 _PASSED_OVER = 8  # So many times in a row is no chance, even if half of all requests are shed.
 _LEAST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
-_SMALL_CHARACTERS, _SMALL_OUTPUT = 1000, 16
-_COUNTS = ("n", "best_of")
-_BATCHES = ("prompts", "prompt", "input", "documents", "text_1", "text_2")
-_LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class Next(enum.Enum):
@@ -55,19 +50,3 @@ class Patience:
         if self.pause > left and not self._passed_over:
             return Next.BROKEN if doubtful else Next.STILL_BUSY
         return Next.RETRY
-
-
-def is_small(call: Call) -> bool:
-    """Whether it asks for about as little work as a plain request: one short sequence."""
-    if not isinstance(call, Request) or call.costly:
-        return False
-    params = call.params
-    if len(repr((call.prompt, params))) > _SMALL_CHARACTERS:
-        return False
-    if not isinstance(call.prompt, str) and len(call.prompt) > _SMALL_OUTPUT:
-        return False
-    if any(isinstance(params.get(each), list) and len(params[each]) > 1 for each in _BATCHES):
-        return False
-    limits = dict.fromkeys(_COUNTS, 1) | dict.fromkeys(_LENGTHS, _SMALL_OUTPUT)
-    numbers = {name: each for name, each in params.items() if isinstance(each, int | float)}
-    return not any(numbers.get(name, 0) > limit for name, limit in limits.items())

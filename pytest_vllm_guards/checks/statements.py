@@ -10,7 +10,7 @@ import re
 import warnings
 from collections.abc import Iterator
 
-from ..checks.scenario import Frame
+from .scenario import Frame
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _QUOTED_OR_BRACKETED = re.compile(r"""(?<!\w)('[^']*'?|"[^"]*"?)|[\[({].*[\])}]|[\[({].*""")

@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from ..checks.scenario import (
+from ..contract import Reply, Request, Unsupported
+from .calls import Call, as_request
+from .scenario import (
     Answer,
-    Call,
     Formula,
     Lacking,
     Misfit,
@@ -23,8 +24,6 @@ from ..checks.scenario import (
     overlap,
     refusal,
 )
-from ..contract import Request, Unsupported
-from .executor import Exchange, Trace
 
 _EXPECTED = {
     "control": "accepted: this is the check's legal request",
@@ -33,7 +32,19 @@ _EXPECTED = {
     "valid": "accepted",
     "invalid": "rejected",
     "either": "accepted or rejected",
+    "earlier": "the engine goes on serving",
 }
+
+
+@dataclasses.dataclass
+class Trace:
+    """What became of a scenario's steps."""
+
+    answers: dict[Send, Answer] = dataclasses.field(default_factory=dict)
+    canaries: dict[Send, tuple[Request, float]] = dataclasses.field(default_factory=dict)
+    """The canary that followed a step, and the wait before it was sent again."""
+    stopped: str = ""
+    """Why a step could not be put to the engine."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,15 +56,16 @@ class Judgement:
     send: Send | None = None
     sent: Sequence[Call] = ()
     """The calls of the step, with the suspect one first."""
-    steps: Sequence[Sequence[Call]] = ()
-    """All that the scenario sent, up to that step."""
+    scenario: Scenario | None = None
+    """Of a failure: all that a fresh engine must be sent to show it."""
+    answers: Mapping[Send, Answer] = dataclasses.field(default_factory=dict)
     controls: Sequence[Call] = ()
     about: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     rule: str = ""
     expected: str = ""
     got: str = ""
     confirmed: bool | None = None
-    history: Sequence[Exchange] = ()
+    history: Sequence[tuple[Send, ...]] = ()
     """The steps that it takes, or of an unconfirmed failure the last before it."""
     replay: object = None
     """The example that a search found."""
@@ -70,6 +82,23 @@ class Judgement:
     reached: Mapping[str, int] = dataclasses.field(default_factory=dict)
     others: Sequence[Judgement] = ()
     """The failures of the further faults that the same check met."""
+
+    @property
+    def fatal(self) -> bool:
+        return self.answer is not None and self.answer.fatal
+
+    @property
+    def early(self) -> bool:
+        """Whether it rests on a hang that was called before the deadline."""
+        return any(each.answer and each.answer.early for each in (self, *self.others))
+
+    def slim(self) -> Judgement:
+        """For keeping: without replies, and unless it failed without its request."""
+        answer = self.answer and dataclasses.replace(self.answer, reply=Reply())
+        if answer and self.status != "failed":
+            answer = Answer(Request(()), answer.outcome, answer.engine)
+        others = [each.slim() for each in self.others]
+        return dataclasses.replace(self, answer=answer, answers={}, others=others)
 
 
 def together(results: Sequence[Judgement]) -> Judgement:
@@ -91,20 +120,20 @@ def judge(scenario: Scenario, trace: Trace) -> Judgement:
     reached: Counter[str] = Counter()
     for send, answer in trace.answers.items():
         reached.update(answer.log.reached if answer.log and not send.is_control else ())
-    return dataclasses.replace(_judged(scenario, trace), reached=+reached, replay=scenario.replay)
+    return dataclasses.replace(_judged(scenario, trace), reached=+reached, answers=trace.answers)
 
 
 def _judged(scenario: Scenario, trace: Trace) -> Judgement:
     """Harm comes first, wherever it is. Then the controls, and then the case and its evidence."""
+    played = [(send, trace.answers[send]) for send in scenario.sends if send in trace.answers]
+    # Of a batch, the victim is the one to name.
+    for send, answer in sorted(played, key=lambda each: each[0].role != "bystander"):
+        if send.is_harmed(answer):
+            return _failed(scenario, trace, send, Unmet(_EXPECTED[send.role]))
     if not any(each.is_control for each in scenario.sends):
         return Judgement(
             "error", "the check has no control, so it could pass without reaching anything"
         )
-    played = [(send, trace.answers[send]) for send in scenario.sends if send in trace.answers]
-    # Of a batch, the victim is the one to name.
-    for send, answer in sorted(played, key=lambda each: each[0].role != "bystander"):
-        if answer.harmful:
-            return _failed(scenario, trace, send, Unmet(_EXPECTED[send.role]))
     doubts: list[Unsupported] = []
     for controls in (True, False):
         for send, answer in played:
@@ -127,7 +156,7 @@ def _judged(scenario: Scenario, trace: Trace) -> Judgement:
 
 
 def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: Trace) -> None:
-    if send.role == "ordinary":
+    if send.role in ("ordinary", "earlier"):
         return
     if answer.outcome == "rejected":
         if send.role == "control":
@@ -180,13 +209,16 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:
         yield Unsupported("no legal request of the check got any output")
     for batch in map(members, scenario.steps):
         # Those behind a costly request are sent while it is unanswered, and need not meet it.
-        apart = batch[0].is_control or getattr(batch[0].call, "costly", False)
+        apart = (
+            batch[0].is_control or batch[0].role == "earlier" or as_request(batch[0].call).costly
+        )
         if batch[1:] and not apart and batch[0] in trace.answers:
             answers = (trace.answers[each] for each in batch)
             served = [each for each in answers if each.outcome == "accepted"]
             if not any(overlap(each, served[-1]) for each in served[:-1]):
                 yield Missed("the requests of the batch were not seen to run side by side")
-    leavers = [each for each in trace.answers.values() if getattr(each.request, "hang_up", "")]
+    own = (answer for send, answer in trace.answers.items() if send.role != "earlier")
+    leavers = [each for each in own if as_request(each.request).hang_up]
     if 2 * sum(each.reply.hung_up for each in leavers) < len(leavers):
         yield Missed("the request had ended before the moment came to hang up on it")
     if scenario.caveat:
@@ -194,22 +226,29 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:
 
 
 def _failed(scenario: Scenario, trace: Trace, send: Send, unmet: Unmet) -> Judgement:
+    def is_less_suspect(each: Send) -> tuple[bool, ...]:
+        return not as_request(each.call).hang_up, each.role == "bystander", each is not send
+
+    def with_its_canary(each: Send) -> Send:
+        canary, wait = trace.canaries.get(each, (each.canary, each.wait))
+        return dataclasses.replace(each, canary=canary, wait=wait)
+
     answer = trace.answers[send]
-    played = [each for each in map(members, scenario.steps) if each[0] in trace.answers]
-    *before, step = played[: 1 + next(n for n, each in enumerate(played) if send in each)]
-    stays = {each: not getattr(each.call, "hang_up", "") for each in step}
-    suspects = sorted(step, key=lambda it: (stays[it], it.role == "bystander", it is not send))
-    beside = "a request beside it: " * (send.role == "bystander")
+    place = next(n for n, step in enumerate(scenario.steps) if send in members(step))
+    suspects = sorted(members(scenario.steps[place]), key=is_less_suspect)
+    # A reply is judged by all controls, also by those that come after it.
+    steps = scenario.steps[: place + 1] if answer.harmful else scenario.steps
+    got = ": ".join(filter(None, [answer.outcome, unmet.got or answer.message]))
     return Judgement(
         "failed",
         answer=answer,
         send=send,
         sent=[trace.answers[each].request for each in suspects],
-        steps=[[trace.answers[each].request for each in one] for one in (*before, step)],
+        scenario=Scenario(steps).with_each(with_its_canary),
         controls=[a.request for s, a in trace.answers.items() if s.is_control and s is not send],
         about=suspects[0].about,
         rule=unmet.rule,
         severity=unmet.severity,
         expected=unmet.expected,
-        got=beside + ": ".join(filter(None, [answer.outcome, unmet.got or answer.message])),
+        got=f"a request beside it: {got}" if send.role == "bystander" else got,
     )
