@@ -22,7 +22,7 @@ from .watch import RanAway, Watch
 
 _T = TypeVar("_T")
 
-_COMMANDS = {
+COMMANDS = {
     Request: "generate",
     Schedule: "simulate",
     DrawPrompts: "draw",
@@ -192,7 +192,7 @@ class ProcessLink:
 
         if watch is not None:
             watch.begin()
-        self._process.send(_COMMANDS[type(calls[0])], seconds, calls=calls)
+        self._process.send(COMMANDS[type(calls[0])], seconds, calls=calls)
         return self._process.receive(seconds, waiting)
 
     def _harm(self, call: Call, end: Died | TimedOut) -> Answer:

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 
 from pytest_vllm_guards.contract import Rejected, Reply, Request
-from pytest_vllm_guards.execution.engine import canary
+from pytest_vllm_guards.execution.canaries import plain_request
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 
@@ -14,7 +14,7 @@ class Stub(ReferenceTarget):
 
     def start(self, config):
         description = super().start(config)
-        self.canary = canary(description)
+        self.canary = plain_request(description)
         return description
 
     def generate_batch(self, requests):
