@@ -9,16 +9,16 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from . import __version__
 from .contract.requirements import PROFILES
-from .errors import GuardsError, Refuted
+from .errors import GuardsError, Refuted, explaining
 from .support.files import check_writable, write_atomically
 from .support.text import one_line
 from .targets.environment import DEFAULT_TORCH, make_environment, target_in
 
 _REFUTED, _BAD_INPUT = 1, 2
+_NO_EXTRA = "install the kit with its extra, as '.[attest]'"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -72,16 +72,14 @@ def _parser() -> argparse.ArgumentParser:
 
     render = commands.add_parser("render", help="write reports as HTML or Markdown")
     render.add_argument("reports", metavar="REPORT", nargs="+", type=Path, help="several: a matrix")
-    _add_file(render, "-o", "--output", metavar="FILE", help="ends in .html or .md")
+    render.add_argument("-o", "--output", type=Path, required=True, help="ends in .html or .md")
     render.set_defaults(run=_render)
 
     diff = commands.add_parser("diff", help="show what a fork changed, from two reports")
     diff.add_argument("old", metavar="OLD", type=Path, help="the base's report")
     diff.add_argument("new", metavar="NEW", type=Path, help="the fork's report")
     diff.add_argument("--all", action="store_true", help="list everything, beyond one screen")
-    diff.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, help="also write Markdown; ends in .md"
-    )
+    diff.add_argument("-o", "--output", type=Path, help="also write Markdown; ends in .md")
     diff.set_defaults(run=_diff)
 
     rerun = commands.add_parser("rerun", help="run the simplest check of one finding again")
@@ -91,21 +89,17 @@ def _parser() -> argparse.ArgumentParser:
 
     attest = commands.add_parser("attest", help="sign a complete report")
     attest.add_argument("report", metavar="REPORT", type=Path)
-    _add_file(attest, "--key", metavar="PEM", help="the private key")
-    _add_file(attest, "-o", "--output", metavar="FILE")
+    attest.add_argument("--key", metavar="PEM", type=Path, required=True, help="the private key")
+    attest.add_argument("-o", "--output", type=Path, required=True, help="the certificate")
     attest.set_defaults(run=_attest)
 
     verify = commands.add_parser("verify", help="check a signed report, and show its verdicts")
     verify.add_argument("file", metavar="FILE", type=Path, help="what attest wrote")
-    _add_file(verify, "--report")
-    _add_file(verify, "--key", metavar="PEM", help="the public key")
+    verify.add_argument("--report", type=Path, required=True, help="the report that was signed")
+    verify.add_argument("--key", metavar="PEM", type=Path, required=True, help="the public key")
     verify.add_argument("--require", choices=list(PROFILES), help="this profile must also pass")
     verify.set_defaults(run=_verify)
     return parser
-
-
-def _add_file(parser: argparse.ArgumentParser, *flags: str, **details: Any) -> None:
-    parser.add_argument(*flags, type=Path, required=True, **details)
 
 
 def _env(arguments: argparse.Namespace) -> int:
@@ -163,35 +157,32 @@ def _diff(arguments: argparse.Namespace) -> int:
 
 
 def _attest(arguments: argparse.Namespace) -> int:
+    with explaining(_NO_EXTRA, ImportError):
+        from .report import attestation, keys
+
     _check_output(arguments.output, arguments.report, arguments.key)
-    attestation = _attestation()
-    write_atomically(arguments.output, attestation.attest(arguments.report, arguments.key))
-    if caveat := attestation.caveat(arguments.key):
+    signer = keys.signer(arguments.key)
+    write_atomically(arguments.output, attestation.attest(arguments.report, signer))
+    if caveat := keys.caveat(signer):
         print(f"vllm-guards: note: {caveat}", file=sys.stderr)
     return 0
 
 
 def _verify(arguments: argparse.Namespace) -> int:
+    with explaining(_NO_EXTRA, ImportError):
+        from .report import attestation, keys
     from .report.terminal import verdicts
     from .report.verdicts import unmet
     from .report.view import View
 
-    attestation = _attestation()
-    view = View(attestation.verify(arguments.file, arguments.report, arguments.key))
+    key = keys.public_key(arguments.key)
+    view = View(attestation.verify(arguments.file, arguments.report, key))
     print(one_line(f"The signature and the digest hold: {view.report.profile} on {view.title}"))
     print(*verdicts(view.report), *map(one_line, view.notices), sep="\n")
     print(*(f"{name:<10}{one_line(value)}" for name, value in view.facts.items()), sep="\n")
     if arguments.require and (guards := unmet(view.report, arguments.require)):
         raise Refuted(f"the profile {arguments.require} is not met by: {', '.join(guards)}")
     return 0
-
-
-def _attestation() -> Any:
-    try:
-        from .report import attestation
-    except ImportError as error:
-        raise GuardsError(f"install the kit with its extra, as '.[attest]' ({error})") from None
-    return attestation
 
 
 def _check_output(output: Path, *inputs: Path) -> None:

@@ -53,41 +53,32 @@ def _refusal(check: CheckResult, waiver: Waiver | None, baseline: Baseline) -> s
 
 
 def _problem(check: CheckResult, waiver: Waiver | None) -> str:
-    waived = waiver and waiver.status
-    if check.status == "failed" and waived != "failed":
+    if waiver is not None and waiver.status == check.status:
+        # Which of a search's findings is shown depends on how far there was time to shrink it.
+        if waiver.outcome and not check.search and is_worse(check.outcome, waiver.outcome):
+            how = f"{check.outcome} and not {waiver.outcome}"
+            return f"it fails in a worse way, {how}: fix it, {_REWRITE}"
+    elif check.status == "failed":
         return f"a new failure: fix it, {_REWRITE}"
-    if check.status == "unsupported" and waived != "unsupported":
+    elif check.status == "unsupported":
         return f"it has become unsupported: restore what it needs, {_REWRITE}"
-    if check.status == "passed" and waiver:
+    elif check.status == "passed" and waiver is not None:
         return f"it passes now, so its entry is stale: {_REMOVE}"
-    # Which of a search's findings is shown depends on how far there was time to shrink it.
-    if (
-        check.status == "failed"
-        and waiver
-        and not check.search
-        and is_worse(check.outcome, waiver.outcome)
-    ):
-        return (
-            f"it fails in a worse way, {check.outcome} and not {waiver.outcome}: fix it, {_REWRITE}"
-        )
     return ""
 
 
-def unmatched(
+def missing(
     checks: Sequence[CheckResult], baseline: Baseline, guards: Collection[str]
 ) -> Iterator[tuple[str, str]]:
-    used = {baseline.pattern_for(each.id) for each in checks}
+    """What the baseline names and this run of its guards lacks, each with its problem."""
+    names = {each.id for each in checks}
+    for name in sorted((baseline.served | baseline.passed) - names):
+        if not is_elsewhere(name, guards):
+            yield name, f"this check is gone: restore its field, route or backend, {_REWRITE}"
+    used = set(map(baseline.pattern_for, names))
     for pattern in baseline.patterns:
         if pattern not in used and not is_elsewhere(pattern, guards):
             yield pattern, f"this entry matches no check: {_REMOVE}"
-
-
-def vanished(
-    checks: Sequence[CheckResult], baseline: Baseline, guards: Collection[str]
-) -> Iterator[tuple[str, str]]:
-    for name in sorted({*baseline.served, *baseline.passed} - {each.id for each in checks}):
-        if not is_elsewhere(name, guards):
-            yield name, f"this check is gone: restore its field, route or backend, {_REWRITE}"
 
 
 def is_elsewhere(pattern: str, guards: Collection[str]) -> bool:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -11,9 +10,9 @@ import msgspec
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from ..errors import GuardsError
+from ..errors import GuardsError, explaining
 from ..report.model import Outcome
-from ..support.reading import check_format, decoded, naming, read
+from ..support.reading import check_format, naming, read
 
 FORMAT = 1
 MAX_BYTES = 2**20
@@ -54,19 +53,13 @@ def matches(pattern: str, check: str) -> bool:
     return check.startswith(pattern[:-1]) if pattern.endswith("*") else check == pattern
 
 
-@dataclasses.dataclass
 class Baseline:
-    waivers: Sequence[Waiver] = ()
-    text: str = ""
-    served: Collection[str] = ()
-    """The checks whose case was served, and that did not fail."""
-    passed: Collection[str] = ()
-    """The other checks that passed."""
-    has_record: bool = False
-    """False for a file that lists only shortfalls."""
-    required_programs: Collection[str] = ()
-
-    def __post_init__(self) -> None:
+    def __init__(self, file: _File | None = None, text: str = "") -> None:
+        file = file or _File(FORMAT)
+        self.waivers, self.required_programs, self.text = file.waive, file.require_programs, text
+        self.served = _ungrouped(file.served)  # The checks that were served, and did not fail.
+        self.passed = _ungrouped(file.passed)  # The other checks that passed.
+        self.has_record = file.served is not None or file.passed is not None
         self.patterns: dict[str, Waiver] = {}
         for number, waiver in enumerate(self.waivers, 1):
             if not waiver.reason.strip():
@@ -88,24 +81,14 @@ class Baseline:
 
 def read_baseline(path: Path) -> Baseline:
     with naming(path):
-        text = decoded(read(path, MAX_BYTES), "TOML").replace("\r\n", "\n")
-        try:
+        text = read(path, MAX_BYTES).decode().replace("\r\n", "\n")
+        with explaining("not valid TOML, or cut short", TOMLKitError, RecursionError):
             content = tomlkit.parse(text).unwrap()
-        except (TOMLKitError, RecursionError) as error:
-            raise GuardsError(f"not valid TOML, or cut short: {error}") from None
         check_format(content, FORMAT, "baseline")
         try:
-            file = msgspec.convert(content, _File)
+            return Baseline(msgspec.convert(content, _File), text)
         except msgspec.ValidationError as error:
             cause = str(error)
             if ".status" in cause:
                 cause += "; it is failed or unsupported, and a set-up error is never waived"
             raise GuardsError(f"not a baseline: {cause}") from None
-        return Baseline(
-            file.waive,
-            text,
-            served=_ungrouped(file.served),
-            passed=_ungrouped(file.passed),
-            has_record=file.served is not None or file.passed is not None,
-            required_programs=file.require_programs,
-        )

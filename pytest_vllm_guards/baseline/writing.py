@@ -87,11 +87,8 @@ def _new_waivers(
     for (requirement, status, outcome, reason), names in groups.items():
         # Failures are named one by one, so that none can hide behind another.
         every = f"{requirement}.*"
-        if (
-            status == "unsupported"
-            and names[1:]
-            and names == [c.id for c in checks if matches(every, c.id)]
-        ):
+        is_whole = names == [each.id for each in checks if matches(every, each.id)]
+        if status == "unsupported" and len(names) > 1 and is_whole:
             names = [every]
         yield Waiver(reason=reason, status=status, outcome=outcome, checks=sorted(names))
 

@@ -12,12 +12,11 @@ from typing import Any
 
 from securesystemslib.dsse import Envelope
 from securesystemslib.exceptions import Error as SigningError
-from securesystemslib.signer import Key
+from securesystemslib.signer import CryptoSigner, Key
 
 from ..contract.requirements import PROFILES
 from ..errors import GuardsError, Refuted
 from ..support.reading import naming, parse_json, read
-from . import keys
 from .model import Report
 from .storage import read_report
 from .verdicts import unmet, verdict
@@ -29,7 +28,7 @@ PREDICATE_TYPE = "https://in-toto.io/attestation/test-result/v0.1"
 MAX_BYTES = 64 * 2**20
 
 
-def attest(report_file: Path, key_file: Path) -> bytes:
+def attest(report_file: Path, signer: CryptoSigner) -> bytes:
     report, data = read_report(report_file)
     with naming(report_file):
         _check_whole(report)
@@ -45,13 +44,12 @@ def attest(report_file: Path, key_file: Path) -> bytes:
         "predicate": _predicate(report),
     }
     envelope = Envelope(json.dumps(statement).encode(), PAYLOAD_TYPE, {})
-    envelope.sign(keys.signer(key_file))
+    envelope.sign(signer)
     return json.dumps(envelope.to_dict(), indent=1).encode() + b"\n"
 
 
-def verify(file: Path, report_file: Path, key_file: Path) -> Report:
+def verify(file: Path, report_file: Path, key: Key) -> Report:
     """The report, if this key signed this statement about exactly it."""
-    key = keys.public_key(key_file)
     with naming(file):
         content = parse_json(read(file, MAX_BYTES))
     try:
@@ -77,11 +75,6 @@ def verify(file: Path, report_file: Path, key_file: Path) -> Report:
     except GuardsError as error:
         raise Refuted(str(error)) from None
     return report
-
-
-def caveat(key_file: Path) -> str:
-    """What a signer should know about this kind of key."""
-    return keys.caveat(keys.signer(key_file))
 
 
 def _signed_by(key: Key, content: dict[str, Any]) -> Envelope:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from ..baseline.gate import review, unmatched, vanished
+from ..baseline.gate import missing, review
 from ..baseline.model import MAX_BYTES, Baseline, read_baseline
 from ..baseline.writing import rewritten
 from ..errors import GuardsError
@@ -53,8 +53,7 @@ class Gatekeeper:
             checks.append(msgspec.structs.replace(check, waiver=waiver))
             if problem:
                 problems[check.id] = problem
-        problems.update(vanished(checks, self._baseline, report.guards))
-        problems.update(unmatched(checks, self._baseline, report.guards))
+        problems.update(missing(checks, self._baseline, report.guards))
         gate = Gate(baseline=self._file.name, problems=problems)
         incidents, checks = checks[: len(report.incidents)], checks[len(report.incidents) :]
         return msgspec.structs.replace(report, checks=checks, incidents=incidents, gate=gate)

@@ -18,7 +18,7 @@ from typing import Any
 import pytest
 
 from ..contract.requirements import PROFILES
-from ..errors import GuardsError
+from ..errors import GuardsError, explaining
 from ..report import weakening
 from ..support.files import check_writable
 from ..support.redaction import REDACTED, Censor, is_distinctive
@@ -120,7 +120,7 @@ def read_settings(
     target = inputs.target
     if not target:
         raise GuardsError("name the engine to check, as in --vllm-guards-target=reference")
-    allow_remote = source.switch("allow_remote")
+    allow_remote = bool(source.flag("allow_remote") or source.ini("allow_remote"))
     if is_url(target):
         check_url(target, allow_remote=allow_remote)
     elif source.flag("launch") is not None:
@@ -169,9 +169,10 @@ def _restored(config: pytest.Config, source: _Source) -> Inputs:
 
 
 def _inputs(source: _Source) -> Inputs:
-    target = source.text("target")
-    launch = source.text("launch") if is_url(target) else ""
-    return Inputs(target, launch, dict(map(_option, source.lines("option"))))
+    target = source.text("target", "")
+    launch = source.text("launch", "") if is_url(target) else ""
+    options = [*(source.ini("option") or ()), *(source.flag("option") or ())]
+    return Inputs(target, launch, dict(map(_option, options)))
 
 
 class _Source:
@@ -189,33 +190,19 @@ class _Source:
         overridden = overrides(self._config.known_args_namespace, name)
         if not self._reads_ini or (overridden and name in self._ignored):
             return None
-        try:
-            return self._config.getini(f"vllm_guards_{name}")
-        except TypeError as error:
-            raise GuardsError(f"{error} (write it in quotes)") from None
+        key = f"vllm_guards_{name}"
+        with explaining(f"write {key} in quotes", TypeError), explaining(key, ValueError):
+            return self._config.getini(key)
 
-    def given(self, name: str) -> str | None:
+    def text(self, name: str, default: Any = None) -> Any:
         value = self.ini(name) if self.flag(name) is None else self.flag(name)
         if isinstance(value, list):
             return ",".join(map(str, value))
-        return None if value is None else str(value).strip()
-
-    def text(self, name: str, default: str = "") -> str:
-        value = self.given(name)
-        return default if value is None else value
-
-    def switch(self, name: str) -> bool:
-        try:
-            return bool(self.flag(name) or self.ini(name))
-        except ValueError as error:
-            raise GuardsError(f"vllm_guards_{name}: {error}") from None
-
-    def lines(self, name: str) -> list[str]:
-        return [*(self.ini(name) or ()), *(self.flag(name) or ())]
+        return default if value is None else str(value).strip()
 
     def path(self, name: str) -> Path | None:
         """A flag's path starts at the current folder, and an ini key's at its file."""
-        if (value := self.given(name)) is None:
+        if (value := self.text(name)) is None:
             return None
         if not value:
             raise GuardsError(f"{flag_of(name)} is empty")
@@ -225,7 +212,7 @@ class _Source:
         return start / os.path.expanduser(value)
 
     def number(self, name: str, kind: Any, least: float, most: float) -> Any:
-        if (value := self.given(name)) is None:
+        if (value := self.text(name)) is None:
             return getattr(Settings, name)
         try:
             number = kind(value)
@@ -268,7 +255,7 @@ def _interpreter(source: _Source) -> str:
 
 
 def _only(source: _Source, profile: str) -> tuple[str, ...]:
-    if (given := source.given("only")) is None:
+    if (given := source.text("only")) is None:
         return ()
     names = tuple(given.replace(",", " ").split())
     for name in names or ("",):
@@ -281,7 +268,7 @@ def _only(source: _Source, profile: str) -> tuple[str, ...]:
 
 
 def _replay(source: _Source) -> dict[str, Any] | None:
-    if (given := source.given("replay")) is None:
+    if (given := source.text("replay")) is None:
         return None
     if not isinstance(params := _parsed(given), dict):
         raise GuardsError("--vllm-guards-replay takes a JSON object, as a failed search prints it")

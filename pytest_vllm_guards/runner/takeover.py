@@ -50,8 +50,7 @@ def take_over(
     if typed.runs_checks:
         settings = _with_withheld_kept(settings, config)
     config.known_args_namespace.noconftest = True
-    hooks = ["target"] if needs_hook(settings.target) else []
-    _load_root_conftest(config, hooks + ["fields", "cases"] * (settings.profile != "core"))
+    _load_root_conftest(config, settings)
     # A project's addopts may hold flags of the conftest files that are now off.
     unknown = set(parser.parse_known_and_unknown_args(args)[1]) - set(words)
     args[:] = [each for each in args if each not in unknown]
@@ -105,8 +104,11 @@ def _with_withheld_kept(settings: Settings, config: pytest.Config) -> Settings:
         return settings
 
 
-def _load_root_conftest(config: pytest.Config, hooks: list[str]) -> None:
-    """The project's, or else the current folder's. One without these hooks may import CUDA."""
+def _load_root_conftest(config: pytest.Config, settings: Settings) -> None:
+    """The project's, or else the current folder's. One without our hooks may import CUDA."""
+    hooks = [] if settings.profile == "core" else ["fields", "cases"]
+    if needs_hook(settings.target):
+        hooks.append("target")
     for folder in (config.rootpath, config.invocation_params.dir):
         file = folder / "conftest.py"
         source = file.read_bytes() if hooks and file.is_file() else b""

@@ -21,15 +21,13 @@ def naming(source: object) -> Iterator[None]:
     """Make every complaint one line that begins with its source."""
     try:
         yield
-    except (GuardsError, OSError) as error:
+    except (GuardsError, OSError, UnicodeDecodeError) as error:
         cause = getattr(error, "strerror", None) or str(error)
+        if isinstance(error, UnicodeDecodeError):
+            number = error.object.count(b"\n", 0, error.start) + 1
+            cause = f"line {number} is not UTF-8; save the file as UTF-8"
         line = f"{shortened(str(source), 300)}: {shortened(cause, 400)}"
         raise GuardsError(one_line(line)) from None
-
-
-def summary(error: BaseException) -> str:
-    """A library's message on one line."""
-    return " ".join(str(error).split()) or type(error).__name__
 
 
 def read(path: Path, limit: int = MAX_BYTES) -> bytes:
@@ -48,27 +46,18 @@ def read(path: Path, limit: int = MAX_BYTES) -> bytes:
     return content
 
 
-def decoded(data: bytes, language: str) -> str:
-    try:
-        return data.decode()
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise GuardsError(
-            f"not valid {language}: line {line} is not UTF-8; save the file as UTF-8"
-        ) from None
-
-
 def parse_json(data: bytes, loads: Callable[[str], Any] = json.loads) -> Any:
     """By default with Python's own parser, which also takes the Infinity of a model's config."""
     too_deep = GuardsError(f"the JSON is nested deeper than the limit of {MAX_DEPTH} levels")
+    text = data.decode()
     try:
-        content = loads(decoded(data, "JSON"))
+        content = loads(text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
         raise GuardsError(f"not valid JSON, or truncated: {error}") from None
     level: list[Any] = [[content]]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(MAX_DEPTH + 1):  # Each round keeps the lists and objects one level further in.
         members = (each.values() if type(each) is dict else each for each in level)
         level = [each for some in members for each in some if type(each) in (dict, list)]
     if level:

@@ -18,7 +18,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from ..errors import GuardsError
+from ..errors import GuardsError, explaining
 from .vllm.target import TRITON
 
 DEFAULT_TORCH = "2.13.0"
@@ -82,12 +82,8 @@ def make_environment(
     folder: Path, requirement: str, torch: str = DEFAULT_TORCH, torch_index: str = ""
 ) -> Path:
     """Create or update the environment in `folder`, and return its interpreter."""
-    try:
-        Version(torch)
-    except InvalidVersion:
-        raise GuardsError(
-            f"--torch takes a version such as {DEFAULT_TORCH}, not {torch!r}"
-        ) from None
+    with explaining(f"--torch takes a version such as {DEFAULT_TORCH}", InvalidVersion):
+        is_cpu_build = Version(torch).local == "cpu"
     if torch_index and not re.match(r"(https?|file)://\S+$", torch_index):
         raise GuardsError("--torch-index takes an address that begins with https://, or file://")
     folder = folder.absolute()
@@ -110,7 +106,7 @@ def make_environment(
     # Torch comes first: once it is there, no other package can bring another build of it.
     index = {"PIP_INDEX_URL": torch_index} if torch_index else {}
     wanted = f"torch=={torch}"
-    hint = _NO_TORCH * (Version(torch).local == "cpu" and not torch_index)
+    hint = _NO_TORCH if is_cpu_build and not torch_index else ""
     _run(f"install {wanted}", [*install, "--no-deps", wanted], index, hint)
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "installed.json")
@@ -118,7 +114,7 @@ def make_environment(
         # A source build installs a torch of its own to build with.
         extra = ["--extra-index-url", torch_index] if torch_index else []
         devices = {k: os.environ.get(k, v) for k, v in device_variables(requirement).items()}
-        hint = _NO_BUILD * (not requirement.endswith(".whl"))
+        hint = "" if requirement.endswith(".whl") else _NO_BUILD
         _run(f"install {requirement}", [*install, *extra, *alone], devices, hint)
         name = json.loads(log.read_text(encoding="utf-8"))["install"][0]["metadata"]["name"]
     packages = next(folder.glob("lib/python*/site-packages"))

@@ -67,7 +67,7 @@ def _reserved(tokens: Tokens, declared: Declared) -> range:
     first = int(tokens.vocabulary.assigned[-1]) + 1
     if declared.params_rows is not None and not declared.added:  # Meta gives every row a token.
         return range(first, declared.params_rows)
-    return range(first, first + (declared.reserved or 0))
+    return range(first, first + declared.reserved)
 
 
 def _doubt(tokens: Tokens, declared: Declared, vocabulary: Vocabulary) -> str:
@@ -103,7 +103,7 @@ def _unread_code(tokens: Tokens, declared: Declared) -> str:
 
 
 def _declares_every_token(tokens: Tokens, declared: Declared, vocabulary: Vocabulary) -> bool:
-    if declared.has_decoder:
+    if declared.decoder:
         return True
     if tokens.base_format == "rank file":  # No class of transformers adds tokens of its own to one.
         return bool(declared.added or _reserved(tokens, declared))

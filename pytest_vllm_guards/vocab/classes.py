@@ -10,9 +10,6 @@ from .tokens import BaseFormat
 
 
 class TokenizerClass(NamedTuple):
-    names: tuple[str, ...]
-    model_types: tuple[str, ...]
-    """The models that get it when their files name no class."""
     reads: BaseFormat
     special: Mapping[str, str]
     """Its special tokens, unless the files name others."""
@@ -21,38 +18,27 @@ class TokenizerClass(NamedTuple):
 
 
 _ENDS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
-_CLASSES = (
-    TokenizerClass(
-        ("LlamaTokenizer",), ("llama", "mistral", "mixtral"), "SentencePiece model", _ENDS
-    ),
-    TokenizerClass(
-        ("T5Tokenizer",),
-        ("t5",),
-        "SentencePiece model",
-        {"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"},
-        extra_ids=100,
-    ),
-    TokenizerClass(
-        ("GPT2Tokenizer", "CodeGenTokenizer"),
-        ("gpt2", "gptj", "gpt_neo", "codegen"),
-        "vocab.json",
-        dict.fromkeys(_ENDS, "<|endoftext|>"),
-    ),
-    TokenizerClass(
-        ("RobertaTokenizer", "BartTokenizer"),
-        ("roberta", "bart"),
-        "vocab.json",
-        {**_ENDS, "pad_token": "<pad>", "mask_token": "<mask>"},
-    ),
-)
+_T5_ENDS = {"eos_token": "</s>", "unk_token": "<unk>", "pad_token": "<pad>"}
+_LLAMA = TokenizerClass("SentencePiece model", _ENDS)
+_T5 = TokenizerClass("SentencePiece model", _T5_ENDS, extra_ids=100)
+_GPT2 = TokenizerClass("vocab.json", dict.fromkeys(_ENDS, "<|endoftext|>"))
+_ROBERTA = TokenizerClass("vocab.json", {**_ENDS, "pad_token": "<pad>", "mask_token": "<mask>"})
+_BY_NAME = {
+    "LlamaTokenizer": _LLAMA,
+    "T5Tokenizer": _T5,
+    **dict.fromkeys(("GPT2Tokenizer", "CodeGenTokenizer"), _GPT2),
+    **dict.fromkeys(("RobertaTokenizer", "BartTokenizer"), _ROBERTA),
+}
+# For a model whose files name no class.
+_BY_MODEL_TYPE = {
+    **dict.fromkeys(("llama", "mistral", "mixtral"), _LLAMA),
+    "t5": _T5,
+    **dict.fromkeys(("gpt2", "gptj", "gpt_neo", "codegen"), _GPT2),
+    **dict.fromkeys(("roberta", "bart"), _ROBERTA),
+}
 
 
 def known_class(declared: Declared, base_format: BaseFormat | None) -> TokenizerClass | None:
-    if declared.own_code:
-        return None
     name = declared.tokenizer_class.removesuffix("Fast")
-    for each in _CLASSES:
-        is_chosen = name in each.names if name else declared.model_type in each.model_types
-        if is_chosen and each.reads == base_format:
-            return each
-    return None
+    known = _BY_NAME.get(name) if name else _BY_MODEL_TYPE.get(declared.model_type)
+    return known if known and known.reads == base_format and not declared.own_code else None

@@ -7,8 +7,7 @@ import os
 import re
 from pathlib import Path
 
-from ..errors import GuardsError
-from ..support.reading import summary
+from ..errors import GuardsError, explaining
 
 # The first that a folder has is read. fairseq's sentencepiece.bpe.model is left out, because each
 # model renumbers its pieces in code.
@@ -39,10 +38,7 @@ def downloaded(name: str) -> Path:
     """Without its weights, and so without a GGUF file."""
     from huggingface_hub import snapshot_download
 
-    try:
-        wanted, unwanted = [*_TOKENIZERS, *_BESIDE], ["*/*", "*.gguf"]
+    wanted, unwanted = [*_TOKENIZERS, *_BESIDE], ["*/*", "*.gguf"]
+    # Its HTTP client, and so its errors, differ between releases.
+    with explaining("no such file or folder, and the hub did not give its tokenizer", Exception):
         return Path(snapshot_download(name, allow_patterns=wanted, ignore_patterns=unwanted))
-    except Exception as error:  # Its HTTP client, and so its errors, differ between releases.
-        raise GuardsError(
-            f"no such file or folder, and the hub did not give its tokenizer ({summary(error)})"
-        ) from None

@@ -9,8 +9,7 @@ from collections.abc import Iterable
 
 import tiktoken
 
-from ..errors import GuardsError
-from ..support.reading import summary
+from ..errors import GuardsError, explaining
 from .ids import checked_ids, first_repeat
 from .tokens import UNKNOWN_FORMAT, Tokens
 from .vocabulary import Vocabulary
@@ -19,12 +18,8 @@ _LINE = re.compile(rb"\s*([A-Za-z0-9+/=]+)[ \t]+(-?[0-9]{1,100})\s*")
 
 
 def named(name: str) -> tiktoken.Encoding:
-    try:
+    with explaining("cannot load it (offline, set TIKTOKEN_CACHE_DIR)", OSError, ValueError):
         return tiktoken.get_encoding(name)
-    except (OSError, ValueError) as error:
-        raise GuardsError(
-            f"tiktoken cannot load it; offline, set TIKTOKEN_CACHE_DIR ({summary(error)})"
-        ) from None
 
 
 def read_encoding(encoding: tiktoken.Encoding, rows: int | None) -> Tokens:
@@ -56,10 +51,8 @@ def read_ranks(data: bytes, rows: int | None) -> Tokens:
         ids = checked_ids(dict(zip(tokens, ranks, strict=True)).values())
 
     def pieces() -> dict[str, int]:
-        try:
+        with explaining("a token of the rank file is not base64", ValueError):
             return _as_text(zip(map(base64.b64decode, tokens), ranks, strict=True))
-        except ValueError as error:
-            raise GuardsError(f"a token of the rank file is not base64: {error}") from None
 
     return Tokens(Vocabulary(ids, rows=rows), pieces, "rank file")
 

@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 import tokenizers
 
-from ..errors import GuardsError
-from ..support.reading import summary
+from ..errors import GuardsError, explaining
 from .ids import Ids, checked_ids, first_repeat
 from .tokens import UNKNOWN_FORMAT, Tokens
 from .vocabulary import Vocabulary
@@ -36,10 +35,9 @@ def is_tokenizer(source: object) -> bool:
 
 
 def read_tokenizer(tokenizer: Any, rows: int | None) -> Tokens:
-    try:  # From 1.0 on, only a compiled tokenizer looks tokens up.
+    # From 1.0 on, only a compiled tokenizer looks tokens up.
+    with explaining("tokenizers cannot compile it", Exception):
         ready = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-    except Exception as error:
-        raise GuardsError(f"tokenizers cannot compile it: {summary(error)}") from None
     added = getattr(ready, "added_tokens", None)
     if added is None:
         added = ready.get_added_tokens_decoder()
@@ -55,10 +53,8 @@ def read_tokenizer(tokenizer: Any, rows: int | None) -> Tokens:
 def read_json(data: bytes, content: object, rows: int | None) -> Tokens:
     if not isinstance(content, dict) or not isinstance(content.get("model"), dict):
         raise GuardsError(UNKNOWN_FORMAT)
-    try:
+    with explaining("not a tokenizer.json", msgspec.ValidationError):
         file = msgspec.convert(content, _File)
-    except msgspec.ValidationError as error:
-        raise GuardsError(f"not a tokenizer.json: {error}") from None
     pieces, added = file.model.vocab, file.added_tokens
     if isinstance(pieces, dict):
         ids = _distinct(pieces)
@@ -68,7 +64,8 @@ def read_json(data: bytes, content: object, rows: int | None) -> Tokens:
     more = {token.content: token.id for token in added}
     added_ids = _distinct(more)
     if not _numbered_in_order(pieces, ids, added):
-        return read_tokenizer(_loaded(data), rows)
+        with explaining("tokenizers cannot load it", Exception):  # 0.2x raises nothing narrower.
+            return read_tokenizer(tokenizers.Tokenizer.from_str(data.decode()), rows)
     special = [token.id for token in added if token.special]
     vocabulary = Vocabulary(np.concatenate([ids, added_ids]), special, rows=rows)
     return Tokens(vocabulary, lambda: pieces | more)
@@ -76,10 +73,8 @@ def read_json(data: bytes, content: object, rows: int | None) -> Tokens:
 
 def read_vocab_json(content: object, rows: int | None) -> Tokens:
     """The merges.txt beside it says how text is split, and gives no token an ID."""
-    try:
+    with explaining("not a vocab.json, which maps each token to its ID", msgspec.ValidationError):
         pieces = msgspec.convert(content, dict[str, int])
-    except msgspec.ValidationError as error:
-        raise GuardsError(f"not a vocab.json, which maps each token to its ID: {error}") from None
     return Tokens(Vocabulary(_distinct(pieces), rows=rows), lambda: pieces, "vocab.json")
 
 
@@ -104,10 +99,3 @@ def _numbered_in_order(pieces: dict[str, int], ids: Ids, added: list[_Added]) ->
         and new == list(range(len(ids), len(ids) + len(new)))
         and (not new or int(ids.max(initial=-1)) + 1 == len(ids) == len(pieces))
     )
-
-
-def _loaded(data: bytes) -> object:
-    try:
-        return tokenizers.Tokenizer.from_str(data.decode())
-    except Exception as error:  # The 0.2x releases raise nothing narrower.
-        raise GuardsError(f"tokenizers cannot load it: {summary(error)}") from None

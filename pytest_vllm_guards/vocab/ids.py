@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import GuardsError
+from ..errors import GuardsError, explaining
 
 Ids = NDArray[np.int64]
 
@@ -39,10 +39,8 @@ def checked_ids(values: Iterable[int] | NDArray[Any]) -> Ids:
 
 def integer_array(values: Any) -> NDArray[Any]:
     """Of any shape. Integers that fit no machine type stay Python objects."""
-    try:
+    with explaining("IDs must form a rectangular array; pass one list at a time", ValueError):
         array = np.asarray(values)
-    except ValueError:
-        raise GuardsError("IDs must form a rectangular array; pass one list at a time") from None
     if array.dtype.kind in "iu":
         return array
     array = np.asarray(values, dtype=object)
@@ -54,11 +52,8 @@ def integer_array(values: Any) -> NDArray[Any]:
 
 def first_repeat(ids: Ids) -> int | None:
     """The position of the first ID that has come before."""
-    ordered = np.sort(ids)
-    if (ordered[1:] != ordered[:-1]).all():
-        return None
-    order = np.argsort(ids, kind="stable")
-    return int(order[1:][ordered[1:] == ordered[:-1]].min())
+    _, firsts = np.unique(ids, return_index=True)
+    return min(np.delete(np.arange(len(ids)), firsts).tolist(), default=None)
 
 
 def runs(ids: Ids) -> list[tuple[int, int]]:

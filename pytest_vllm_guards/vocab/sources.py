@@ -11,7 +11,7 @@ import tiktoken
 from ..errors import GuardsError
 from ..support.reading import naming
 from . import additions, folders, from_tiktoken, from_tokenizers
-from .declared import declared_in, rows_of
+from .declared import Declared, rows_of
 from .formats import read_file
 from .tokens import Tokens
 from .vocabulary import Vocabulary
@@ -62,7 +62,7 @@ def _of_a_model(name: object, folder: Path, rows: int | None) -> Tokens:
     if file.suffix == ".gguf":  # It is a whole model.
         return read_file(file, rows)
     rows = rows_of(folder) if rows is None else rows
-    tokens, declared = read_file(file, rows), declared_in(folder)
+    tokens, declared = read_file(file, rows), Declared(folder)
     with naming(name):
         return tokens._replace(vocabulary=additions.completed(tokens, declared, rows))
 

@@ -6,8 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from ..errors import GuardsError
-from ..support.reading import summary
+from ..errors import explaining
 from .vocabulary import Vocabulary
 
 UNKNOWN_FORMAT = (
@@ -35,12 +34,7 @@ class Tokens(NamedTuple):
 @contextlib.contextmanager
 def through_library(kind: str) -> Iterator[None]:
     """For the libraries of the extra, which answer a bad file with any exception at all."""
-    try:
+    install = f"to read a {kind}, install the kit with its extra, as '.[vocab]'"
+    broken = f"not a valid {kind}, or truncated"
+    with explaining(broken, Exception), explaining(install, ImportError):
         yield
-    except GuardsError:
-        raise
-    except ImportError as error:
-        install = "install the kit with its extra, as '.[vocab]'"
-        raise GuardsError(f"to read a {kind}, {install} ({error})") from None
-    except Exception as error:
-        raise GuardsError(f"not a valid {kind}, or truncated: {summary(error)}") from None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..errors import GuardsError
+from ..errors import GuardsError, explaining
 from .ids import Ids, checked_ids, checked_size, integer_array, is_integer, runs
 
 
@@ -66,10 +66,8 @@ class Vocabulary:
         self, shape: int | tuple[int, ...], seed: int | np.random.Generator | None = None
     ) -> Ids:
         """Assigned IDs, each equally likely, with replacement."""
-        try:
+        with explaining(f"cannot sample {shape!r} IDs with seed {seed!r}", TypeError, ValueError):
             picks = np.random.default_rng(seed).integers(len(self.assigned), size=shape)
-        except (TypeError, ValueError) as error:
-            raise GuardsError(f"cannot sample {shape!r} IDs with seed {seed!r}: {error}") from None
         return self.assigned.take(picks)
 
     def logits_mask(self, rows: int | None = None) -> NDArray[np.float32]:

@@ -169,7 +169,7 @@ def complaint(source, capsys):
         (document({}), "no tokens"),
         (b'{"vocab_size": 5}', "format is unknown"),
         (b"{,}", "not valid JSON"),
-        (b'{"model": {"vocab": {"\xff": 0}}}', "not valid JSON: line 1 is not UTF-8; save"),
+        (b'{"model": {"vocab": {"\xff": 0}}}', "line 1 is not UTF-8; save"),
         (b"[" * 100_000, "nested deeper"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
