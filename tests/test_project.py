@@ -1,9 +1,11 @@
 """What the project's own files must agree on."""
 
+import itertools
 import re
 
 import tomlkit
 from harness import ROOT
+from markdown_it import MarkdownIt
 
 
 def test_every_package_is_listed_for_the_wheel():
@@ -19,3 +21,32 @@ def test_every_package_is_listed_for_the_wheel():
 def test_ci_runs_the_test_command_of_the_readme():
     (command,) = re.findall(r"(?m)^.*'\.\[test\]'.*$", (ROOT / "README.md").read_text())
     assert f"\n{command}" in (ROOT / ".ci" / "run").read_text()
+
+
+def links_and_anchors(page):
+    """Where a page points, and the anchors that GitHub gives its headings."""
+    links, anchors = [], set()
+    blocks = MarkdownIt().enable("table").parse(page.read_text())
+    for before, block in itertools.pairwise(blocks):
+        words = block.children or []
+        links += [it.attrs[key] for it in words for key in ("href", "src") if key in it.attrs]
+        if before.type == "heading_open":
+            title = "".join(each.content for each in words).lower()
+            anchors.add(re.sub(r"[^\w -]", "", title).replace(" ", "-"))
+    return links, anchors
+
+
+def test_every_relative_link_resolves():
+    found = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/**/*.md")]
+    pages = {each.resolve(): links_and_anchors(each) for each in found}
+    assert sum(len(links) for links, _ in pages.values()) > 50
+    broken = []
+    for page, (links, _) in pages.items():
+        for link in links:
+            if "://" in link:
+                continue
+            path, _, anchor = link.partition("#")
+            file = (page.parent / path).resolve() if path else page
+            if not file.exists() or (anchor and file in pages and anchor not in pages[file][1]):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
