@@ -148,7 +148,7 @@ def _stored(ask: Ask, letters: str, adapter: int, start: int) -> list[int]:
 
 def _kind(ask: Ask, adapter: int) -> tuple[int, int]:
     """A salt changes no real cache. Here it does, so that sharing across salts shows."""
-    return _mix(zlib.crc32(ask.salt.encode()), adapter), len(ask.prompt) * ask.embeddings
+    return _mix(zlib.crc32(ask.salt.encode()), adapter), len(ask.prompt) if ask.embeddings else 0
 
 
 def _entry(kind: tuple[int, int], place: int, letter: str) -> int:

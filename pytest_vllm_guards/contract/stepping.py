@@ -112,7 +112,8 @@ class Schedule:
 
     def __str__(self) -> str:
         setup = " ".join(_settings(self.setup))
-        return "; ".join([*[f"start with {setup}"] * bool(setup), *map(str, self.moves)])
+        moves = "; ".join(map(str, self.moves))
+        return f"start with {setup}; {moves}" if setup else moves
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,8 +43,9 @@ def equals_the_oracle(schedule: Schedule, log: Log) -> None:
         for index, completion in fate.completions.items():
             for part, right, got in _compared(ask, index, completion):
                 holds = got == right if completion.endings else got == right[: len(got)]
-                words = f"{ask.name} has the {part} "
-                expect(holds, f"{words}{right!r}, as with no cache", f"{words}{got!r}", severity)
+                words = f"request {ask.name} generates the {part}"
+                expected = f"{words} {right!r}, as it does alone with no cache"
+                expect(holds, expected, f"{words} {got!r}", severity)
         if ask.prompt_logprobs and any(each.endings for each in fate.completions.values()):
             right, got = list(right_answer(ask).prompt_logprobs), fate.prompt_logprobs or []
             expect(got == right, f"{ask.name}'s prompt logprobs {right}", str(got), severity)
@@ -52,7 +53,7 @@ def equals_the_oracle(schedule: Schedule, log: Log) -> None:
 
 def makes_progress(schedule: Schedule, log: Log) -> None:
     waiting = ", ".join(name for name, fate in log.fates.items() if fate.ended is None)
-    got = f"no progress in {PATIENCE} steps" + f", and no end for {waiting}" * bool(waiting)
+    got = f"no progress in {PATIENCE} steps" + (f", and no end for {waiting}" if waiting else "")
     expect(not log.stalled, "every request ends, and the engine comes to rest", got, "hang")
 
 
@@ -80,6 +81,6 @@ def _compared(ask: Ask, index: int, got: Completion) -> list[tuple[str, Sequence
     return [
         ("tokens", tokens, got.tokens),
         ("text", whole if len(got.text) > len(right.text) else right.text, got.text),
-        ("logprobs", list(right.logprobs[: len(tokens) * ask.logprobs]), got.logprobs),
+        ("logprobs", list(right.logprobs[: len(tokens)]) if ask.logprobs else [], got.logprobs),
         ("finish reason", [right.finish_reason], got.endings[:1]),
     ]

@@ -84,11 +84,12 @@ class _Simulation:
     def _abort(self, ask: Ask, *, mid_step: bool) -> None:
         fate, phase = self._log.fates[ask.name], self._phase(ask)
         self._reached[f"abort while {phase}"] += 1
-        self._tell(f"{ask.name} is aborted while {phase}" + ", during the next step" * mid_step)
         fate.left_in = fate.left_in or phase
         if mid_step:
+            self._tell(f"{ask.name} is aborted while {phase}, during the next step")
             self._step(ask)
         else:
+            self._tell(f"{ask.name} is aborted while {phase}")
             self._stepper.abort(ask)
         fate.ended = self._clock if fate.ended is None else fate.ended
 

@@ -85,4 +85,4 @@ def test_an_engines_own_test_finds_a_planted_fault(project):
     run = project.pytest("-rA")
     assert "PASSED test_mine.py::test_schedules[sound]" in run.output
     assert "FAILED test_mine.py::test_schedules[broken]" in run.output
-    assert "as with no cache" in run.output
+    assert "as it does alone with no cache" in run.output

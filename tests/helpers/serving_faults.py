@@ -109,7 +109,7 @@ def publishes_a_block_before_its_last_token(sound, self, job, computed):
 
 @fault("CAC-2.stepped.salts", "cache", "key")
 def a_key_has_only_whether_there_is_a_salt(sound, self, request, tokens):
-    return sound(msgspec.structs.replace(request, salt="x" * bool(request.salt)), tokens)
+    return sound(msgspec.structs.replace(request, salt="x" if request.salt else ""), tokens)
 
 
 @fault("CAC-2.stepped.adapter", "cache", "key")
