@@ -13,8 +13,9 @@ from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
 
 from .constraints import CONSTRAINTS
 from .kinds import KINDS, OUTSIDE, Value, ordinary_values
+from .live import Client, among_bystanders
 from .rules import has_length
-from .single import among_bystanders, case, on_every_route, single
+from .single import case, on_every_route, single
 from .subject import FAVOURED, Subject
 
 RANDOM = {"temperature": 1.0}
@@ -193,4 +194,4 @@ def at_the_next_row(engine: Subject, scenario: Scenario, token: int) -> Scenario
     assert isinstance(last.call, Request)
     last = dataclasses.replace(last, call=dataclasses.replace(last.call, logits=logits))
     scenario = dataclasses.replace(scenario, steps=[*controls, last])
-    return among_bystanders(engine, scenario, [logits] * 3, [4, 16])
+    return among_bystanders(Client(engine), scenario, logits)

@@ -1,72 +1,327 @@
-"""The shape of a check on a running engine: its cases are sent among requests that must not notice.
+"""The shape of a check on a running engine: its case is sent among requests that must not notice.
 
-A real model's arithmetic depends on its batch. So a difference fails a check only if a batch
-without the case shows none, and if it comes again with each of several other prompts.
+One round in which every reply is as it was alone passes. After a difference more rounds are
+played, with other prompts, until the rules of rounding.py can tell what it is.
 """
 
 from __future__ import annotations
 
-import dataclasses
+import itertools
 import random
 import string
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
 
 from pytest_vllm_guards.checks.judgement import Judgement
-from pytest_vllm_guards.checks.plans import Attempt, FirstOf, Plan
+from pytest_vllm_guards.checks.plans import Attempt, Plan
 from pytest_vllm_guards.checks.scenario import (
     Answer,
+    Formula,
     Missed,
     Scenario,
     Send,
     Step,
-    expect,
+    Words,
+    answer_to,
+    formula,
+    members,
     overlap,
     rule,
 )
-from pytest_vllm_guards.contract import Capability, Request
+from pytest_vllm_guards.contract import Capability, Config, Request
+from pytest_vllm_guards.contract.routes import ROUTES
 
-from .rules import differs_from, output_of, same_as
-from .subject import FAVOURED, RUNNER_UP, Subject
+from .rounding import ALIKE, UNEXPLAINED, as_alone, is_explained, is_random, outputs_vary
+from .subject import Subject
 
 _T = TypeVar("_T")
-VARIANTS = 8
+Output = Literal["free", "letters", "steered"]
+"""The model says what it likes, or any letter, or the letter that it is told."""
+Pairs = Sequence[tuple[Send, Send]]
+
+GENERATING = tuple(name for name, route in ROUTES.items() if route.length)
+WITH_ROUTES = Config(task="chat")
+IN_A_BATCH = {"batch": Words("a request that runs beside others")}
+ROUNDS = (1, 4, 16, 48)
+SURE_ROUNDS = 16
+"""A failure is reported with so many rounds, because its script must show it every time."""
 _SHARES = 5
 
 
-class Manner(NamedTuple):
-    """One way to play a check."""
+@dataclass(frozen=True)
+class Client:
+    """Writes the requests of one round."""
 
     engine: Subject
-    voice: str
-    """free: the model says what it likes. letters: any letter. steered: the letter it is told."""
-    length: int = 4
-    variant: int = 0
+    route: str = ""
+    """If given, it writes whole bodies for this one of `ROUTES`."""
+    output: Output = "free"
+    length: int = 16
+    round: int = 0
+    rounds: int = 1
+    streams: bool = True
+
+    @property
+    def is_exact(self) -> bool:
+        """The kit decides each token, so any difference is a fault. Not every route is steered."""
+        return is_exact(self.engine) and self.output == "steered" and not self.route
+
+    @property
+    def alphabet(self) -> Sequence[Any]:
+        if self.route or self.engine.prefers_text:
+            return string.ascii_lowercase
+        known = {text: token for token, text in self.engine.described.characters.items()}
+        return [known.get(each, n) for n, each in enumerate(string.ascii_lowercase, 1)]
 
     def prompt(self, label: str, length: int) -> list[int] | str:
         """Labels share no prefix, so that one check leaves nothing in the cache for another."""
-        dice = random.Random(f"{label} {self.voice} {self.length} {self.variant}")
-        letters = dice.choices(string.ascii_lowercase, k=length)
-        if self.engine.prefers_text:
-            return " ".join(letters)
-        known = {text: token for token, text in self.engine.described.characters.items()}
-        return [known.get(each, ord(each) - ord("a") + 1) for each in letters]
+        return random_prompt(self.alphabet, length, f"{label} {self.route} {self.round}")
 
-    def request(self, prompt: Sequence[int] | str, says: str = "a", /, **params: Any) -> Request:
+    def request(
+        self, prompt: Any, says: str = "a", /, stream: bool | None = None, **params: Any
+    ) -> Request:
         engine, logits = self.engine, {}
-        if self.voice == "steered":
-            logits = {engine.letter(says): FAVOURED, engine.letter("b"): RUNNER_UP}
-        elif self.voice == "letters":
+        params = {"max_tokens": self.length, "temperature": 0, **params}
+        stream = (self.streams if stream is None else stream) and engine.can(Capability.STREAMING)
+        if self.output == "steered":
+            logits = engine.leaning_to(says)
+        elif self.output == "letters":
             logits = dict.fromkeys(map(engine.letter, string.ascii_lowercase), 10.0)
-        elif engine.knows("ignore_eos"):
-            params = {"ignore_eos": True, **params}
-        request = engine.request(prompt, logits, **{"max_tokens": self.length, **params})
-        return dataclasses.replace(request, stream=engine.can(Capability.STREAMING))
+        elif engine.knows("ignore_eos") and not self.route:
+            params["ignore_eos"] = True
+        if not self.route:
+            return Request(prompt, params, logits=logits, stream=stream)
+        route = ROUTES[self.route]
+        params[route.length] = params.pop("max_tokens")
+        field, *nested = route.texts[0].split(".")
+        params[field] = one_turn(prompt) if nested else prompt
+        if stream:
+            params["stream"] = True
+        if stream and not route.last_events:
+            params["stream_options"] = {"include_usage": True}
+        return Request("", params, "json", logits, stream=stream, route=self.route)
+
+
+@dataclass(frozen=True)
+class Round:
+    """Each pair has a request as it was sent alone, and as it was sent later."""
+
+    steps: Sequence[Step]
+    case: Pairs
+    """The later one of the last pair is in the round's last step."""
+    repeats: Pairs
+    """For each pair of the case, one that shows whether the engine repeats itself at all."""
+    control: Pairs = ()
+    """The pairs of a batch of the same size and shape, in which nothing is suspect."""
+    evidence: Sequence[Formula] = ()
+    afterwards: Sequence[Step] = ()
+    """Played when the steps of all rounds have been, and then `Comparison.between`."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    client: Client
+    builds: Sequence[Callable[[Client], Round]]
+    """The next is tried only if the engine is too quick for this one."""
+    lengths: Sequence[int] = ()
+    outputs: Sequence[Output] = ()
+    """The next is tried only if no reply differed, and this one gave all prompts the same."""
+    must_vary: bool = False
+    """Even the last of them shows nothing if it gives all prompts the same."""
+    before: Sequence[Step] = ()
+    between: Sequence[Step] = ()
+    caveat: str = ""
+
+    def run(self, attempt: Attempt) -> Judgement:
+        engine, counts, was_wrong = self.client.engine, list(ROUNDS), False
+        outputs = list(self.outputs or outputs_of(engine))
+        tries = list(itertools.product(self.builds, self.lengths or output_lengths(engine)))
+        note = f"any batch fails on the route {self.client.route!r}"
+        while True:
+            build, length = tries[0]
+            client = replace(self.client, output=outputs[0], length=length, rounds=counts[0])
+            scenario = self._scenario(client, build, len(outputs) > 1 or self.must_vary)
+            is_final = client.is_exact or client.rounds >= SURE_ROUNDS
+            result = attempt(scenario) if is_final else attempt.glance(scenario)
+            if result.status == "failed" and result.rule != as_alone().name:
+                is_confirmed = is_final or (result.answer and result.answer.harmful)
+                return result if is_confirmed else attempt(scenario)
+            if result.status == "failed" and is_final:
+                if result.about == IN_A_BATCH and not client.is_exact:
+                    attempt.notes[note] = result.slim()
+                return result
+            if result.status == "failed":
+                if result.about == IN_A_BATCH and note in attempt.notes:
+                    known: Judgement = attempt.notes[note]
+                    return known
+                counts, was_wrong = [each for each in counts if each >= SURE_ROUNDS], True
+                continue
+            if was_wrong and result.status == "passed":
+                result = Judgement("unsupported", UNEXPLAINED)
+            if result.reason == UNEXPLAINED and counts[1:]:
+                del counts[0]
+            elif result.reason == ALIKE and outputs[1:]:
+                del outputs[0]
+            elif result.missed and tries[1:]:
+                del tries[0]
+            else:
+                return result
+
+    def _scenario(self, client: Client, build: Callable[[Client], Round], vary: bool) -> Scenario:
+        """The last request of the control judges all rounds of it, and so does that of the case."""
+        rounds = [build(replace(client, round=n)) for n in range(client.rounds)]
+        case = [send for each in rounds for pair in each.case for send in pair]
+        control = [send for each in rounds for pair in each.control for send in pair]
+        repeats = listed(*(send for each in rounds for pair in each.repeats for send in pair))
+        count, judges = len(rounds), {}
+        if control:  # What goes wrong there is a fault of any batch, and none of the case.
+            last, rules = (
+                control[-1],
+                [as_alone(count, client.is_exact, listed(*control[:-1]), repeats)],
+            )
+            judges[last] = control[-1] = replace(last, rules=rules, about=IN_A_BATCH)
+        last = case.pop()
+        seen = (listed(*map(answer_to, case)), repeats, listed(*control))
+        evidence = [is_explained(count, *seen), *rounds[-1].evidence]
+        if vary and count == 1:
+            evidence.append(outputs_vary(*(it for it in case[::2] if not is_random(it.call))))
+        rules = [*last.rules, as_alone(count, client.is_exact, *seen)]
+        judges[last] = replace(last, rules=rules, evidence=evidence)
+        steps = [*self.before, *(step for each in rounds for step in each.steps), *self.between]
+        steps += (step for each in rounds for step in each.afterwards)
+        steps = [tuple(judges.get(each, each) for each in members(step)) for step in steps]
+        return Scenario(steps, self.caveat)
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """A plan that is a function."""
+
+    run: Callable[[Attempt], Judgement]
+
+
+def on_routes(engine: Subject, routes: Sequence[str], plan: Callable[..., Plan]) -> Procedure:
+    """The plan gets a client for each route that is served. Any other costs one request."""
+
+    def run(attempt: Attempt) -> Judgement:
+        served = []
+        for client in (Client(engine, each) for each in routes):
+            first = Send(client.request(client.prompt("", 2), stream=False), "control")
+            result = attempt(Scenario([first]))
+            if result.status == "failed":
+                return result
+            if not result.lacking:
+                served.append(client)
+        return plan(*served).run(attempt) if served else result
+
+    return Procedure(run)
+
+
+def sent_alone(requests: Iterable[Request]) -> list[Send]:
+    return [Send(each, "control") for each in requests]
+
+
+def side_by_side(client: Client, alone: Sequence[Send]) -> Round:
+    """The batch itself is the case, so it has no control."""
+    *others, last = (Send(each.call, "bystander") for each in alone)
+    batch = (*others, replace(last, role="valid", about=IN_A_BATCH))
+    steps, repeats = repeated(client, alone)
+    return Round([*steps, batch], [*zip(alone, batch, strict=True)], repeats)
+
+
+def beside(
+    client: Client,
+    alone: Sequence[Send],
+    case: Sequence[Send],
+    place: int,
+    case_alone: Send | None = None,
+) -> Round:
+    """The case joins these requests at this place. `case_alone` is for its last request.
+
+    In the control, ordinary requests take its place. They are as many, and stay to the end.
+    """
+    stand_ins = sent_alone(
+        client.request(client.prompt(f"in its place {n}", 7), "z", max_tokens=client.length + 8)
+        for n in range(sum(_rows(each.call) for each in case))
+    )
+    batch = [Send(each.call, "bystander") for each in alone]
+    quiet = [Send(each.call, "control") for each in (*stand_ins, *alone)]
+    pairs = [*zip(alone, batch, strict=True)]
+    control = [*zip(alone, quiet[len(stand_ins) :], strict=True)]
+    if case_alone:
+        pairs.insert(0, (case_alone, case[-1]))
+        control.insert(0, (stand_ins[0], quiet[0]))
+    steps, repeats = repeated(client, [*alone, case_alone] if case_alone else alone)
+    if case_alone:
+        repeats.insert(0, repeats.pop())
+    if client.is_exact:
+        control = []
+    else:
+        others = quiet[len(stand_ins) :]
+        steps += stand_ins[:1] if case_alone else []
+        steps.append((*others[:place], *quiet[: len(stand_ins)], *others[place:]))
+    evidence = [ran_beside(case[-1], *batch[:-1])] if case_alone else []
+    return Round(
+        [*steps, (*batch[:place], *case, *batch[place:])], pairs, repeats, control, evidence
+    )
+
+
+def repeated(client: Client, alone: Sequence[Send]) -> tuple[list[Step], list[tuple[Send, Send]]]:
+    """The steps that send each alone, and a second time where there is a reason to doubt it."""
+    steps: list[Step] = []
+    pairs = []
+    for first in alone:
+        again = Send(first.call, "control") if client.rounds > 1 or is_random(first.call) else first
+        steps += dict.fromkeys([first, again])
+        pairs.append((first, again))
+    return steps, pairs
+
+
+def _rows(request: object) -> int:
+    """How many rows of a batch it may take. To overtake it, another request is sent."""
+    assert isinstance(request, Request)
+    return 2 if "n" in request.params or request.hang_up == "overtaken" else 1
+
+
+def among_bystanders(
+    client: Client, scenario: Scenario, logits: Mapping[int, float] | None = None
+) -> Comparison:
+    """The scenario's last request joins three running ones, which may be given these logits."""
+    *controls, last = scenario.steps
+    (intruder,) = members(last)
+    assert isinstance(intruder.call, Request)
+    call = replace(intruder.call, costly=False)
+
+    def build(client: Client) -> Round:
+        requests = staying(client, "bystander")
+        if logits:
+            requests = [replace(each, logits=logits) for each in requests]
+        return beside(client, sent_alone(requests), [replace(intruder, call=call)], 2)
+
+    plan = Comparison(client, [build], before=controls, caveat=scenario.caveat)
+    return replace(plan, lengths=(4, 16), outputs=["steered"]) if logits else plan
+
+
+def staying(client: Client, label: str, first_length: int = 4) -> list[Request]:
+    """Three ordinary requests. Only the streams show that they ran side by side."""
+    return [
+        client.request(client.prompt(label, first_length), "u"),
+        client.request(client.prompt("x", 5), "v", stream=False, max_tokens=client.length + 1),
+        client.request(client.prompt("y", 6), "w", max_tokens=client.length + 2),
+    ]
 
 
 def is_exact(engine: Subject) -> bool:
     """Whether the kit decides the logits, so that there is no noise."""
     return engine.can(Capability.LOGITS) and not engine.described.steers_by_bias
+
+
+def outputs_of(engine: Subject) -> list[Output]:
+    """The freer, the more of a fault shows in the output."""
+    if not engine.can(Capability.LOGITS):
+        return ["free"]
+    return ["steered"] if is_exact(engine) else ["free", "letters", "steered"]
 
 
 def room(engine: Subject) -> int:
@@ -87,82 +342,32 @@ def offered(table: Mapping[str, _T], *needs: Capability) -> Callable[[Subject], 
     return lambda engine: table if all(map(engine.can, needs)) else {}
 
 
-def voices(engine: Subject) -> list[str]:
-    """The freer, the more of a corrupt cache shows in the output."""
-    if not engine.can(Capability.LOGITS):
-        return ["free"]
-    return ["steered"] if is_exact(engine) else ["free", "letters", "steered"]
+def random_prompt(alphabet: Sequence[Any], length: int, seed: str | None = None) -> Any:
+    """Token IDs, or letters with spaces between them."""
+    drawn = random.Random(seed).choices(alphabet, k=length)
+    return " ".join(drawn) if isinstance(alphabet, str) else drawn
 
 
-def in_some_manner(
-    engine: Subject,
-    build: Callable[[Manner], Sequence[Step]],
-    lengths: Sequence[int] = (),
-    among: Sequence[str] = (),
-) -> Plan:
-    """Each manner is tried in turn, until one shows something."""
-    count = 1 if is_exact(engine) else VARIANTS
-    return FirstOf(
-        *(
-            Varied([Scenario(build(Manner(engine, voice, length, n))) for n in range(count)])
-            for voice in among or voices(engine)
-            for length in lengths or output_lengths(engine)
-        )
-    )
+def one_turn(prompt: str | Formula) -> Any:
+    return as_messages(prompt) if isinstance(prompt, Formula) else _messages(prompt)
 
 
-@dataclasses.dataclass(frozen=True)
-class Varied:
-    """One scenario with several prompts. A wrong reply counts only if each of them shows it."""
-
-    scenarios: Sequence[Scenario]
-
-    def run(self, attempt: Attempt) -> Judgement:
-        first, *others = self.scenarios
-        if not (found := attempt.glance(first)).rule:
-            return attempt(first) if found.status == "failed" and found.confirmed is None else found
-        for other in map(attempt.glance, others):
-            if other.confirmed is not None:
-                return other
-            if other.status != "failed":
-                return Judgement("unsupported", "a reply differed, but that may be noise")
-        return attempt(first)
+def _messages(text: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": text}]
 
 
-def company(manner: Manner, requests: Sequence[Request]) -> tuple[list[Step], list[Send]]:
-    """The controls for these requests, and each as a bystander that must get what it got alone."""
-    alone = [Send(each, "control") for each in requests]
-    controls: list[Step] = []
-    if manner.voice != "steered":
-        # Plain requests of one length, which show how far a batch alone is noisy.
-        quiet = [Send(manner.request(manner.prompt(each, 6)), "control") for each in "uvw"]
-        # Where all replies are alike, a steered voice shows more.
-        varied = [differs_from(quiet[0])] * manner.engine.can(Capability.LOGITS)
-        quiet[1] = dataclasses.replace(quiet[1], evidence=varied)
-        again = (Send(each.call, "control", evidence=[same_as(each)]) for each in quiet)
-        controls = [*quiet, tuple(again)]
-    return [*controls, *alone], [Send(each.call, "bystander", [as_alone(each)]) for each in alone]
+@formula
+def as_messages(text: str) -> list[dict[str, str]]:
+    return _messages(text)
 
 
-@rule
-def as_alone(answer: Answer, alone: Answer) -> None:
-    def shown(each: Answer) -> tuple[object, ...]:
-        reply = each.reply
-        counts = (bool(reply.logprobs), bool(reply.prompt_logprobs), reply.completions)
-        return reply.text, list(reply.token_ids or ()), *counts
-
-    def told(each: Answer) -> str:
-        more = "".join(
-            f", {it}" for it in ("logprobs", "prompt_logprobs") if getattr(each.reply, it)
-        )
-        return f"{each.reply.text or each.reply.token_ids!r}{more}, n={each.reply.completions}"
-
-    output_of(alone)
-    expect(shown(answer) == shown(alone), f"{told(alone)}, as before", told(answer), "corruption")
+@formula
+def listed(*answers: Answer) -> list[Answer]:
+    return list(answers)
 
 
 @rule
 def ran_beside(answer: Answer, one: Answer, *others: Answer) -> None:
     """`one` overlapped this request, or any of the others."""
-    if not any(overlap(one, each) for each in (answer, *others) if each is not one):
+    if not any(overlap(one, each) for each in (answer, *others)):
         raise Missed("the request was not seen to run side by side with another")

@@ -6,12 +6,11 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check, FirstOf, Plan, Rewritten
-from pytest_vllm_guards.checks.scenario import Formula, Role, Scenario, Send, Step, members
-from pytest_vllm_guards.contract import Capability, Description, Expectation, Request
+from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten
+from pytest_vllm_guards.checks.scenario import Formula, Role, Scenario, Send, Step
+from pytest_vllm_guards.contract import Description, Expectation, Request
 from pytest_vllm_guards.contract.requirements import requirement_for
 
-from .rules import same_as
 from .subject import Subject
 from .suite import check_of
 
@@ -55,33 +54,3 @@ def on_every_route(engine: Subject, check: Check, *, chat: bool = True) -> Itera
 
     yield check
     yield from (moved(each) for each in engine.described.routes if chat or each != "chat")
-
-
-def among_bystanders(
-    engine: Subject, scenario: Scenario, logits: Sequence[dict[int, float]], lengths: Sequence[int]
-) -> Plan:
-    """The scenario's case joins three running requests, which must get what they get alone."""
-    *controls, last = scenario.steps
-    (intruder,) = members(last)
-    assert isinstance(intruder.call, Request)
-    intruder = dataclasses.replace(intruder, call=dataclasses.replace(intruder.call, costly=False))
-    requests = [
-        dataclasses.replace(
-            engine.request(engine.prompt(4, variant), each, max_tokens=lengths[0]),
-            stream=engine.can(Capability.STREAMING),
-        )
-        for variant, each in enumerate(logits)
-    ]
-    alone = [Send(each, "control") for each in requests]
-    controls += alone
-    if not engine.can(Capability.LOGITS):
-        # A real model's rounding depends on its batch, and that is no intruder's doing.
-        controls.append(tuple(Send(one.call, "control", evidence=[same_as(one)]) for one in alone))
-    first, second, third = (Send(one.call, "bystander", [same_as(one)]) for one in alone)
-    batch = Scenario([*controls, (first, second, intruder, third)], scenario.caveat)
-    # Longer ones have a better chance of being seen to overlap.
-    return (
-        FirstOf(batch, among_bystanders(engine, scenario, logits, lengths[1:]))
-        if lengths[1:]
-        else batch
-    )

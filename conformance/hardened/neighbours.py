@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator
+from typing import Any
 
 from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten
-from pytest_vllm_guards.checks.scenario import Scenario
+from pytest_vllm_guards.checks.scenario import Scenario, Send
 from pytest_vllm_guards.contract import Capability
 
 from ..cases.added import added_checks
 from ..cases.constrained import constraint_checks
 from ..cases.fields import field_checks
-from ..cases.live import output_lengths
+from ..cases.live import GENERATING, Client, among_bystanders, on_routes
 from ..cases.prompts import prompt_id_checks, prompt_length_checks
-from ..cases.single import among_bystanders, case
+from ..cases.single import case
 from ..cases.subject import Subject
 from ..cases.suite import Suite
 
@@ -42,8 +44,7 @@ def intruding(check: Check) -> Check:
         def among_others(alone: Scenario) -> Plan:
             if any(each.role == "bystander" for each in alone.sends):
                 return alone
-            logits = list(map(engine.leaning_to, "uvw"))
-            return among_bystanders(engine, alone, logits, output_lengths(engine))
+            return among_bystanders(Client(engine), alone)
 
         # As it was written: what the engine claims is applied to the whole batch.
         written = check.plan(dataclasses.replace(engine.described, unclaimed=()))
@@ -55,3 +56,28 @@ def intruding(check: Check) -> Check:
 
 
 suite = Suite("neighbours", intruder_checks)
+
+
+def on_other_routes(engine: Subject) -> dict[str, tuple[str, Any, dict[str, Any]]]:
+    """Only of a server that has them anyway: to start one for these would double the cost."""
+    intruders: dict[str, tuple[Any, dict[str, Any]]] = {
+        "temperature.nan": ("a", {"temperature": math.nan}),
+        "max_tokens.minus-2": ("a", {"max_tokens": -2}),
+        "text.empty": ("", {}),
+        "text.number": (5, {}),
+    }
+    has_routes = engine.can(Capability.ROUTES) and not engine.described.configurable
+    routes = [each for each in GENERATING if has_routes and each != "completions"]
+    return {f"{route}.{k}": (route, *v) for route in routes for k, v in intruders.items()}
+
+
+@suite.check("NEI-3.route", cases=on_other_routes, needs=[Capability.BATCH])
+def nor_do_they_on_another_route(engine: Subject, row: tuple[str, Any, dict[str, Any]]) -> Plan:
+    route, text, params = row
+
+    def plan(client: Client) -> Plan:
+        ordinary = Send(client.request("a", stream=False), "ordinary")
+        intruder = Send(client.request(text, stream=False, **params), "either")
+        return among_bystanders(client, Scenario([ordinary, intruder]))
+
+    return on_routes(engine, [route], plan)

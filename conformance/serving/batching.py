@@ -2,34 +2,40 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
-from pytest_vllm_guards.checks.scenario import Scenario, Send, Step
-from pytest_vllm_guards.checks.search import Search
+from pytest_vllm_guards.checks.plans import Plan
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Step, Words, formula
 from pytest_vllm_guards.contract import Capability, Config, Request
+from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 from pytest_vllm_guards.simulation.schedules import Leaning
 
 from ..cases import stepped
 from ..cases.features import close_call
 from ..cases.fields import RANDOM, fields_of
 from ..cases.live import (
-    Manner,
-    as_alone,
-    company,
-    in_some_manner,
+    GENERATING,
+    WITH_ROUTES,
+    Client,
+    Comparison,
+    Round,
+    beside,
     is_exact,
     offered,
+    on_routes,
     output_lengths,
-    ran_beside,
+    sent_alone,
+    side_by_side,
 )
-from ..cases.rules import same_as
+from ..cases.rounding import has_its_own_numbers
 from ..cases.stepped import FEATURES, LONG, if_stepped, in_each_mode, met, send, simulated, steps
 from ..cases.subject import Subject
-from ..cases.suite import Suite, check_of
+from ..cases.suite import Suite
+
+suite = Suite("batching")
 
 ORDERS = {"first": True, "last": False}
 # Prompt and output lengths, in the order of arrival.
@@ -40,38 +46,32 @@ SHAPES = {
     "more-than-seats": [(2 + n, 12 - n) for n in range(9)],
     "to-the-context": [(31, 4), (28, 8), (3, 29)],
 }
-# Values whose effect on the model's "a" shows, wherever they land.
+# Values whose effect on a reply shows, wherever they land. `switched_on` has the stops.
 TELLING: dict[str, Callable[[Subject], Mapping[str, Any]]] = {
-    "allowed_token_ids": lambda engine: {"allowed_token_ids": [engine.letter("b")]},
-    "logit_bias": lambda engine: {"logit_bias": {str(engine.letter("b")): 100.0}},
+    "allowed_token_ids": lambda engine: {"allowed_token_ids": [unlike_a(engine)]},
+    "logit_bias": lambda engine: {"logit_bias": {str(unlike_a(engine)): 100.0}},
     "bad_words": lambda _: {"bad_words": ["a"]},
     "regex": lambda _: {"regex": "b{200}"},
     "grammar": lambda _: {"grammar": 'root ::= "b" root'},
     "choice": lambda _: {"choice": ["b" * 120, "b" * 121]},
     "json_schema": lambda _: {"json_schema": f'{{"type": "string", "enum": ["{"b" * 120}"]}}'},
     "n": lambda _: {"n": 2, **RANDOM},
+    "temperature": lambda _: RANDOM,
+    "seed": lambda _: {**RANDOM, "seed": 1},
     "top_k": lambda _: {"top_k": 3, **RANDOM},
     "presence_penalty": lambda _: {"presence_penalty": 1.5},
     "frequency_penalty": lambda _: {"frequency_penalty": 1.5},
     "repetition_penalty": lambda _: {"repetition_penalty": 1.5},
 }
+# These show only on a neighbour that samples.
+SAMPLING = ("seed", "top_k", "top_p", "min_p", "typical_p")
 NO_FEATURES = ("max_tokens", "request_id")
-
-
-def feature_checks(engine: Subject) -> Iterator[Check]:
-    """Through the engine's own runner and sampler, which keep each request's state in a row."""
-    if not engine.can(Capability.BATCH):
-        return
-    names = {*fields_of(engine), *filter(engine.knows, TELLING)} - {*NO_FEATURES}
-    for name, order in itertools.product(sorted(names), ORDERS):
-        whole = f"BAT-2.live.{name}.{order}"
-        yield check_of(whole, a_feature_stays_its_own, name, order, config=Config(sampler=True))
-    for order in ORDERS if engine.can(Capability.EMBEDDINGS) else ():
-        config = Config(sampler=True, embeddings=True)
-        yield check_of(f"BAT-2.live.embeddings.{order}", beside_embeddings, order, config=config)
-
-
-suite = Suite("batching", feature_checks)
+# Those that each other route is tried with, if it has them.
+ON_ROUTES = ("stop", "stop_sequences", "logit_bias", "temperature", "seed")
+# For each route that generates nothing, the field that takes several inputs.
+INPUTS = {"embeddings": "input", "score": "text_2", "rerank": "documents"}
+WITH_SAMPLER = {"": Config(sampler=True)}
+WITH_POOLING = {"": Config(task="pooling")}
 
 
 @suite.check("BAT-1.stepped", cases=if_stepped(SHAPES))
@@ -110,7 +110,7 @@ def adapters_take_turns(engine: Subject, _: None) -> Scenario:
 
 
 @suite.check("BAT-4.search", cases=if_stepped({"": None}))
-def search_schedules_with_many_features(engine: Subject, _: None) -> Search:
+def search_schedules_with_many_features(engine: Subject, _: None) -> Plan:
     return stepped.search(engine, Leaning(aborts=0.03, features=0.35, pressure=0.3))
 
 
@@ -119,20 +119,84 @@ def search_schedules_with_many_features(engine: Subject, _: None) -> Search:
     cases=offered(
         {"rising": (2, 9, 33), "falling": (33, 9, 2), "crowd": range(3, 12)}, Capability.BATCH
     ),
-    configs={"": Config(sampler=True)},
+    configs=WITH_SAMPLER,
 )
-def prompts_of_unlike_lengths_do_not_mix(engine: Subject, lengths: Any) -> Scenario:
-    def build(manner: Manner) -> list[Step]:
+def prompts_of_unlike_lengths_do_not_mix(engine: Subject, lengths: Sequence[int]) -> Plan:
+    def build(client: Client) -> Round:
         requests = [
             # The first ends first, so that the others' rows move.
-            says(manner, manner.prompt(f"length {length}", length), n, max_tokens=manner.length + n)
+            tied(client, client.prompt(f"length {length}", length), max_tokens=client.length + n)
             for n, length in enumerate(lengths)
         ]
-        controls, batch = company(manner, requests)
-        last = dataclasses.replace(batch.pop(), role="valid")
-        return [*controls, (*batch, last)]
+        return side_by_side(client, sent_alone(requests))
 
-    return in_some_manner(engine, build, lengths_for(engine))
+    return Comparison(Client(engine), [build], lengths_for(engine))
+
+
+@suite.check(
+    "BAT-1.live",
+    cases=offered(
+        {**{each: [each] for each in GENERATING}, "mixed-routes": GENERATING},
+        Capability.BATCH,
+        Capability.ROUTES,
+    ),
+    configs={"": WITH_ROUTES},
+)
+def streams_and_whole_replies_do_not_mix(engine: Subject, routes: Sequence[str]) -> Plan:
+    def plan(*clients: Client) -> Plan:
+        served = [each.route for each in clients]
+        seats = [*itertools.product(served, [False, True])]
+        if len(served) == 1:  # Two of each, and a stream at either end to show that they met.
+            seats = seats[::-1] + seats
+
+        def build(client: Client) -> Round:
+            requests = []
+            for n, (route, stream) in enumerate(seats):
+                own = replace(client, route=route, streams=stream, length=client.length + n)
+                requests.append(own.request(own.prompt(f"seat {n}", 3 + n), "cdefghij"[n]))
+            return side_by_side(client, sent_alone(requests))
+
+        return Comparison(clients[0], [build])
+
+    return on_routes(engine, routes, plan)
+
+
+@suite.check(
+    "BAT-1.live",
+    cases=offered({each: each for each in POOLING}, Capability.BATCH, Capability.ROUTES),
+    configs=WITH_POOLING,
+)
+def each_input_gets_its_own_result(engine: Subject, route: str, mixed: bool = False) -> Scenario:
+    """The inputs come in a request each, all at once, and then together in one request."""
+    texts = [Client(engine, route).prompt(f"input {n}", n) for n in (9, 2, 14, 5, 3, 7)]
+    about = {"pooled_batch": Words("an input that is pooled beside others")}
+
+    def request(*places: int) -> Request:
+        body = {**ROUTES[route].probe, INPUTS[route]: [texts[n] for n in places]}
+        return Request("", body, "json", route=route)
+
+    alone = sent_alone(map(request, range(len(texts))))
+
+    def pooled(*places: int) -> Send:
+        rules = [has_its_own_numbers(list(places), *alone)]
+        return Send(request(*places), "control", rules, about=about)
+
+    # These end too soon to be seen side by side, and as controls they need not be.
+    at_once = [pooled(0, 1), pooled(2), pooled(3, 4, 5)] if mixed else map(pooled, range(6))
+    played: list[Step] = [*alone, tuple(at_once)]
+    return Scenario([*played, replace(pooled(*range(6)), role="valid")])
+
+
+@suite.check(
+    "BAT-2.live.several-inputs",
+    cases=lambda engine: (
+        {"": None} if engine.described.plain and engine.can(Capability.BATCH) else {}
+    ),
+)
+def a_request_may_have_several_inputs(engine: Subject, _: None) -> Scenario:
+    """The one feature that every engine has which generates nothing."""
+    assert engine.described.plain
+    return each_input_gets_its_own_result(engine, engine.described.plain.route, mixed=True)
 
 
 @suite.check(
@@ -140,74 +204,134 @@ def prompts_of_unlike_lengths_do_not_mix(engine: Subject, lengths: Any) -> Scena
     cases=lambda engine: ORDERS if engine.described.adapters else {},
     needs=[Capability.BATCH],
 )
-def each_request_gets_its_own_adapter(engine: Subject, rising: bool) -> Scenario:
+def each_request_gets_its_own_adapter(engine: Subject, rising: bool) -> Plan:
     names = ["", *engine.described.adapters][:: 1 if rising else -1] * 2
 
-    def build(manner: Manner) -> list[Step]:
-        plain = manner.request(manner.prompt(f"adapters {rising}", 40))
-        controls, batch = company(manner, [dataclasses.replace(plain, adapter=it) for it in names])
-        last = dataclasses.replace(batch.pop(), role="valid")
-        return [*controls, (*batch, last)]
+    def build(client: Client) -> Round:
+        requests = (
+            replace(client.request(client.prompt(f"adapter {n}", 20 + n)), adapter=name)
+            for n, name in enumerate(names)
+        )
+        return side_by_side(client, sent_alone(requests))
 
-    return in_some_manner(engine, build)
-
-
-def a_feature_stays_its_own(engine: Subject, name: str, order: str) -> Scenario:
-    params = switched_on(engine, name)
-    if params.get("temperature") and engine.knows("seed"):
-        params = {"seed": 1, **params}
-    return beside(engine, lambda it: dataclasses.replace(it, params={**it.params, **params}), order)
+    return Comparison(Client(engine), [build])
 
 
-def beside_embeddings(engine: Subject, order: str) -> Scenario:
-    """A penalty reads the token IDs of every prompt in the batch, and this one has none."""
-    penalty = {"repetition_penalty": 1.5} if engine.knows("repetition_penalty") else {}
-    return beside(engine, lambda it: dataclasses.replace(it, form="embeddings"), order, **penalty)
+def features(engine: Subject) -> dict[str, tuple[str, bool]]:
+    names = {*fields_of(engine), *filter(engine.knows, TELLING)} - {*NO_FEATURES}
+    return pairs(*sorted(names)) if engine.can(Capability.BATCH) else {}
 
 
-def beside(
-    engine: Subject, featured: Callable[[Request], Request], order: str, **params: Any
-) -> Scenario:
+@suite.check("BAT-2.live", cases=features, configs=WITH_SAMPLER)
+def a_feature_stays_its_own(engine: Subject, case: tuple[str, bool]) -> Plan:
+    """Through the engine's own runner and sampler, which keep each request's state in a row."""
+    return with_a_feature(Client(engine), *case)
+
+
+@suite.check(
+    "BAT-2.live.embeddings",
+    cases=offered(ORDERS, Capability.BATCH, Capability.EMBEDDINGS),
+    configs={"": Config(sampler=True, embeddings=True)},
+)
+def a_prompt_of_embeddings_stays_its_own(engine: Subject, first: bool) -> Plan:
+    return with_a_feature(Client(engine), "embeddings", first)
+
+
+@suite.check(
+    "BAT-2.live",
+    cases=offered(
+        {
+            f"{route}.{label}": (route, *case)
+            for route in GENERATING
+            for label, case in pairs(
+                *(it for it in ON_ROUTES if it in ROUTES[route].fields)
+            ).items()
+        },
+        Capability.BATCH,
+        Capability.ROUTES,
+    ),
+    configs={"": WITH_ROUTES},
+)
+def a_feature_stays_its_own_on_each_route(engine: Subject, case: tuple[str, str, bool]) -> Plan:
+    return on_routes(engine, case[:1], lambda client: with_a_feature(client, *case[1:]))
+
+
+def with_a_feature(client: Client, name: str, first: bool) -> Plan:
     """When it is first, it is the shortest and ends first. When it is last, it is the longest."""
+    engine = client.engine
+    seeded = "seed" in ROUTES[client.route].fields if client.route else engine.knows("seed")
 
-    def build(manner: Manner) -> list[Step]:
-        first, more = ORDERS[order], manner.length // 4
-        plain = [
-            says(
-                manner, manner.prompt(f"plain {n}", n), 0, max_tokens=manner.length + more, **params
-            )
-            for n in ((5,) if is_exact(engine) else (5, 8))
-        ]
-        controls, others = company(manner, plain)
-        prompt = manner.prompt(f"featured {order}", 3 if first else 11)
-        most = manner.length + 2 * more * (not first)
-        alone = Send(featured(says(manner, prompt, 0, max_tokens=most)), "control")
-        controls.append(alone)
-        if not (is_exact(engine) and engine.knows("seed")):  # The feature may be a random one.
-            controls.append(Send(alone.call, "control", evidence=[same_as(alone)]))
-        case = Send(alone.call, "valid", [as_alone(alone)])
-        batch = [case, *others] if first else [*others, case]
-        witness = dataclasses.replace(others[0], evidence=[ran_beside(case, *others[1:])])
-        return [*controls, tuple(witness if it is others[0] else it for it in batch)]
+    def build(client: Client) -> Round:
+        more, theirs = client.length // 4, dict[str, Any]()
+        if name == "embeddings" and engine.knows("repetition_penalty"):
+            theirs["repetition_penalty"] = 1.5  # It reads the IDs of each prompt, and one has none.
 
-    return in_some_manner(engine, build, lengths_for(engine))
+        def plain(n: int, **params: Any) -> Request:
+            prompt = client.prompt(f"plain {n}", 5 + n)
+            return tied(client, prompt, max_tokens=client.length + more + n, **theirs, **params)
+
+        requests = [plain(0)] if client.is_exact else [plain(0), plain(1, stream=False), plain(2)]
+        if seeded and (name == "seed" or (name in SAMPLING and not client.is_exact)):
+            requests[1:2] = [plain(1, **{**RANDOM, "seed": 2}, stream=False)]
+        alone = sent_alone(requests)
+        params = switched_on(client, name, first, alone)
+        if params.get("temperature") and seeded:
+            params = {"seed": 1, **params}
+        prompt = client.prompt(f"featured {first}", 3 if first else 11)
+        most = client.length if first else client.length + 2 * more
+        featured = tied(client, prompt, **{"max_tokens": most, **params})
+        if name == "embeddings":
+            featured = replace(featured, form="embeddings")
+        case, place = Send(featured, "valid"), 0 if first else len(alone)
+        return beside(client, alone, [case], place, Send(featured, "control"))
+
+    return Comparison(
+        client, [build], output_lengths(engine) if client.route else lengths_for(engine)
+    )
 
 
-def switched_on(engine: Subject, name: str) -> Mapping[str, Any]:
+def switched_on(client: Client, name: str, first: bool, alone: Sequence[Send]) -> Mapping[str, Any]:
+    """A stop is one that the neighbours will say while this request runs."""
+    share = 1 / 3 if first else 2 / 3
+    if name in ("stop", "stop_sequences") or (name == "bad_words" and not client.is_exact):
+        return {name: stops_in(share, *alone)}
+    if name == "stop_token_ids" and not client.is_exact:
+        return {name: tokens_in(share, *alone)}
+    if name == "embeddings":
+        return {}
     if name in TELLING:
-        return TELLING[name](engine)
-    field = fields_of(engine)[name]
-    value = True if field.kind == "boolean" else field.harmless(engine)[0]
+        return TELLING[name](client.engine)
+    field = fields_of(client.engine)[name]
+    value = True if field.kind == "boolean" else field.harmless(client.engine)[0]
     return {**field.given, name.partition("+")[0]: value}
 
 
-def says(manner: Manner, prompt: Any, number: int, **params: Any) -> Request:
+@formula
+def stops_in(share: float, *answers: Answer) -> list[str]:
+    """Of each text, the shortest piece that first comes after this share of it."""
+    stops = []
+    for text in (each.reply.text for each in answers if each.reply.text):
+        end = int(len(text) * share) + 1
+        starts = (n for n in reversed(range(end - 1)) if text.index(text[n:end]) == n)
+        stops.append(text[next(starts, 0) : end])
+    return sorted({each for each in stops if each.strip() and "\ufffd" not in each}) or ["zzq"]
+
+
+@formula
+def tokens_in(share: float, *answers: Answer) -> list[int]:
+    outputs = (each.reply.token_ids for each in answers)
+    return sorted({each[int(len(each) * share)] for each in outputs if each}) or [5]
+
+
+def unlike_a(engine: Subject) -> int:
+    return engine.letter("b") if "b" in engine.described.characters.values() else engine.token
+
+
+def tied(client: Client, prompt: Any, **params: Any) -> Request:
     """The requests of a batch may have to share their logits, where the kit decides them."""
-    request = manner.request(prompt, "acdefghijklm"[number], **params)
-    if is_exact(manner.engine):
-        return dataclasses.replace(request, logits=close_call(manner.engine).logits)
-    return request
+    request = client.request(prompt, **params)
+    return replace(request, logits=close_call(client.engine).logits) if client.is_exact else request
 
 
 def lengths_for(engine: Subject) -> tuple[int, ...]:
-    return (4,) * is_exact(engine) + output_lengths(engine)
+    return (4, *output_lengths(engine)) if is_exact(engine) else output_lengths(engine)

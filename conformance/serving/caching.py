@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import secrets
-from collections.abc import Callable, Mapping
 from typing import Any
 
 from pytest_vllm_guards.checks.plans import Plan
-from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Step, expect, formula, rule
-from pytest_vllm_guards.checks.search import Search
-from pytest_vllm_guards.contract import Capability, Request, Unsupported
+from pytest_vllm_guards.checks.scenario import Scenario, Send, Step
+from pytest_vllm_guards.contract import Capability
 from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import CONTEXT, Ask, Move
 from pytest_vllm_guards.simulation.schedules import Leaning
 
 from ..cases import stepped
 from ..cases.claims import as_claimed
-from ..cases.live import Manner, as_alone, in_some_manner, is_exact, voices
-from ..cases.rules import differs_from, same_as
+from ..cases.live import GENERATING, WITH_ROUTES, Client, Procedure, is_exact, on_routes, outputs_of
+from ..cases.prefixes import NEAR, Reuse, near, salts
 from ..cases.stepped import (
     FEATURES,
     LONG,
@@ -36,32 +33,6 @@ from ..cases.suite import Suite
 
 suite = Suite("caching")
 
-Near = Callable[[Any, Any], Any]
-"""From a prompt and an unrelated one of its length, a prompt that is nearly the first."""
-Twin = Callable[[Request, Request], Request]
-
-
-def changed(at: Callable[[int], int]) -> Near:
-    def near(prompt: Any, other: Any) -> Any:
-        place = at(len(prompt))
-        new = next(other[n : n + 1] for n in range(len(other)) if other[n] != prompt[place])
-        return prompt[:place] + new + prompt[place + 1 :]
-
-    return near
-
-
-NEAR: dict[str, Near] = {
-    "repeat": lambda prompt, _: prompt,
-    "shorter": lambda prompt, _: prompt[: len(prompt) * 2 // 3],
-    "one-shorter": lambda prompt, _: prompt[:-1],
-    "longer": lambda prompt, other: prompt + other[:3],
-    "other-first-token": changed(lambda length: 0),
-    "other-middle-token": changed(lambda length: length // 2 - 1),
-    "other-last-token": changed(lambda length: length - 1),
-    "other-first-half": lambda prompt, other: (
-        other[: len(prompt) // 2] + prompt[len(prompt) // 2 :]
-    ),
-}
 APART: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "salts": ({"salt": "x"}, {"salt": "y"}),
     "salt": ({}, {"salt": "x"}),
@@ -70,20 +41,19 @@ APART: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "embeddings": ({}, {"embeddings": True}),
 }
 POLICIES = {"by-arrival": False, "by-priority": True}
-FILLERS = 16
 LOAD, LONGEST_LOAD = 7, 1024
 # The prompt's length, the chunk, and whether it asks for the prompt's logprobs.
 CROWDING = [(3, 0, False), (14, 0, False), (14, 3, False), (14, 0, True), (23, 5, True)]
 
 
-@suite.check("CAC-1.stepped", cases=if_stepped(NEAR))
-def a_near_repeat_gets_its_own_reply(engine: Subject, near: Near) -> Scenario:
+@suite.check("CAC-1.stepped", cases=if_stepped({each: each for each in NEAR}))
+def a_near_repeat_gets_its_own_reply(engine: Subject, kind: str) -> Scenario:
     """At once, during the first one's prefill, and after it; at a block's edge and off it."""
     played = []
     for length, between in ((16, []), (18, [steps(2)]), (16, [wait("A")])):
         prompt, other = LONG[:length], LONG[::-1][:length]
         moves = [send("X", other, 1), wait("X"), send("A", prompt), *between]
-        moves += [send("B", near(prompt, other)), wait("B"), send("C", prompt)]
+        moves += [send("B", near(kind, prompt, other)), wait("B"), send("C", prompt)]
         played += in_each_mode(engine, moves, chunk=5)
     return simulated(engine, played, went_through("C", "cache hit"))
 
@@ -186,61 +156,73 @@ def a_small_cache_still_gets_all_done(engine: Subject, case: tuple[str, bool]) -
             prompts = {name: LONG[n : n + length] for n, name in enumerate("ABC")}
             moves = [send(*each, 28, prompt_logprobs=scored) for each in prompts.items()]
         setup = {"priorities": case[1], "overcommit": overcommit, "chunk": chunk}
-        if {"overcommit" * overcommit, "prompt_logprobs" * scored}.isdisjoint(lacking):
+        needs = {"overcommit": overcommit, "prompt_logprobs": scored}
+        if not any(needs.get(each) for each in lacking):
             played += in_each_mode(engine, moves, cache_tokens=CONTEXT, draft_length=0, **setup)
     return simulated(engine, played, somewhere="preemption")
 
 
 @suite.check("CAC-5.search", cases=if_stepped({"": None}))
-def search_schedules_on_a_tight_cache(engine: Subject, _: None) -> Search:
+def search_schedules_on_a_tight_cache(engine: Subject, _: None) -> Plan:
     return stepped.search(engine, Leaning(aborts=0.03, features=0.1, pressure=1))
 
 
-def colds(engine: Subject) -> list[str]:
+def colds(engine: Subject) -> dict[str, str]:
     """The ways in which a client can get a reply that no cache had a part in."""
-    if engine.can(Capability.STEPPING):
-        return []
-    salted, restartable = engine.knows("cache_salt"), engine.described.restartable
-    return ["salt"] * salted + ["restart"] * restartable + ["eviction"]
+    ways = {
+        "salt": engine.knows("cache_salt"),
+        "restart": engine.described.restartable,
+        "eviction": True,
+    }
+    return {way: way for way in ways if ways[way] and not engine.can(Capability.STEPPING)}
+
+
+def other_routes(engine: Subject) -> dict[str, str]:
+    if not (colds(engine) and engine.can(Capability.ROUTES)):
+        return {}
+    return {route: route for route in GENERATING}
 
 
 @suite.check("CAC-1.live.repeat", cases=lambda engine: {"": None} if colds(engine) else {})
-def a_repeat_gets_the_first_reply(engine: Subject, _: None) -> Scenario:
-    return twins(engine, "", {"repeat": lambda one, _: one})
+def a_repeat_gets_the_first_reply(engine: Subject, _: None) -> Plan:
+    return Reuse(Client(engine))
+
+
+@suite.check("CAC-1.live.repeat", cases=other_routes, configs={"": WITH_ROUTES})
+def a_repeat_gets_the_first_reply_on_each_route(engine: Subject, route: str) -> Plan:
+    return on_routes(engine, [route], Reuse)
 
 
 @suite.check(
     "CAC-1.live", cases=lambda engine: {it: it for it in colds(engine) if it != "eviction"}
 )
-@suite.check("CAC-3.live", cases=lambda engine: {it: it for it in colds(engine)[-1:]})
-def a_near_repeat_gets_the_reply_of_a_cold_cache(engine: Subject, cold: str) -> Scenario:
-    def twin(near: Near) -> Twin:
-        return lambda one, other: dataclasses.replace(one, prompt=near(one.prompt, other.prompt))
-
-    return twins(engine, cold, {name: twin(near) for name, near in NEAR.items()})
+@suite.check(
+    "CAC-3.live", cases=lambda engine: {it: it for it in colds(engine) if it == "eviction"}
+)
+def a_near_repeat_gets_the_reply_of_a_cold_cache(engine: Subject, cold: str) -> Plan:
+    return Reuse(Client(engine), cold)
 
 
 @suite.check(
-    "CAC-2.live.adapters",
-    cases=lambda engine: {it: it for it in colds(engine) if engine.described.adapters},
+    "CAC-1.live.salt",
+    cases=lambda engine: other_routes(engine) if "salt" in colds(engine) else {},
+    configs={"": WITH_ROUTES},
 )
-def an_adapter_reads_no_other_ones_cache(engine: Subject, cold: str) -> Scenario:
-    def twin(name: str) -> Twin:
-        return lambda one, _: dataclasses.replace(one, adapter=name)
+def so_it_does_on_each_route(engine: Subject, route: str) -> Plan:
+    return on_routes(engine, [route], lambda client: Reuse(client, "salt"))
 
-    return twins(engine, cold, {f"the adapter {it}": twin(it) for it in engine.described.adapters})
+
+@suite.check(
+    "CAC-2.live.adapters", cases=lambda engine: colds(engine) if engine.described.adapters else {}
+)
+def an_adapter_reads_no_other_ones_cache(engine: Subject, cold: str) -> Plan:
+    return Reuse(Client(engine), cold, engine.described.adapters)
 
 
 @suite.check("CAC-2.live.salts", cases=lambda engine: {"": None} if "salt" in colds(engine) else {})
 def another_salt_finds_nothing_cached(engine: Subject, _: None) -> Plan:
-    manner = Manner(engine, voices(engine)[-1])
-    prompt = manner.prompt("salts", prompt_length(engine))
-    first, other = (manner.request(prompt, cache_salt=new_salt()) for _ in range(2))
-    cold = Send(first, "control")
-    hit = Send(
-        manner.request(prompt, cache_salt=salt_of(cold)), "valid", evidence=[is_cached(True)]
-    )
-    return as_claimed(engine, Scenario([cold, hit, Send(other, "valid", [is_cached(False)])]))
+    client = Client(engine, output=outputs_of(engine)[-1], length=4, streams=False)
+    return as_claimed(engine, Procedure(lambda attempt: salts(client, attempt)))
 
 
 @suite.check(
@@ -250,70 +232,15 @@ def another_salt_finds_nothing_cached(engine: Subject, _: None) -> Plan:
 )
 def requests_that_each_fill_the_context_all_end(engine: Subject, _: None) -> Scenario:
     """Each may be served or cleanly refused. From outside, a full cache cannot be seen."""
-    manner, context = Manner(engine, voices(engine)[-1]), min(engine.context, LONGEST_LOAD)
+    client, context = (
+        Client(engine, output=outputs_of(engine)[-1]),
+        min(engine.context, LONGEST_LOAD),
+    )
     length = context // (4 if engine.prefers_text else 2)
     first, *others = (
-        manner.request(manner.prompt(f"load {n}", length), max_tokens=min(context // 3, 100))
+        client.request(client.prompt(f"load {n}", length), max_tokens=min(context // 3, 100))
         for n in range(LOAD)
     )
     batch = tuple(Send(dataclasses.replace(each, costly=True), "either") for each in others)
     steps: list[Step] = [engine.plain(), Send(first, "control"), batch]
     return Scenario(steps, "the server does not show whether its cache was full")
-
-
-def twins(engine: Subject, cold: str, kinds: Mapping[str, Twin]) -> Scenario:
-    """Each twin is sent after its original, and again when the cache cannot have either."""
-
-    def build(manner: Manner) -> list[Step]:
-        short, other = (Send(manner.request(manner.prompt(it, 3)), "control") for it in "ab")
-        repeats = Send(short.call, "control", evidence=[same_as(short), differs_from(other)])
-        warm, again = [], []
-        for name, twin in kinds.items():
-            prompts = (manner.prompt(f"{cold} {name} {it}", prompt_length(engine)) for it in "ab")
-            one, unrelated = map(manner.request, prompts)
-            first, near = Send(one, "valid"), Send(request := twin(one, unrelated), "valid")
-            warm += [Send(unrelated, "valid"), first, near, Send(one, "valid", [as_alone(first)])]
-            if cold == "salt":
-                salted = {**request.params, "cache_salt": new_salt()}
-                request = dataclasses.replace(request, params=salted)
-            evidence = [is_cached(False)] * (cold == "eviction")
-            again += [Send(request, "valid", [as_alone(near)], evidence)] * bool(cold)
-        return [short, other, repeats, *emptied(manner, cold, warm), *emptied(manner, cold, again)]
-
-    return in_some_manner(
-        engine, build, [4], [it for it in voices(engine) if it != "steered"] or ["free"]
-    )
-
-
-def emptied(manner: Manner, how: str, sends: list[Send]) -> list[Send]:
-    if how == "restart":
-        return [Send(manner.engine.request(), "valid", afresh=True), *sends]
-    length = 2 * prompt_length(manner.engine) - 8
-    prompts = (manner.prompt(f"filler {n}", length) for n in range(FILLERS * (how == "eviction")))
-    return [*(Send(manner.request(each, max_tokens=1), "valid") for each in prompts), *sends]
-
-
-def prompt_length(engine: Subject) -> int:
-    """Several blocks of the usual sizes. A text may take two tokens for each letter."""
-    return min((engine.described.context_length or 256) // (4 if engine.prefers_text else 2), 96)
-
-
-@formula
-def new_salt() -> str:
-    """Another at each play, because a server keeps what an earlier run has sent it."""
-    return secrets.token_hex(16)
-
-
-@formula
-def salt_of(answer: Answer) -> Any:
-    assert isinstance(answer.request, Request)
-    return answer.request.params["cache_salt"]
-
-
-@rule
-def is_cached(answer: Answer, wanted: bool) -> None:
-    """A few tokens may be any prompt's, such as a first one that the server adds."""
-    if (count := answer.reply.cached_tokens) is None:
-        raise Unsupported("the engine does not say how much of a prompt it had cached")
-    words = "a prefix is cached" if wanted else "nothing of the prompt is cached"
-    expect((count > 4) == wanted, words, f"{count} cached tokens")

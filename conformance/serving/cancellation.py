@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import itertools
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import FirstOf, Plan, Rewritten
-from pytest_vllm_guards.checks.scenario import Scenario, Send, Step
-from pytest_vllm_guards.checks.search import Search
-from pytest_vllm_guards.contract import Capability, Moment, Request
+from pytest_vllm_guards.checks.plans import FirstOf, Plan
+from pytest_vllm_guards.checks.scenario import Scenario, Send, members
+from pytest_vllm_guards.contract import Capability, Moment
 from pytest_vllm_guards.contract.stepping import CONTEXT, Move, Phase
 from pytest_vllm_guards.simulation.schedules import Leaning
 
 from ..cases import stepped
-from ..cases.live import Manner, as_alone, company, in_some_manner, offered, room
-from ..cases.rules import same_as
+from ..cases.live import (
+    GENERATING,
+    WITH_ROUTES,
+    Client,
+    Comparison,
+    Round,
+    beside,
+    offered,
+    on_routes,
+    output_lengths,
+    outputs_of,
+    room,
+    sent_alone,
+    staying,
+)
 from ..cases.stepped import LONG, if_stepped, in_each_mode, left_in, send, simulated, steps, wait
 from ..cases.subject import Subject
 from ..cases.suite import Suite, dotted
@@ -54,6 +68,13 @@ MOMENTS: dict[str, tuple[Moment, bool]] = {
     "decoding": ("overtaken", False),
     "decoding.stream": ("decoding", True),
     "finished.stream": ("finished", True),
+}
+# The plain requests of a server go to completions, if it has that route.
+ON_ROUTES = {
+    f"{route}.{name}": (route, MOMENTS[name])
+    for route in GENERATING
+    for name in ("sent", "prefilling.stream", "decoding", "decoding.stream")
+    if route != "completions"
 }
 LEAVERS, CROWD = 24, 8
 LONGEST_OUTPUT, LONGEST_PROMPT = 2000, 1024
@@ -108,90 +129,115 @@ def the_id_of_what_has_left_is_free(engine: Subject, case: tuple[Phase, str]) ->
 @suite.check("CAN-4.stepped.in-use", cases=if_stepped({"both": "", "first": "A", "second": "B"}))
 def two_requests_with_one_id_are_kept_apart(engine: Subject, aborted: str) -> Scenario:
     moves = [send("A", LONG[:5], 16), wait("A", "decoding"), send("B", "fedcb", 12, request_id="A")]
-    moves += [steps(2), Move("abort", name=aborted)] * bool(aborted)
+    if aborted:
+        moves += [steps(2), Move("abort", name=aborted)]
     return simulated(engine, in_each_mode(engine, moves))
 
 
 @suite.check("CAN-5.search", cases=if_stepped({"": None}))
-def search_schedules_with_many_aborts(engine: Subject, _: None) -> Search:
+def search_schedules_with_many_aborts(engine: Subject, _: None) -> Plan:
     return stepped.search(engine, Leaning(aborts=0.25))
 
 
-def leaver(manner: Manner, label: str, moment: Moment, stream: bool, **params: Any) -> Request:
-    """It asks for far more than it stays for, and shares a prefix with the first bystander."""
-    tokens = room(manner.engine)
+def leaver(client: Client, label: str, moment: Moment, stream: bool, **params: Any) -> Send:
+    """It asks for far more than it stays for, and shares a prefix with the first that stays."""
+    tokens = room(client.engine)
     length = min(tokens // 2, LONGEST_PROMPT) if moment == "unanswered" else 20
-    left = tokens - length * (1 + manner.engine.prefers_text) - 8
-    most = manner.length if moment == "finished" else min(left, LONGEST_OUTPUT)
-    prompt = manner.prompt(label, length)
-    request = manner.request(prompt, "z", max_tokens=max(most, manner.length), **params)
-    return dataclasses.replace(request, hang_up=moment, stream=stream)
+    prompt = client.prompt(label, length)
+    most = max(client.length, min(tokens - len(prompt) - 8, LONGEST_OUTPUT))
+    if moment == "finished":  # Those that stay must outlast it.
+        most = client.length // 4
+    request = client.request(prompt, "z", stream, max_tokens=most, **params)
+    return Send(replace(request, hang_up=moment), "valid")
 
 
-def staying(manner: Manner, label: str, **params: Any) -> list[Request]:
-    prompts = [manner.prompt(label, 18), *(manner.prompt(each, 5) for each in "xy")]
-    return [manner.request(*each, **params) for each in zip(prompts, "uvw", strict=True)]
-
-
-def at_some_moment(plan: Plan, moment: Moment) -> Plan:
+def at_some_moment(client: Client, build: Callable[..., Round], moment: Moment) -> Plan:
     """An engine that answers within milliseconds is left as soon as the request is sent."""
-
-    def sooner(scenario: Scenario) -> Scenario:
-        return scenario.changed(lambda it: dataclasses.replace(it, hang_up=it.hang_up and "sent"))
-
-    return FirstOf(plan, Rewritten(plan, sooner)) if moment == "unanswered" else plan
+    moments = [moment, "sent"] if moment == "unanswered" else [moment]
+    return Comparison(client, [functools.partial(build, moment=each) for each in moments])
 
 
 @suite.check("CAN-1.live.alone", cases=offered(MOMENTS, Capability.HANG_UP))
-def a_hang_up_harms_no_later_request(engine: Subject, case: tuple[Moment, bool]) -> Scenario:
-    def build(manner: Manner) -> list[Step]:
-        label = f"alone {case}"
-        before = Send(staying(manner, label)[0], "control")
-        again = Send(before.call, "control", evidence=[same_as(before)])
-        after = Send(before.call, "valid", [as_alone(before)])
-        return [before, again, Send(leaver(manner, label, *case), "valid"), after]
+def a_hang_up_harms_no_later_request(engine: Subject, case: tuple[Moment, bool]) -> Plan:
+    def build(client: Client, moment: Moment) -> Round:
+        alone = sent_alone(staying(client, f"alone {case}", 18)[:1])
+        gone = leaver(client, f"alone {case}", moment, case[1])
+        # What has left may still run for a while, so the control is a batch all the same.
+        together = beside(client, alone, [gone], 0)
+        *controls, batch = together.steps
+        return replace(together, steps=[*controls, *members(batch)])
 
-    return at_some_moment(in_some_manner(engine, build), case[0])
+    return at_some_moment(Client(engine), build, case[0])
+
+
+def beside_running_requests(client: Client, case: tuple[Moment, bool]) -> Plan:
+    def build(client: Client, moment: Moment) -> Round:
+        alone = sent_alone(staying(client, f"beside {case}", 18))
+        return beside(client, alone, [leaver(client, f"beside {case}", moment, case[1])], 1)
+
+    return at_some_moment(client, build, case[0])
 
 
 @suite.check("CAN-1.live", cases=offered(MOMENTS, Capability.HANG_UP, Capability.BATCH))
-def a_hang_up_harms_no_running_request(engine: Subject, case: tuple[Moment, bool]) -> Scenario:
-    def build(manner: Manner) -> list[Step]:
-        controls, (first, second, third) = company(manner, staying(manner, f"beside {case}"))
-        gone = Send(leaver(manner, f"beside {case}", *case), "valid")
-        return [*controls, (first, gone, second, third)]
+def a_hang_up_harms_no_running_request(engine: Subject, case: tuple[Moment, bool]) -> Plan:
+    return beside_running_requests(Client(engine), case)
 
-    return at_some_moment(in_some_manner(engine, build), case[0])
+
+@suite.check(
+    "CAN-1.live",
+    cases=offered(ON_ROUTES, Capability.HANG_UP, Capability.BATCH, Capability.ROUTES),
+    configs={"": WITH_ROUTES},
+)
+def nor_does_one_on_another_route(engine: Subject, case: tuple[str, tuple[Moment, bool]]) -> Plan:
+    return on_routes(engine, case[:1], lambda client: beside_running_requests(client, case[1]))
 
 
 @suite.check(
     "CAN-1.live.waiting",
     cases=offered({"": False, "stream": True}, Capability.HANG_UP, Capability.BATCH),
 )
-def a_hang_up_behind_a_crowd_harms_none_of_it(engine: Subject, stream: bool) -> Scenario:
-    def build(manner: Manner) -> list[Step]:
-        controls, (first, second, third) = company(manner, staying(manner, "crowd"))
-        whole = dataclasses.replace(manner.request(manner.prompt("crowd", 9)), stream=False)
-        crowd = [Send(whole, "valid") for _ in range(CROWD)]
-        gone = Send(leaver(manner, "queued", "unanswered", stream), "valid")
-        return [*controls, (first, *crowd, gone, second, third)]
+def a_hang_up_behind_a_crowd_harms_none_of_it(engine: Subject, stream: bool) -> Plan:
+    def build(client: Client, moment: Moment) -> Round:
+        first, *others = staying(client, "crowd", 18)
+        crowd = (client.request(client.prompt(f"crowd {n}", 9), stream=False) for n in range(CROWD))
+        alone = sent_alone([first, *crowd, *others])
+        return beside(client, alone, [leaver(client, "queued", moment, stream)], 1 + CROWD)
 
-    return at_some_moment(in_some_manner(engine, build), "unanswered")
+    return at_some_moment(Client(engine), build, "unanswered")
+
+
+def many_hang_ups(client: Client, case: tuple[Moment, bool]) -> Plan:
+    """More than most servers have slots. What each keeps shows when the next is not served."""
+    client = replace(client, output=outputs_of(client.engine)[0])
+
+    def scenario(client: Client) -> Scenario:
+        plain = client.request(client.prompt("after", 5))
+        gone = [leaver(client, f"many {n}", *case) for n in range(LEAVERS)]
+        return Scenario([Send(plain, "control"), *gone, Send(plain, "valid")])
+
+    lengths = output_lengths(client.engine)
+    return FirstOf(*(scenario(replace(client, length=each)) for each in lengths))
 
 
 @suite.check(
     "CAN-3.live",
     cases=offered({k: v for k, v in MOMENTS.items() if v[0] != "unanswered"}, Capability.HANG_UP),
 )
-def many_hang_ups_use_nothing_up(engine: Subject, case: tuple[Moment, bool]) -> Scenario:
-    """More than most servers have slots. What each keeps shows when the next is not served."""
+def many_hang_ups_use_nothing_up(engine: Subject, case: tuple[Moment, bool]) -> Plan:
+    return many_hang_ups(Client(engine), case)
 
-    def build(manner: Manner) -> list[Step]:
-        plain = manner.request(manner.prompt("after", 5))
-        gone = [leaver(manner, f"many {n}", *case) for n in range(LEAVERS)]
-        return [Send(plain, "control"), *(Send(each, "valid") for each in (*gone, plain))]
 
-    return in_some_manner(engine, build)
+@suite.check(
+    "CAN-3.live",
+    cases=offered(
+        {k: v for k, v in ON_ROUTES.items() if "decoding" in k},
+        Capability.HANG_UP,
+        Capability.ROUTES,
+    ),
+    configs={"": WITH_ROUTES},
+)
+def nor_do_they_on_another_route(engine: Subject, case: tuple[str, tuple[Moment, bool]]) -> Plan:
+    return on_routes(engine, case[:1], lambda client: many_hang_ups(client, case[1]))
 
 
 @suite.check(
@@ -202,18 +248,19 @@ def many_hang_ups_use_nothing_up(engine: Subject, case: tuple[Moment, bool]) -> 
         else {}
     ),
 )
-def an_id_can_be_used_again(engine: Subject, moment: str) -> Scenario:
-    def build(manner: Manner) -> list[Step]:
-        named: Any = {"request_id": f"guards-{moment}"}
-        requests = staying(manner, f"id {moment}")
-        requests[1] = staying(manner, f"id {moment}", **named)[1]
-        controls, (first, second, third) = company(manner, requests)
+def an_id_can_be_used_again(engine: Subject, moment: str) -> Plan:
+    def build(client: Client) -> Round:
+        named: Any = {"request_id": f"guards-{moment}-{client.round}"}
+        first, second, third = staying(client, f"id {moment}", 18)
         if moment:
-            earlier = Send(leaver(manner, "id", *MOMENTS[moment], **named), "valid")
+            earlier = leaver(client, "id", *MOMENTS[moment], **named)
         else:
-            earlier = Send(manner.request(manner.prompt("id", 7), "z", **named), "valid")
+            earlier = Send(client.request(client.prompt("id", 7), "z", **named), "valid")
         # Until the server has seen the hang-up, the ID is in use.
-        second = dataclasses.replace(second, role="either")
-        return [*controls, Send(requests[1], "ordinary"), (first, earlier, second, third)]
+        again = Send(replace(second, params={**second.params, **named}), "either")
+        both = beside(
+            client, sent_alone([first, third]), [earlier, again], 1, Send(second, "control")
+        )
+        return replace(both, steps=[Send(again.call, "ordinary"), *both.steps], evidence=())
 
-    return in_some_manner(engine, build)
+    return Comparison(Client(engine), [build])

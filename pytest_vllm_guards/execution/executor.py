@@ -59,7 +59,9 @@ class Play:
         is_a_repeat = first.role == "control" and key in self._controls
         if first.role == "control":
             self._controls.add(key)
-        if first.is_control and key in engine.controls and not is_a_repeat:
+        # Checks share schedules too, and each has an engine of its own and so one outcome.
+        is_shared = first.is_control or isinstance(first.call, Schedule)
+        if is_shared and key in engine.controls and not is_a_repeat:
             return engine.controls[key]
         answers = engine.ask(calls)
         past = past_of("" if first.is_control else self._check, key, answers)
@@ -78,7 +80,7 @@ class Play:
                 for send, call in zip(sends, calls, strict=True)
             )
         )
-        if first.is_control and not any(each.harmful for each in answers):
+        if is_shared and not any(each.harmful for each in answers):
             engine.controls[key] = answers
         if first.is_control or first.role == "valid":
             engine.canaries.note(answers[0])

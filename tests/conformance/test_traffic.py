@@ -8,44 +8,96 @@ import sys
 import pytest
 import traffic
 from harness import results
-from servers import running
+from servers import command, launching, running, serving
 
 from pytest_vllm_guards.contract import Capability, Reply
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
-CAUGHT_BY = {
-    "dies-of-an-early-hang-up": "CAN-1.live.alone.prefilling.stream",
-    "a-hang-up-spoils-a-neighbour": "CAN-1.live.decoding.stream",
-    "keeps-the-slot": "CAN-3.live.decoding.stream",
-    "mixes-ids": "CAN-4.live.in-use",
-    "pads-wrongly": "BAT-1.live.rising",
-    "leaks-a-penalty": "BAT-2.live.presence_penalty.last",
-    "mixes-adapters": "BAT-3.live.first",
-    "keys-by-one-block": "CAC-1.live.salt",
-    "shares-between-adapters": "CAC-2.live.adapters.salt",
-    "shares-between-salts": "CAC-2.live.salts",
-}
+QUICK = {"token_seconds": 0}
+SILENT = {"reports_cached_tokens": False, **QUICK}
+# Each habit, the check that catches it, and what that then says.
+FAULTS = [
+    (traffic.AHangUpSpoilsANeighbour(), "CAN-1.live.decoding.stream", "another reply"),
+    (traffic.MixesIds(), "CAN-4.live.in-use", "another reply"),
+    (traffic.PadsWrongly(), "BAT-1.live.rising", "another reply"),
+    (traffic.SwapsReplies(route="messages", one_in=10), "BAT-1.live.messages", "another"),
+    (traffic.SwapsResults(), "BAT-1.live.embeddings", "the result of another input"),
+    (traffic.SwapsResults(), "BAT-1.live.rerank", "the result of another input"),
+    (traffic.Leaks(field="stop", route="chat", one_in=40), "BAT-2.live.chat.stop.first", "another"),
+    (traffic.Leaks(field="seed"), "BAT-2.live.seed.first", "another reply"),
+    (traffic.MixesAdapters(), "BAT-3.live.first", "another reply"),
+    (traffic.CorruptsHits(block_size=256, **QUICK), "CAC-1.live.repeat", "another reply"),
+    (traffic.CorruptsHits(route="chat", **SILENT), "CAC-1.live.repeat.chat", "another reply"),
+    (traffic.KeysByOneBlock(route="responses"), "CAC-1.live.repeat.responses", "more cached"),
+    (traffic.KeysByTheBeginning(**SILENT), "CAC-1.live.repeat", "an earlier prompt"),
+    (traffic.SharesBetweenAdapters(**QUICK), "CAC-2.live.adapters.salt", "another reply"),
+    (traffic.SharesBetweenSalts(), "CAC-2.live.salts", "a hit of the cache"),
+]
 
 
-def statuses(habit, prefix):
-    url, command = traffic.launching(habit)
-    return {each.id: each.status for each in results(url, prefix, launch=command, timeout=2)}
+def outcome(habit, check):
+    """The first result is that of the check with this very ID."""
+    with serving(habit) as server:
+        return next(results(server.url, check))
 
 
-@pytest.mark.parametrize("habit", CAUGHT_BY)
-def test_a_bad_habit_is_caught(habit):
-    assert statuses(habit, CAUGHT_BY[habit]) == {CAUGHT_BY[habit]: "failed"}
+def statuses(habit, *checks):
+    with serving(habit) as server:
+        found = {each.id: each.status for each in results(server.url, checks)}
+    return {each: found[each] for each in checks}
+
+
+@pytest.mark.parametrize(("habit", "check", "symptom"), FAULTS, ids=[it[1] for it in FAULTS])
+def test_a_bad_habit_is_caught(habit, check, symptom):
+    result = outcome(habit, check)
+    assert (result.id, result.status) == (check, "failed")
+    assert symptom in result.got
 
 
 def test_the_sound_server_passes_the_same_checks():
-    wanted = tuple(CAUGHT_BY.values())
-    assert statuses("", wanted) == dict.fromkeys(wanted, "passed")
+    checks = [check for _, check, _ in FAULTS] + ["BAT-1.live.mixed-routes"]
+    assert set(statuses(traffic.Traffic(token_seconds=0.001), *checks).values()) == {"passed"}
 
 
-def test_noise_is_never_a_failure():
-    found = statuses("noisy", ("CAN-1.live.decoding", "BAT-1.live", "BAT-3.live", "CAC-4"))
-    assert set(found.values()) <= {"passed", "unsupported"}
-    assert found["CAC-4.live.overload"] == "unsupported"
+def test_a_slot_that_is_kept_on_one_route_is_caught():
+    url, launch = command(traffic.KeepsTheSlot(route="chat"))
+    (result,) = results(url, "CAN-3.live.chat.decoding.stream", launch=launch, timeout=1)
+    assert (result.status, result.outcome) == ("failed", "hung")
+
+
+@pytest.mark.parametrize(
+    ("habit", "check"),
+    [
+        (traffic.Traffic(one_in=40, noisy_from=5), "BAT-1.live.crowd"),
+        (traffic.Traffic(one_in=10), "BAT-2.live.logit_bias.last"),
+        (traffic.RoundsOnHits(**QUICK), "CAC-1.live.repeat"),
+        (traffic.SwapsResults(swaps=False), "BAT-1.live.embeddings"),
+    ],
+)
+def test_rounding_is_no_fault(habit, check):
+    assert outcome(habit, check).status == "passed"
+
+
+def test_a_route_that_the_server_lacks_costs_one_request():
+    with serving(routes=["completions"]) as server:
+        (result,) = results(server.url, "BAT-1.live.messages")
+        assert (result.status, result.lacking) == ("unsupported", True)
+        assert [path for path, _ in server.seen].count("/v1/messages") == 1
+
+
+@pytest.mark.parametrize(
+    ("habit", "lacking"),
+    [(traffic.CachesNothing(**QUICK), True), (traffic.Traffic(**SILENT), False)],
+)
+def test_the_cache_passes_only_with_a_hit(habit, lacking):
+    result = outcome(habit, "CAC-1.live.repeat")
+    assert (result.status, result.lacking) == ("unsupported", lacking)
+
+
+def test_a_second_run_draws_prompts_that_the_first_has_not_cached():
+    with serving(traffic.CorruptsHits(**QUICK)) as server:
+        first, second = (next(results(server.url, "CAC-1.live.repeat")) for _ in range(2))
+    assert (first.status, second.status) == ("failed", "failed")
 
 
 @pytest.mark.parametrize(
@@ -93,13 +145,17 @@ def test_a_lost_race_does_not_make_a_wrong_reply_noise():
 
 
 def test_a_script_hangs_up_too(project):
-    url, command = traffic.launching(habit := "dies-of-an-early-hang-up")
     flags = ["--vllm-guards-profile=serving", "--vllm-guards-repro=repro"]
-    run = project.guards(url, f"--vllm-guards-launch={command}", *flags, "-k", CAUGHT_BY[habit])
+    run = project.guards(
+        *launching(traffic.DiesOfAnEarlyHangUp()),
+        *flags,
+        "-k",
+        "CAN-1.live.alone.prefilling.stream",
+    )
     (finding,) = run.report["findings"]
     assert (finding["severity"], finding["confirmed"]) == ("crash", True)
     script = project.folder / "repro" / finding["script"]
     assert "def hang_up(" in script.read_text()
 
-    with running(*traffic.launching()) as url:
+    with running(*command(traffic.Traffic())) as url:
         assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0

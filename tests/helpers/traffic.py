@@ -1,16 +1,34 @@
-"""Habits of the mock server that mishandle hang-ups, batches or the cache."""
+"""Habits of the mock server that mishandle hang-ups, batches or the cache, or merely round."""
 
 import os
-import threading
+import random
 
 import servers
 from mock_server.model import mixed
 
 
 class Traffic(servers.Habit):
-    """Sound, with few seats and two adapters, and slow enough for requests to meet."""
+    """Sound, with two adapters, and slow enough for requests to meet.
 
-    context, seats, token_seconds, adapters = 512, 4, 0.002, ("one", "two")
+    With `one_in`, rounding tips one token in so many, once `noisy_from` requests run.
+    A subclass's fault shows on `route`, or else on all.
+    """
+
+    context, token_seconds, adapters = 512, 0.002, ("one", "two")
+    one_in, noisy_from, route = 0, 2, ""
+
+    def before_token(self, job, others):
+        is_noisy = self.one_in and 1 + len(others) >= self.noisy_from
+        if is_noisy and random.Random(mixed(job.state, len(others))).randrange(self.one_in) == 0:
+            job.state = mixed(job.state, -2)
+        if self.is_faulty(job.exchange) and self.is_spoiled(job, others):
+            job.state = mixed(job.state, -1)
+
+    def is_faulty(self, exchange):
+        return self.route in ("", exchange.route)
+
+    def is_spoiled(self, job, others):
+        return False
 
 
 class DiesOfAnEarlyHangUp(Traffic):
@@ -20,54 +38,112 @@ class DiesOfAnEarlyHangUp(Traffic):
 
 
 class KeepsTheSlot(Traffic):
+    seats = 4
+
     def on_hang_up(self, job, others):
-        threading.Event().wait()
+        if self.is_faulty(job.exchange):
+            job.exchange.server.closing.wait()
 
 
 class AHangUpSpoilsANeighbour(Traffic):
     def on_hang_up(self, job, others):
-        for other in others[:1]:
-            other.state += 1
+        if others and self.is_faulty(job.exchange):
+            others[0].state += 1
 
 
-class Spoils(Traffic):
-    def before_token(self, job, others):
-        if self.is_spoiled(job, others):
-            job.state = mixed(job.state, -1)
-
-
-class Noisy(Spoils):
-    """As rounding does: it depends on the batch, and seldom turns a token."""
-
-    def is_spoiled(self, job, others):
-        return others and mixed(job.state, len(others)) % 40 == 0
-
-
-class MixesAdapters(Spoils):
+class MixesAdapters(Traffic):
     def is_spoiled(self, job, others):
         return any(each.adapter != job.adapter for each in others)
 
 
-class LeaksAPenalty(Spoils):
-    def is_spoiled(self, job, others):
-        return any("presence_penalty" in each.body for each in others)
-
-
-class MixesIds(Spoils):
+class MixesIds(Traffic):
     def is_spoiled(self, job, others):
         name = job.body.get("request_id")
         return name and any(each.body.get("request_id") == name for each in others)
 
 
-class PadsWrongly(Spoils):
+class PadsWrongly(Traffic):
     def is_spoiled(self, job, others):
         return any(len(each.prompt) > 3 * len(job.prompt) for each in others)
+
+
+class ARefusalSpoilsTheRunning(Traffic):
+    def on_request(self, exchange, body):
+        if body and body.get("temperature") != body.get("temperature") and self.is_faulty(exchange):
+            for job in exchange.server.model.running:
+                job.state += 1
+
+
+class Leaks(Traffic):
+    """Each request takes this setting from a neighbour that has it."""
+
+    field = "stop"
+
+    def is_spoiled(self, job, others):
+        for other in others:
+            if self.field == "stop":
+                job.stop = job.stop or other.stop
+            elif self.field == "seed" and other.body.get("seed") == 1:
+                job.random = other.random
+            elif self.field == "max_tokens" and len(job.output) + 1 >= other.request.max_tokens:
+                job.request = other.request
+            elif other.options.get(self.field):
+                job.options[self.field] = other.options[self.field]
+
+
+class SwapsReplies(Traffic):
+    """Two requests that meet go on with each other's text."""
+
+    def is_spoiled(self, job, others):
+        for other in others:
+            if not (hasattr(job, "swapped") or hasattr(other, "swapped")):
+                job.swapped = other.swapped = True
+                job.state, other.state = other.state, job.state
+
+
+class SwapsResults(Traffic):
+    """The first two inputs of a request get each other's. All differ a little by batch."""
+
+    swaps = True
+
+    def on_reply(self, exchange, reply):
+        rows = reply.get("data") or reply.get("results") or []
+        for row in rows:
+            for key in {"score", "relevance_score"} & set(row):
+                row[key] += 1e-3 * len(rows)
+            if "embedding" in row:
+                row["embedding"] = [each + 1e-4 * len(rows) for each in row["embedding"]]
+        if self.swaps and rows[1:]:
+            rows[0]["index"], rows[1]["index"] = rows[1]["index"], rows[0]["index"]
+
+
+class CorruptsHits(Traffic):
+    def on_cache_hit(self, job):
+        if self.is_faulty(job.exchange):
+            job.state = mixed(job.state, -1)
+
+
+class RoundsOnHits(Traffic):
+    def before_token(self, job, others):
+        if job.cached_tokens and random.Random(job.state).randrange(10) == 0:
+            job.state = mixed(job.state, -2)
+
+
+class CachesNothing(Traffic):
+    def cache_key(self, job, end):
+        return object()
 
 
 class KeysByOneBlock(Traffic):
     def cache_key(self, job, end):
         adapter, salt, tokens = super().cache_key(job, end)
-        return adapter, salt, end, tokens[-self.block_size :]
+        return adapter, salt, end, tokens[-self.block_size if self.is_faulty(job.exchange) else 0 :]
+
+
+class KeysByTheBeginning(Traffic):
+    def cache_key(self, job, end):
+        adapter, salt, tokens = super().cache_key(job, end)
+        return adapter, salt, end, tokens[:32]
 
 
 class SharesBetweenAdapters(Traffic):
@@ -79,8 +155,3 @@ class SharesBetweenSalts(Traffic):
     def cache_key(self, job, end):
         adapter, _, tokens = super().cache_key(job, end)
         return adapter, tokens
-
-
-def launching(habit=""):
-    """A URL, and the command that starts its server. "mixes-ids" names `MixesIds`."""
-    return servers.command(globals()[habit.title().replace("-", "") or "Traffic"]())
