@@ -15,8 +15,7 @@ from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Description, Unsupported
 from pytest_vllm_guards.contract.requirements import PROFILES, REQUIREMENTS
 
-from .cases.added import added_checks
-from .cases.subject import Subject
+from .cases.added import added_to
 
 
 def checks_of(guard: str, engine: Description) -> list[Check]:
@@ -25,7 +24,7 @@ def checks_of(guard: str, engine: Description) -> list[Check]:
         engine
     )
     if guard != "neighbours":  # There an added case is an intruder.
-        found += added_checks(Subject(engine), guard)
+        found += added_to(guard).checks(engine)
     covered = {each.requirement for each in found}
     # So that a main requirement with no check is a shortfall on record.
     main = (each.id for each in REQUIREMENTS.values() if each.guard == guard and each.main)

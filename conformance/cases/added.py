@@ -3,36 +3,44 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Case, Config, Request
+from pytest_vllm_guards.contract.requirements import REQUIREMENTS
 
 from .constraints import CONSTRAINTS
 from .fields import FIELDS, Field
-from .single import case, single
-from .subject import Subject
+from .subject import Subject, single
+from .suite import Row, Rows, Suite
 
 _KINDS = {bool: "boolean", float: "float", str: "text", list: "token_ids", dict: "object"}
 
 
-def added_checks(engine: Subject, guard: str) -> Iterator[Check]:
-    return (_check(each) for each in engine.described.cases if each.guard == guard)
+@dataclasses.dataclass(frozen=True)
+class Added(Row):
+    case: Case
 
 
-def _check(added: Case) -> Check:
-    def plan(engine: Subject) -> Scenario:
-        ordinary = [added.ordinary] if added.ordinary else _like(engine, added.request)
+def added_to(guard: str) -> Suite:
+    """Each goes under the guard's requirement of its class."""
+    suite = Suite(guard)
+
+    def rows(engine: Subject) -> Rows[Added]:
+        for case in (each for each in engine.described.cases if each.guard == guard):
+            config = Config(embeddings=case.request.form == "embeddings")
+            reports = (case.report,) if case.report else ()
+            added = Added(case, expectation=case.expectation, config=config, reports=reports)
+            yield f"added.{case.name}", added
+
+    @suite.check(*(each.id for each in REQUIREMENTS.values() if each.guard == guard), cases=rows)
+    def an_added_case_is_of_its_class(engine: Subject, added: Added) -> Scenario:
+        case = added.case
+        ordinary = [case.ordinary] if case.ordinary else _like(engine, case.request)
         # Its author says that a valid one must be served, whatever else is refused.
-        ordinary = [] if added.expectation == "valid" else ordinary
-        return single(engine, added.request, added.expectation, ordinary)
+        return single(engine, case.request, added.role, [] if added.role == "valid" else ordinary)
 
-    config = Config(embeddings=added.request.form == "embeddings")
-    reports = (added.report,) if added.report else ()
-    name = f"added.{added.name}"
-    return case(added.guard, name, added.expectation, plan, config=config, reports=reports)
+    return suite
 
 
 def _like(engine: Subject, request: Request) -> list[Request]:

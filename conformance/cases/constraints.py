@@ -63,7 +63,8 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
     },
     "json_schema": {
         "ordinary": _schema("valid", r'\s*"bc"\s*', type="string", enum=["bc"]),
-        "object": _schema("valid", r'(?s)\s*\{\s*"b"\s*:.*', **_OBJECT),
+        # Other properties are allowed, and may come first.
+        "object": _schema("valid", r'(?s)\s*\{\s*(".*)?"b"\s*:.*', **_OBJECT),
         "array": _schema("valid", r"(?s)\s*\[.*", type="array", items={"type": "integer"}),
         "unclosed": Constraint("invalid", "{"),
         "unknown-type": _schema("invalid", type="nonsense"),

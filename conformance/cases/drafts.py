@@ -6,10 +6,9 @@ A draft is written as four characters: a letter is that letter's token, "0" is I
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import Any
-
-import regex
 
 from pytest_vllm_guards.checks.scenario import Answer, Send, expect, rule
 from pytest_vllm_guards.contract import Config, Request, Unsupported
@@ -42,7 +41,7 @@ def row_of(engine: Subject, draft: str, padding: int = PADDING) -> list[int]:
 def drafting(engine: Subject, draft: str, padding: int = PADDING, **params: Any) -> Request:
     """The grammar allows every draft, and the model says only "x": what a call holds is plain."""
     zero = engine.described.characters.get(0)
-    letter = f"([a-z]|{regex.escape(zero)})" if zero else "[a-z]"
+    letter = f"([a-z]|{re.escape(zero)})" if zero else "[a-z]"
     params = {"regex": letter + "{16}", "max_tokens": 4, **params}
     request = engine.request(engine.prompt(3), engine.favouring("x"), **params)
     return dataclasses.replace(request, drafts=[row_of(engine, draft, padding)] if draft else ())

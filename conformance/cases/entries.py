@@ -1,21 +1,20 @@
-"""The shape of a check on a route: a legal body, and then that body with one suspect change."""
+"""The cases of a route: its legal body, and that body with one thing changed."""
 
 from __future__ import annotations
 
-import copy
 import dataclasses
+import functools
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal
 
-from pytest_vllm_guards.checks.plans import Check, Plan
-from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, expect, rule
-from pytest_vllm_guards.contract import Capability, Config, Expectation, Request, Unsupported
+from pytest_vllm_guards.checks.scenario import Words
+from pytest_vllm_guards.contract import Config, Request, Unsupported
 from pytest_vllm_guards.contract.routes import MODEL, POOLING, ROUTES, Route
 
 from .fields import FIELDS
 from .subject import Subject
-from .suite import check_of, dotted
+from .suite import Row, Rows, dotted
 
 MOST_BYTES = 8 * 2**20
 MISSING = ...
@@ -23,8 +22,8 @@ MISSING = ...
 Changes = Mapping[str, Any]
 """Values by their place in a body. A dot nests, and a value may be a function of the engine."""
 
-_CLASSES: dict[str, Expectation] = {"1": "valid", "2": "invalid"}
 _QUICK_BYTES = 2**18
+_LONGEST_TITLE = 70
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,12 +51,14 @@ class Entry:
     task: Literal["", "media"] = ""
     less: Changes = dataclasses.field(default_factory=dict)
     """What takes the feature out again, or some of it. The prompt must get shorter for that."""
+    room: int = 0
+    """The tokens that an everyday use of the feature may add to the prompt."""
 
     @property
     def shape(self) -> Route:
         return ROUTES[self.route]
 
-    @property
+    @functools.cached_property
     def config(self) -> Config:
         return Config(task=self.task or ("pooling" if self.route in POOLING else "chat"))
 
@@ -65,9 +66,9 @@ class Entry:
         return dataclasses.replace(self, legal={**self.legal, **legal})
 
     def body(self, engine: Subject, changes: Changes | None = None) -> dict[str, Any]:
-        body = copy.deepcopy(dict(self.shape.probe))
+        body: dict[str, Any] = resolved(self.shape.probe, engine)
         for path, value in (*self.legal.items(), *(changes or {}).items()):
-            _put(body, path, _resolved(value, engine))
+            _put(body, path, resolved(value, engine))
         return body
 
     def request(self, engine: Subject, changes: Changes | None = None) -> Request:
@@ -89,96 +90,77 @@ class Entry:
             return Request(f"{{{MODEL}, {text[1:]}", form="raw", route=self.route, costly=costly)
         return Request("", body, "json", route=self.route, costly=costly)
 
-    def controls(self, engine: Subject, ordinary: Sequence[Changes] = ()) -> list[Send]:
-        """They do not hold back the case: a feature that is refused must still do no harm."""
-        lesser = [Send(self.request(engine, self.less), "control")] if self.less else []
-        evidence = [has_result(), *map(has_a_longer_prompt, lesser)]
-        if self.name in engine.described.unclaimed:
-            evidence.append(is_not_claimed(self.name))
-        about = {self.name or self.route: self.words("an ordinary request")}
-        legal = Send(self.request(engine), "control", evidence=evidence, about=about)
-        others = (Send(self.request(engine, each), "ordinary") for each in ordinary or [{}])
-        return [engine.plain(), *lesser, legal, *others]
+    def row(self, label: str, **fields: Any) -> tuple[str, Variation]:
+        name = dotted(self.route, self.name, label)
+        return name, Variation(entry=self, config=self.config, **fields)
 
-    def words(self, what: str) -> Words:
-        return Words(f"{what} on {self.route}{f' ({self.name})' * bool(self.name)}")
+    def each(
+        self, dimension: str, table: Mapping[str, Any], *places: str, everyday: Collection[str] = ()
+    ) -> Rows[Variation]:
+        """Each value goes into the `places`. With none, each is `Changes`.
 
-    def check(self, name: str, plan: Callable[..., Plan], *arguments: Any) -> Check:
-        requirement, _, rest = name.partition(".")
-        return check_of(
-            dotted(requirement, self.route, self.name, rest),
-            plan,
-            *arguments,
-            config=self.config,
-            needs=[Capability.ROUTES],
-            expectation=_class_of(name),
-        )
+        `everyday` holds the labels of those that ordinary clients send, which are `valid`.
+        """
 
-    def case(
-        self,
-        name: str,
-        request: Callable[[Subject], Request],
-        about: Changes,
-        ordinary: Callable[[Subject], Sequence[Changes]] = lambda _: (),
-    ) -> Check:
-        def plan(engine: Subject) -> Scenario:
-            role, suspect = _class_of(name), _resolved(about, engine)
-            evidence = [has_result()] * (role == "valid")
-            case = Send(request(engine), role, evidence=evidence, about=suspect)
-            return Scenario([*self.controls(engine, ordinary(engine)), case])
-
-        return self.check(name, plan)
-
-    def each(self, name: str, table: Mapping[str, Any], *places: str) -> Iterator[Check]:
-        """`name` is a requirement and a dimension. With no `places`, each row holds `Changes`."""
-        dimension = name.partition(".")[2]
-
-        def one(label: str, value: Any) -> Check:
+        def one(label: str, value: Any) -> tuple[str, Variation]:
             changes = dict.fromkeys(places, value) if places else value
             optional = [it for it in changes if it in FIELDS and it not in self.shape.probe]
-            return self.case(
-                dotted(name, label),
-                lambda engine: self.request(engine, changes),
-                {dimension if places else "+".join(changes): self.words(f"{dimension} {label!r}")},
-                lambda engine: [{it: FIELDS[it].harmless(engine)[0] for it in optional}],
+            key = dimension if places else "+".join(changes)
+
+            def ordinary(engine: Subject) -> list[Changes]:
+                return [{it: FIELDS[it].harmless(engine)[0] for it in optional}]
+
+            return self.row(
+                dotted(dimension, label),
+                request=lambda engine: self.request(engine, changes),
+                about={key: lambda _: in_words(changes, f"{dimension}: {label}")},
+                ordinary=ordinary,
+                expectation="valid" if label in everyday else None,
             )
 
         return (one(*row) for row in table.items())
 
 
-@rule
-def has_result(answer: Answer) -> None:
-    """A model may end at once, or call a tool and say nothing."""
-    holds = answer.has_output or answer.reply.prompt_length
-    expect(holds, "a reply with what was asked for", "an empty one")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Variation(Row):
+    entry: Entry
+    request: Callable[[Subject], Request]
+    about: Changes
+    ordinary: Callable[[Subject], Sequence[Changes]] = lambda _: [{}]
+    """The same change, made harmless. To refuse a suspect one counts only if this is served."""
+    optional: bool = False
+    """A server may lack the field. A `valid` case then counts only so, too."""
 
 
-@rule
-def has_a_longer_prompt(answer: Answer, lesser: Answer) -> None:
-    """Some servers pass over a field or a part that they do not know."""
-    more, less = answer.reply.prompt_length, lesser.reply.prompt_length
-    if more and less:
-        expect(more > less, "the feature adds to the prompt", f"{more} tokens, and {less} without")
+def in_words(changes: Changes, kind: str) -> Words:
+    """For a finding's title: the changes themselves, or if they are long, where and what kind."""
+    try:
+        said = " with ".join(
+            f"no {place}" if value is MISSING else f"{place}={json.dumps(value)}"
+            for place, value in changes.items()
+        )
+    except TypeError:  # It is made only when it is sent.
+        said = ""
+    if not said or len(said) > _LONGEST_TITLE:
+        fields = " with ".join(dict.fromkeys(map(field_of, changes))) or "a request"
+        said = f"{fields} ({kind.replace('-', ' ')})"
+    return Words(said)
 
 
-@rule
-def is_not_claimed(answer: Answer, medium: str) -> None:
-    raise Unsupported(f"the engine does not claim that its model takes any {medium}")
+def field_of(place: str) -> str:
+    """The items of a list are read by the same code, so their faults are one."""
+    return ".".join(each for each in place.split(".") if not each.isdigit())
 
 
-def _class_of(name: str) -> Expectation:
-    return _CLASSES.get(name.partition(".")[0][-1], "either")
-
-
-def _resolved(value: Any, engine: Subject) -> Any:
+def resolved(value: Any, engine: Subject) -> Any:
     """A copy, with each function of the engine called."""
     if isinstance(value, Costly):
-        return _resolved(value.value, engine)
+        return resolved(value.value, engine)
     if callable(value):
-        return _resolved(value(engine), engine)
+        return resolved(value(engine), engine)
     if isinstance(value, dict):
-        return {key: _resolved(each, engine) for key, each in value.items()}
-    return [_resolved(each, engine) for each in value] if isinstance(value, list) else value
+        return {key: resolved(each, engine) for key, each in value.items()}
+    return [resolved(each, engine) for each in value] if isinstance(value, list) else value
 
 
 def _put(body: Any, path: str, value: Any) -> None:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import string
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.checks.scenario import (
     Answer,
     Formula,
@@ -18,11 +16,11 @@ from pytest_vllm_guards.checks.scenario import (
     formula,
     rule,
 )
-from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
+from pytest_vllm_guards.contract import Capability, Request, Unsupported
 
 from .fields import RANDOM
 from .rules import (
-    accepts_drafts,
+    contains,
     differs_from,
     does_not_fit,
     fits,
@@ -33,8 +31,8 @@ from .rules import (
     samples,
     text_of,
 )
-from .single import case, single
-from .subject import Subject
+from .subject import Subject, single
+from .suite import Rows
 
 Plan = Callable[[Subject], Scenario]
 
@@ -97,7 +95,7 @@ def stop_text(engine: Subject) -> Scenario:
     whole = engine.request(None, engine.leaning_to("a"), max_tokens=6)
     control = Send(whole, "control", evidence=[has_length(6, 6)])
     request = dataclasses.replace(whole, params={**whole.params, "stop": opening(control)})
-    return applied(engine, request, differs_from(control), controls=[control])
+    return applied(engine, request, ends_early(control), controls=[control])
 
 
 def close_call(engine: Subject, lead: float = 0.5, prompt: Any = None, **params: Any) -> Request:
@@ -174,17 +172,6 @@ def chosen_logprobs(engine: Subject) -> Scenario:
     return applied(engine, request, has_logprobs("logprobs", 3))
 
 
-def drafting(params: dict[str, Any], engine: Subject) -> Scenario:
-    """What the parameter does is a stand-in's work here. The scheduler's part is judged."""
-    if "allowed_token_ids" in params:
-        params = {"allowed_token_ids": [engine.token, engine.letter("b")]}
-    # In a JSON object the model opens it and a key, and then says "a" as it does elsewhere.
-    logits = {engine.letter(each): 100.0 - 20 * place for place, each in enumerate('a{"')}
-    request = engine.request(None, logits, **params, max_tokens=6)
-    request = dataclasses.replace(request, drafts=[[engine.token] * 2 + [-1] * 2, [-1] * 4])
-    return single(engine, request, "either", [engine.request()], evidence=[accepts_drafts()])
-
-
 @formula
 def opening(answer: Answer) -> list[str]:
     if not (text := answer.reply.text or "").strip() or "\ufffd" in text[:2]:
@@ -198,8 +185,10 @@ def no_effect(answer: Answer) -> None:
 
 
 @rule
-def contains(answer: Answer, words: str) -> None:
-    expect(words in text_of(answer), f"a text that holds {words!r}", repr(text_of(answer)))
+def ends_early(answer: Answer, whole: Answer) -> None:
+    """To stop at the first characters leaves no text, and on some servers no IDs either."""
+    text = answer.reply.text or ""
+    expect(len(text) < len(text_of(whole)), "a reply that ends at the stop string", repr(text))
 
 
 @rule
@@ -280,14 +269,12 @@ WITH_DRAFTS: dict[str, dict[str, Any]] = {
 }
 
 
-def feature_checks(engine: Subject) -> Iterator[Check]:
-    check = functools.partial(case, "limits", expectation="either", requirement="LIM-4")
+def features(engine: Subject) -> Rows[Plan]:
     for name, (fields, plan) in FEATURES.items():
         offered = engine.can(Capability.STREAMING) or not name.startswith("stream.")
         if offered and engine.knows(*(fields or name).split("+")):
-            # A stand-in sampler would do anything that is asked.
-            yield check(name, plan=plan, config=Config(sampler=True))
-    for name, params in WITH_DRAFTS.items():
-        if engine.knows(*params):
-            plan = functools.partial(drafting, params)
-            yield check(f"drafts.{name}", plan=plan, config=Config(draft_length=4))
+            yield name, plan
+
+
+def with_drafts(engine: Subject) -> Rows[dict[str, Any]]:
+    return (row for row in WITH_DRAFTS.items() if engine.knows(*row[1]))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.plans import Plan
 from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
 
@@ -15,8 +15,8 @@ from .constraints import CONSTRAINTS
 from .kinds import KINDS, OUTSIDE, Value, ordinary_values
 from .live import Client, among_bystanders
 from .rules import has_length
-from .single import case, on_every_route, single
-from .subject import FAVOURED, Subject
+from .subject import FAVOURED, Subject, single
+from .suite import Row, Rows, Table, on_every_route
 
 RANDOM = {"temperature": 1.0}
 WRONG_TYPES = ("whole-float", "true", "text")
@@ -135,41 +135,61 @@ def ordinary_requests(engine: Subject, name: str, field: Field) -> list[Request]
     return [with_value(engine, name, field, each) for each in field.harmless(engine)]
 
 
-def field_checks(engine: Subject) -> Iterator[Check]:
-    for name, field in fields_of(engine).items():
-        known = field.ordinary is not None
-        guard = {"length": "lengths", "count": "limits", "texts": "limits"}.get(field.kind)
-        everyday = [
-            Value(guard or "numbers", f"everyday-{number}", "valid", value)
-            for number, value in enumerate(field.everyday, 1)
-        ]
-        for value in (*KINDS[field.kind], *everyday):
-            # Each failure costs a restart, and a fraction shows whether a field's type is checked.
-            if known or value.label not in WRONG_TYPES or field.kind == "boolean":
-                check = _check(engine, name, field, value)
-                everywhere = value.label in EVERYWHERE and (known or field.kind == "token_ids")
-                yield from on_every_route(engine, check) if everywhere else [check]
+@dataclasses.dataclass(frozen=True)
+class Setting(Row):
+    """One value in one field."""
+
+    name: str
+    field: Field
+    value: Value
 
 
-def _check(engine: Subject, name: str, field: Field, value: Value) -> Check:
-    known = field.ordinary is not None
-    expectation = field.expected.get(value.label, value.expectation) if known else "either"
+def settings(guard: str) -> Table[Setting]:
+    """Each value of this guard, in each field of the value's kind."""
+
+    def rows(engine: Subject) -> Rows[Setting]:
+        for name, field in fields_of(engine).items():
+            known = field.ordinary is not None
+            for value in (each for each in _values_of(field) if each.guard == guard):
+                usual = field.expected.get(value.label, value.expectation)
+                config = dataclasses.replace(config_of(engine, value), sampler=_masks(name, value))
+                case = Setting(
+                    name, field, value, expectation=usual if known else "either", config=config
+                )
+                if value.label in EVERYWHERE and (known or field.kind == "token_ids"):
+                    yield from on_every_route(engine, f"{name}.{value.label}", case)
+                else:
+                    yield f"{name}.{value.label}", case
+
+    return rows
+
+
+def _values_of(field: Field) -> Iterator[Value]:
+    # Each failure costs a restart, and a fraction shows whether a field's type is checked.
+    every_type = field.ordinary is not None or field.kind == "boolean"
+    yield from (each for each in KINDS[field.kind] if every_type or each.label not in WRONG_TYPES)
+    guard = {"length": "lengths", "count": "limits", "texts": "limits"}.get(field.kind, "numbers")
+    for number, value in enumerate(field.everyday, 1):
+        yield Value(guard, f"everyday-{number}", "valid", value)
+
+
+def with_setting(engine: Subject, case: Setting) -> Plan:
+    name, field, value = case.name, case.field, case.value
+    sent, ordinary = value.at(engine), ordinary_requests(engine, name, field)
     may_wrap = name == "stop_token_ids" and value.label in ("from-the-end", "wraps-32", "wraps-64")
-    # Such an ID is harmless until the sampler masks it, so only the engine's own can show the harm.
-    masked = name == "stop_token_ids+min_tokens" and value.label in (*OUTSIDE, "input-only")
+    if may_wrap and engine.can(Capability.LOGITS):
+        request = engine.request(
+            None, engine.leaning_to("a"), stop_token_ids=sent[1:], max_tokens=3
+        )
+        return single(engine, request, case.role, ordinary, [has_length(3, 3)])
+    role = "either" if _has_its_own_rule(engine, name, sent) else case.role
+    scenario = single(engine, with_value(engine, name, field, sent), role, ordinary)
+    return at_the_next_row(engine, scenario, sent[-1]) if _masks(name, value) else scenario
 
-    def plan(engine: Subject) -> Scenario:
-        sent, ordinary = value.at(engine), ordinary_requests(engine, name, field)
-        if may_wrap and engine.can(Capability.LOGITS):
-            logits = engine.leaning_to("a")
-            request = engine.request(None, logits, stop_token_ids=sent[1:], max_tokens=3)
-            return single(engine, request, expectation, ordinary, [has_length(3, 3)])
-        role = "either" if _has_its_own_rule(engine, name, sent) else expectation
-        scenario = single(engine, with_value(engine, name, field, sent), role, ordinary)
-        return at_the_next_row(engine, scenario, sent[-1]) if masked else scenario
 
-    config = dataclasses.replace(config_of(engine, value), sampler=masked)
-    return case(value.guard, f"{name}.{value.label}", expectation, plan, config=config)
+def _masks(name: str, value: Value) -> bool:
+    """Such an ID is harmless until the sampler masks it, so only the engine's own shows harm."""
+    return name == "stop_token_ids+min_tokens" and value.label in (*OUTSIDE, "input-only")
 
 
 def _has_its_own_rule(engine: Subject, name: str, sent: Any) -> bool:
@@ -183,7 +203,7 @@ def config_of(engine: Subject, value: Value) -> Config:
     return Config(narrow=value.label == "input-only", vocab_size=2048 if sized else None)
 
 
-def at_the_next_row(engine: Subject, scenario: Scenario, token: int) -> Scenario:
+def at_the_next_row(engine: Subject, scenario: Scenario, token: int) -> Plan:
     """Masking an ID past the logits lands in a neighbour's row, so the neighbours want that one."""
     if not (engine.can(Capability.LOGITS) and engine.can(Capability.BATCH)):
         return scenario

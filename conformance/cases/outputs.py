@@ -9,18 +9,25 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
-from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, expect, formula, rule
-from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
+from pytest_vllm_guards.checks.scenario import (
+    Answer,
+    Scenario,
+    Send,
+    Words,
+    expect,
+    formula,
+    rule,
+)
+from pytest_vllm_guards.contract import Config, Request, Unsupported
 from pytest_vllm_guards.contract.syntaxes import CALLS, MARKER, REASONINGS, THOUGHT
 
 from .entries import Entry
-from .rules import fits
+from .rules import contains
 from .subject import Subject
-from .suite import check_of, dotted
+from .suite import Row, Rows
 
 FUNCTION = {
     "name": "f",
@@ -33,7 +40,8 @@ _ENTRIES = {
     "reasoning": Entry("chat", {"max_tokens": 200}),
 }
 # A parser may swallow all that was said. The count of tokens then shows that there was output.
-_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+EACH_SYNTAX = "each-syntax"
 _ANSWER, _CUTS = "done", 12
 
 Change = Callable[[str], str]
@@ -109,28 +117,33 @@ MALFORMED: dict[str, dict[str, Change]] = {
 }
 
 
-def output_checks(engine: Subject) -> Iterator[Check]:
+@dataclasses.dataclass(frozen=True)
+class Saying(Row):
+    parser: str
+    part: str
+    label: str
+
+
+def sayings(engine: Subject) -> Rows[Saying]:
     for parser in ("", *engine.described.parsers):
-        needs = [Capability.ROUTES, Capability.SAYS]
-        how: Any = {"config": Config(task="chat", parser=parser), "needs": needs}
+        config = Config(task="chat", parser=parser)
         for part in (each for each in MALFORMED if parser.startswith(each) or not parser):
-            name = dotted("TOO-4", parser or part)
-            yield check_of(dotted(name, "each-syntax"), takes_each_syntax, parser, part, **how)
-            for label in (*(WELL_FORMED if part == "call" else ["whole"]), *MALFORMED[part]):
-                yield check_of(dotted(name, label), is_parsed, parser, part, label, **how)
+            sound = WELL_FORMED if part == "call" else ["whole"]
+            for label in (EACH_SYNTAX, *sound, *MALFORMED[part]):
+                yield f"{parser or part}.{label}", Saying(parser, part, label, config=config)
 
 
 def takes_each_syntax(engine: Subject, parser: str, part: str) -> Scenario:
     """The other checks have these as controls, where a refusal would show nothing."""
     saying = functools.partial(_saying, engine, part)
-    controls = [engine.plain(), Send(saying(_ANSWER), "control", evidence=[fits(_ANSWER, 0)])]
+    controls = [engine.plain(), Send(saying(_ANSWER), "control", evidence=[contains(_ANSWER)])]
     texts: dict[str, Any] = {label: text + _ANSWER for label, text in REASONINGS.items()}
     if part == "call":
         controls += (thoughts := _thoughts(engine, part))
         texts = {label: joined(own_reasoning(*thoughts), text) for label, text in CALLS.items()}
     whole, streamed = (
         [Send(saying(it, **how), "valid", about=_about(parser, part, k)) for k, it in texts.items()]
-        for how in ({}, _STREAMED)
+        for how in ({}, STREAMED)
     )
     # It cannot be sent unless a parser has read one of them.
     own = changed((own_call if part == "call" else own_reasoning)(*whole), part, "whole")
@@ -145,11 +158,11 @@ def is_parsed(engine: Subject, parser: str, part: str, label: str) -> Scenario:
         trials = [Send(saying(joined(opening, each)), "control") for each in CALLS.values()]
         said = joined(opening, changed(own_call(*trials), part, label))
     else:
-        said = joined(changed(opening, part, label), _ANSWER * (label == "whole"))
+        said = joined(changed(opening, part, label), _ANSWER if label == "whole" else "")
     about = _about(parser, part, label)
     whole = Send(saying(said), "valid", about=about)
-    rules = [agrees_with(whole)] * (label in WELL_FORMED)
-    streamed = Send(saying(said, **_STREAMED), "valid", rules, about=about)
+    rules = [agrees_with(whole)] if label in WELL_FORMED else []
+    streamed = Send(saying(said, **STREAMED), "valid", rules, about=about)
     return Scenario([engine.plain(), *thoughts, *trials, whole, streamed])
 
 
@@ -162,8 +175,9 @@ def _saying(engine: Subject, part: str, text: Any, **changes: Any) -> Request:
 
 
 def _about(parser: str, part: str, label: str) -> dict[str, Words]:
-    whom = parser or f"the {part} parser"
-    return {parser or part: Words(f"a request whose model says {label!r} to {whom}")}
+    what = "a tool call" if part == "call" else "reasoning"
+    how = ", ".join(filter(None, [label.replace("-", " "), parser.partition(".")[2]]))
+    return {parser or part: Words(f"model output with {what} ({how})")}
 
 
 @formula

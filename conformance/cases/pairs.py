@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.covering import Covering, Partner
-from pytest_vllm_guards.checks.plans import Check
-from pytest_vllm_guards.contract import Capability, Config, Request
+from pytest_vllm_guards.checks.covering import Partner
+from pytest_vllm_guards.contract import Capability, Request
 
 from .fields import NUMBERS, RANDOM, Field, config_of, fields_of, ordinary_requests, with_value
 from .kinds import KINDS, Value, ordinary_values
 from .prompts import of_length
-from .single import case, single
 from .subject import Subject
-from .suite import dotted
+from .suite import Row, Rows
 
 # By kind, the labels of the values that an engine may well serve, and that lie next to one that it
 # may not. Arithmetic on another field's behalf is what pushes such a value over.
@@ -53,37 +51,26 @@ _Sent = Callable[[Subject], tuple[Request, list[Request], Mapping[str, Any]]]
 """Gives the request, the ordinary ones like it, and what is suspect in it."""
 
 
-def pair_checks(engine: Subject) -> Iterator[Check]:
-    yield _check("", lambda engine: (engine.request(), [], {}))
-    for name in dict.fromkeys(each.name for group in _groups(engine) for each in group):
-        yield _check(f"{name}.on", _switched_on(name))
-    yield _check("prompt.one-token", _prompt(lambda engine: 1))
-    yield _check("prompt.context-2", _prompt(lambda engine: engine.context - 2))
+@dataclasses.dataclass(frozen=True)
+class Edge(Row):
+    sent: _Sent
+
+
+def edges(engine: Subject) -> Rows[Edge]:
+    yield "", Edge(lambda engine: (engine.request(), [], {}))
+    for name in dict.fromkeys(each.name for group in groups(engine) for each in group):
+        yield f"{name}.on", Edge(_switched_on(name))
+    yield "prompt.one-token", Edge(_prompt(lambda engine: 1))
+    yield "prompt.context-2", Edge(_prompt(lambda engine: engine.context - 2))
     for name, field in _fields(engine).items():
         legal = LEGAL.get(field.kind, "").split()
-        edges = [each for each in KINDS[field.kind] if each.label in legal]
-        edges += (Value("", k, "either", v) for k, v in LAST.get(field.kind, {}).items())
-        for edge in edges:
+        values = [each for each in KINDS[field.kind] if each.label in legal]
+        values += (Value("", k, "either", v) for k, v in LAST.get(field.kind, {}).items())
+        for value in values:
             # So many completions are slow by right, and would be so in each pack.
-            if not (name == "n" and edge.label in ("rows", "20", "2e31-1")):
-                sent = _at_the_edge(name, field, edge)
-                yield _check(f"{name}.{edge.label}", sent, config_of(engine, edge))
-
-
-def _check(label: str, sent: _Sent, config: Config | None = None) -> Check:
-    def plan(engine: Subject) -> Covering:
-        request, ordinary, suspect = sent(engine)
-        alone = single(engine, request, "either", ordinary)
-        return Covering(
-            alone=alone,
-            case=suspect,
-            blank=single(engine, engine.request(), "either", [engine.request()]),
-            groups=_groups(engine),
-            switches=[Partner(each, True) for each in SWITCHES if engine.knows(each)],
-        )
-
-    name = dotted("pairs", label)
-    return case("limits", name, "either", plan, requirement="LIM-5", config=config or Config())
+            if not (name == "n" and value.label in ("rows", "20", "2e31-1")):
+                edge = Edge(_at_the_edge(name, field, value), config=config_of(engine, value))
+                yield f"{name}.{value.label}", edge
 
 
 def _at_the_edge(name: str, field: Field, edge: Value) -> _Sent:
@@ -98,7 +85,7 @@ def _at_the_edge(name: str, field: Field, edge: Value) -> _Sent:
 
 def _switched_on(name: str) -> _Sent:
     def sent(engine: Subject) -> tuple[Request, list[Request], Mapping[str, Any]]:
-        first, *_ = alike = [it for group in _groups(engine) for it in group if it.name == name]
+        first, *_ = alike = [it for group in groups(engine) for it in group if it.name == name]
         requests = [engine.request(**{**each.given, name: each.value}) for each in alike]
         if name == "stream":
             requests = [dataclasses.replace(engine.request(), stream=True)]
@@ -125,7 +112,7 @@ def _fields(engine: Subject) -> dict[str, Field]:
     }
 
 
-def _groups(engine: Subject) -> list[list[Partner]]:
+def groups(engine: Subject) -> list[list[Partner]]:
     """A field of unknown meaning may turn the others off, so it shares no pack with a known one."""
     known, values, switches = [], [], []
     for use, field in _fields(engine).items():

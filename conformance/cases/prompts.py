@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Capability, Config, Expectation, Request
 
 from .fields import EVERYWHERE
 from .kinds import IDS, Value
-from .rules import has_length, is_truncated
-from .single import case, on_every_route, single
-from .subject import Subject
+from .subject import Subject, single
+from .suite import Row, Rows, Table, on_every_route
 
 Build = Callable[[Subject], Request]
 
@@ -62,40 +60,41 @@ LENGTHS: dict[str, tuple[Expectation, Build]] = {
 }
 
 
-def prompt_length_checks(engine: Subject) -> Iterator[Check]:
-    def check(label: str, expectation: Expectation, build: Build) -> Check:
-        def plan(engine: Subject) -> Scenario:
-            request = build(engine)
-            short = "a b c" if isinstance(request.prompt, str) else engine.tokens(5)
-            ordinary = dataclasses.replace(request, prompt=short, costly=False)
-            bounded = has_length(0, request.params["max_tokens"])
-            if expectation == "invalid" and engine.described.truncates:
-                return single(engine, request, "either", [ordinary], [is_truncated(engine.context)])
-            return single(engine, request, expectation, [ordinary], [bounded])
+@dataclasses.dataclass(frozen=True)
+class Length(Row):
+    build: Build
 
+
+def lengths(engine: Subject) -> Rows[Length]:
+    for label, (expectation, build) in LENGTHS.items():
         config = Config(embeddings=label.endswith("embeddings"))
-        return case("lengths", f"prompt.{label}", expectation, plan, config=config)
-
-    for label, row in LENGTHS.items():
+        case = Length(build, expectation=expectation, config=config)
         if label in ("empty", "context+1"):
-            yield from on_every_route(engine, check(label, *row), chat=False)
+            yield from on_every_route(engine, f"prompt.{label}", case, chat=False)
         elif engine.can(Capability.STREAMING) or "stream" not in label:
-            yield check(label, *row)
+            yield f"prompt.{label}", case
 
 
-def prompt_id_checks(engine: Subject) -> Iterator[Check]:
-    def check(value: Value) -> Check:
-        def plan(engine: Subject) -> Scenario:
-            token = value.at(engine)
-            if value.label == "rows":  # A token that only the tokenizer has may stand for an image.
-                token = max([token - 1, *engine.described.input_only, *engine.described.added]) + 1
-            request = engine.request([engine.token, token, engine.token])
-            return single(engine, request, value.expectation, [engine.request(engine.tokens(3))])
+@dataclasses.dataclass(frozen=True)
+class Token(Row):
+    value: Value
 
-        return case(value.guard, f"prompt.{value.label}", value.expectation, plan)
 
-    for value in IDS:
-        if value.label in EVERYWHERE:
-            yield from on_every_route(engine, check(value), chat=False)
-        elif value.label != "input-only":
-            yield check(value)
+def tokens(guard: str) -> Table[Token]:
+    def rows(engine: Subject) -> Rows[Token]:
+        for value in (each for each in IDS if each.guard == guard and each.label != "input-only"):
+            label, case = f"prompt.{value.label}", Token(value, expectation=value.expectation)
+            if value.label in EVERYWHERE:
+                yield from on_every_route(engine, label, case, chat=False)
+            else:
+                yield label, case
+
+    return rows
+
+
+def with_token(engine: Subject, case: Token) -> Scenario:
+    token = case.value.at(engine)
+    if case.value.label == "rows":  # A token that only the tokenizer has may stand for an image.
+        token = max([token - 1, *engine.described.input_only, *engine.described.added]) + 1
+    request = engine.request([engine.token, token, engine.token])
+    return single(engine, request, case.role, [engine.request(engine.tokens(3))])

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.contract import Request
+from pytest_vllm_guards.contract.routes import POOLING
 
-from .entries import Changes, Costly, Entry
+from .entries import Changes, Costly, Entry, Variation
 from .fields import EVERYWHERE, FIELDS, RANDOM, Field, may_be_slow
 from .kinds import KINDS, Value
 from .subject import Subject
+from .suite import Rows
 
 # What a field that is known only by its type is tried with.
 TELLING = EVERYWHERE - {"wraps-32", "size-128", "2e64"} | {"minus-1", "zero", "empty", "inf"}
@@ -27,7 +27,7 @@ _NAME = re.compile(r"[a-z][\w-]*(\.[a-z][\w-]*)?")
 _ADDRESS = re.compile(r"ur[il]|path|file|dir|host|port|addr|endpoint|lora|image|audio|video")
 
 
-def route_field_checks(engine: Subject, entry: Entry, requirement: str) -> Iterator[Check]:
+def route_fields(engine: Subject, entry: Entry) -> Rows[Variation]:
     shape, described = entry.shape, engine.described
     variants = described.route_variants.get(entry.route, {})
     for name, kind in {**described.route_fields.get(entry.route, {}), **shape.fields}.items():
@@ -38,18 +38,18 @@ def route_field_checks(engine: Subject, entry: Entry, requirement: str) -> Itera
             field = OWN.get(name) or FIELDS.get(name) or unknown
             for value in KINDS[kind]:
                 if name in shape.fields or value.label in TELLING or kind == "boolean":
-                    yield _check(entry, f"{requirement}.{name}.{value.label}", name, field, value)
+                    yield _row(entry, f"{name}.{value.label}", name, field, value)
     for name, words in variants.items():
         for word in words:
             field, value = Field("text", words[0]), Value("", word, "either", word)
-            yield _check(entry, f"{requirement}.{name}.is.{word}", name, field, value)
+            yield _row(entry, f"{name}.is.{word}", name, field, value)
 
 
 def _taken(entry: Entry) -> set[str]:
     return {*entry.shape.probe, entry.shape.conversation} - {*entry.shape.fields}
 
 
-def _check(entry: Entry, check: str, name: str, field: Field, value: Value) -> Check:
+def _row(entry: Entry, label: str, name: str, field: Field, value: Value) -> tuple[str, Variation]:
     def changes(engine: Subject, sent: Any) -> Changes:
         slow = entry.shape.length and may_be_slow(engine, name, field, sent)
         return {**field.given, name: Costly(sent) if slow else sent}
@@ -61,4 +61,17 @@ def _check(entry: Entry, check: str, name: str, field: Field, value: Value) -> C
         values = [entry.shape.probe[name]] if name == entry.shape.length else field.harmless(engine)
         return [changes(engine, each) for each in values]
 
-    return entry.case(check, request, {name: value.value}, ordinary)
+    return entry.row(
+        label,
+        request=request,
+        about={name: value.value},
+        ordinary=ordinary,
+        optional=True,
+        expectation="valid" if _is_everyday(entry, name, field, value) else None,
+    )
+
+
+def _is_everyday(entry: Entry, name: str, field: Field, value: Value) -> bool:
+    """As on completions, if the kit knows the field. A pooling model has bounds of its own."""
+    known = name in entry.shape.fields and field.ordinary is not None
+    return known and value.expectation == "valid" and entry.route not in POOLING

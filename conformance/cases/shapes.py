@@ -6,13 +6,14 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.scenario import Words
 from pytest_vllm_guards.contract import Request
 from pytest_vllm_guards.contract.routes import MODEL
 
-from .entries import MISSING, Changes, Costly, Entry, Verbatim
+from .entries import MISSING, Changes, Costly, Entry, Variation, Verbatim, field_of, in_words
 from .kinds import SURROGATE
 from .subject import Subject
+from .suite import Rows
 
 DEEP = 200_000
 """Twice what has overflowed a native parser's stack."""
@@ -85,6 +86,11 @@ TEXTS: dict[str, Any] = {
     "spaces": lambda _: " " * 2**16 + "a",
     "megabyte": lambda _: "ab c " * (2**20 // 5),
 }
+PROSE = {
+    "not-ascii": "Gr\u00fc\u00dfe, \u4e16\u754c! \u041f\u0440\u0438\u0432\u0435\u0442",
+    "lines": 'Fix it, please:\n\n\tprint("a")  # 2 + 2\r\nThanks!',
+}
+EVERYDAY_TEXTS = ("astral", "templates")
 
 
 def _ids(*lengths: int) -> Callable[[Subject], Any]:
@@ -122,6 +128,7 @@ BATCHES: dict[str, Any] = {
     "rows-last": [lambda engine: engine.tokens(2), [lambda engine: engine.rows]],
     "2e63-last": [lambda engine: engine.tokens(2), [2**63]],
 }
+EVERYDAY_BATCHES = ("one", "two", "twins")
 _WRONG: dict[str, Any] = {
     "missing": MISSING,
     "null": None,
@@ -131,44 +138,37 @@ _WRONG: dict[str, Any] = {
 }
 
 
-def body_checks(entry: Entry, name: str, table: Bodies) -> Iterator[Check]:
-    def one(odd: str, label: str, change: Callable[[str], str]) -> Check:
+def rewritten(entry: Entry, table: Bodies) -> Rows[Variation]:
+    def one(odd: str, label: str, change: Callable[[str], str]) -> tuple[str, Variation]:
         def request(engine: Subject) -> Request:
             text = f"{{{MODEL}, {json.dumps(entry.body(engine))[1:]}"
             return Request(change(text), form="raw", route=entry.route)
 
-        return entry.case(
-            f"{name}.{label}", request, {f"body-{odd}": entry.words(f"body {label!r}")}
-        )
+        about = {f"body-{odd}": Words(f"an odd body ({odd}: {label.replace('-', ' ')})")}
+        return entry.row(f"body.{label}", request=request, about=about)
 
     return (one(odd, *row) for odd, rows in table.items() for row in rows.items())
 
 
-def shape_checks(
-    entry: Entry, requirement: str, whole: Changes, text: str = "a"
-) -> Iterator[Check]:
+def reshaped(entry: Entry, whole: Changes, text: str = "a") -> Rows[Variation]:
     """Each place in these values is left out, emptied, and given each other type, `text` too."""
 
-    def one(place: str, label: str, value: Any) -> Check:
+    def one(place: str, label: str, value: Any) -> tuple[str, Variation]:
         # The change comes last, because to take an item out moves those after it.
         changes = {key: each for key, each in whole.items() if key != place} | {place: value}
         if place in entry.shape.texts:
             changes |= dict.fromkeys(entry.shape.texts, value)
-        name = f"{requirement}.shape.{place}.{label}"
-        said = f"no {place}" if value is MISSING else f"{place}={json.dumps(value)}"
-        about = {_field_of(place): entry.words(said)}
-        return entry.case(name, lambda engine: entry.request(engine, changes), about)
+        return entry.row(
+            f"shape.{place}.{label}",
+            request=lambda engine: entry.request(engine, changes),
+            about={field_of(place): lambda _: in_words({place: value}, label)},
+        )
 
     for place, sound in _places(whole):
         is_text = isinstance(sound, str) or callable(sound)
         wrong = {**_WRONG, "text": "" if is_text else text}
         if place not in entry.shape.texts[1:]:
             yield from (one(place, *row) for row in wrong.items())
-
-
-def _field_of(place: str) -> str:
-    """The items of a list are read by the same code, so their faults are one."""
-    return ".".join(each for each in place.split(".") if not each.isdigit())
 
 
 def _places(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

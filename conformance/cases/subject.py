@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Send
+from pytest_vllm_guards.checks.scenario import Formula, Role, Scenario, Send, Step
 from pytest_vllm_guards.contract import Capability, Description, Request, Unsupported
 
 LONGEST_PROMPT = 2**22
@@ -112,6 +112,24 @@ class Subject:
     def leaning_to(self, letter: str) -> dict[int, float]:
         """Logits that a request's own bias can outweigh. None where the model cannot be steered."""
         return {self.letter(letter): 20.0} if self.can(Capability.LOGITS) else {}
+
+
+def single(
+    engine: Subject,
+    request: Request,
+    role: Role,
+    ordinary: Sequence[Request],
+    rules: Sequence[Formula] = (),
+    evidence: Sequence[Formula] = (),
+    controls: Sequence[Step] = (),
+) -> Scenario:
+    """One request with one suspect thing in it, after its controls.
+
+    `ordinary` holds the same request with harmless values: if all are refused, it is lacking.
+    """
+    steps = [engine.plain(), *(Send(each, "ordinary") for each in ordinary), *controls]
+    steps.append(Send(request, role, rules, evidence))
+    return Scenario(steps, caveat=engine.described.admission_caveat)
 
 
 def _bounded(length: int) -> int:

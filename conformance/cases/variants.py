@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
-from pytest_vllm_guards.checks.scenario import Scenario, Send
-from pytest_vllm_guards.contract import Expectation, Request
+from pytest_vllm_guards.contract import Expectation
 
-from .rules import fits
-from .single import case, single
 from .subject import Subject
-from .suite import dotted
+from .suite import Row, Rows, dotted
 
 _SCHEMA = {"name": "a", "schema": {"type": "boolean"}}
 _TAG = {"begin": "<f>", "schema": {"type": "boolean"}, "end": "</f>"}
@@ -32,34 +28,25 @@ RESPONSE_FORMATS: dict[str, dict[str, Any]] = {
 }
 
 
-def variant_checks(engine: Subject) -> Iterator[Check]:
+@dataclasses.dataclass(frozen=True)
+class Variant(Row):
+    name: str
+    value: Any
+    usual: Sequence[Any]
+    """To refuse a variant counts only on an engine that serves one of these."""
+    chat: bool
+
+
+def variants(engine: Subject) -> Rows[Variant]:
     described = engine.described
-    for chat in (False, True) if "chat" in described.routes else (False,):
+    for route in ("", "chat") if "chat" in described.routes else ("",):
         if described.routes or engine.knows("prompts"):  # Only a server has the field.
             usual = [RESPONSE_FORMATS[each] for each in ("json_object", "text")]
             for label, value in RESPONSE_FORMATS.items():
-                yield _check("response_format", label, value, usual, chat)
-        listed = described.route_variants.get("chat" if chat else "completions", {})
-        for name, values in listed.items():
-            if name.partition(".")[0] != "response_format":
-                yield from (_check(name, str(each), each, values, chat) for each in values)
-
-
-def _check(name: str, label: str, value: Any, usual: Sequence[Any], chat: bool) -> Check:
-    """To refuse a variant counts only on an engine that serves one of the `usual` ones."""
-    is_default = value == RESPONSE_FORMATS["text"]
-    expectation: Expectation = "valid" if is_default else "either"
-
-    def plan(engine: Subject) -> Scenario:
-        logits = engine.leaning_to("z") if is_default else {}
-
-        def request(**params: Any) -> Request:
-            made = engine.request("hello" if chat else None, logits, **params)
-            return dataclasses.replace(made, form="chat" if chat else "plain")
-
-        ordinary = [request(**{name: each}) for each in usual]
-        rules = [fits("z+", 0)] if logits else []
-        free = [Send(request(), "control", evidence=rules)]
-        return single(engine, request(**{name: value}), expectation, ordinary, rules, controls=free)
-
-    return case("limits", dotted("chat" * chat, name, "is", label), expectation, plan)
+                role: Expectation = "valid" if label == "text" else "either"
+                case = Variant("response_format", value, usual, bool(route), expectation=role)
+                yield dotted(route, "response_format.is", label), case
+        for name, values in described.route_variants.get(route or "completions", {}).items():
+            for word in values if name.partition(".")[0] != "response_format" else ():
+                case = Variant(name, word, values, bool(route), expectation="either")
+                yield dotted(route, name, "is", str(word)), case

@@ -16,8 +16,7 @@ from pytest_vllm_guards.contract import Unsupported
 
 from .fields import Field, fields_of, may_be_slow
 from .kinds import KINDS
-from .single import single
-from .subject import Subject
+from .subject import Subject, single
 
 EXAMPLES_EACH = 5  # For each example of the user's budget: a request costs far less than a restart.
 _LONGEST_VALUE = 2000  # As JSON, so that a finding fits in a command.

@@ -2,25 +2,71 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
+from typing import Any
 
 from pytest_vllm_guards.checks.calls import HandToGrammar
+from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Scenario, Send
-from pytest_vllm_guards.contract import Capability
+from pytest_vllm_guards.contract import Capability, Request
 
-from ..cases.constrained import constraint_checks
+from ..cases.constrained import Constrained, constraints, too_short
+from ..cases.constraints import CONSTRAINTS
 from ..cases.drafts import drafting, drafts_arrive, grammar_gets_no_padding, row_of, schedulers
-from ..cases.rules import fits, same_as
-from ..cases.subject import Subject
+from ..cases.rules import does_not_fit, fits, same_as
+from ..cases.subject import Subject, single
 from ..cases.suite import Suite
 
-suite = Suite("grammars", constraint_checks)
+suite = Suite("grammars")
+
+MOST_TOKENS, THINKING_TOKENS = 8, 256
+
+
+@suite.check("GRA-1", "GRA-2", "GRA-3", cases=constraints)
+@suite.check("GRA-4", cases=too_short, fields=["regex", "min_tokens"])
+def a_constraint_is_rejected_or_holds(engine: Subject, case: Constrained) -> Plan:
+    steered = constrained(engine, case, engine.leaning_to("z"), MOST_TOKENS)
+    if not (
+        engine.described.steers_by_bias and case.language == "json_schema" and case.role == "valid"
+    ):
+        return steered
+    # A server may take a schema only on chat. A model that thinks first there never stops
+    # thinking while it is steered, and needs more tokens.
+    tokens = min(THINKING_TOKENS, (engine.described.context_length or THINKING_TOKENS) // 2)
+    return FirstOf(steered, constrained(engine, case, {}, tokens))
+
+
+def constrained(
+    engine: Subject, case: Constrained, logits: dict[int, float], tokens: int
+) -> Scenario:
+    """The logits make the model want a letter that few constraints allow."""
+    language, constraint = case.language, case.constraint
+
+    def request(**values: Any) -> Request:
+        made = engine.request(None, logits, **values)
+        tool = language == "tool_schema"
+        return dataclasses.replace(made, prompt="hello", form="chat") if tool else made
+
+    # One token, so that how a backend ends a grammar is one case's matter alone.
+    harmless = constraint.ordinary or CONSTRAINTS[language]["ordinary"].value
+    ordinary = request(**{language: harmless}, max_tokens=1)
+    given = {name: it(engine) if callable(it) else it for name, it in case.params.items()}
+    sent = request(**{language: constraint.value}, max_tokens=tokens, **given)
+    rules = []
+    controls = [Send(request(max_tokens=tokens, **given), "control")] if given else []
+    if constraint.lured:
+        controls += [Send(request(max_tokens=1), "control", evidence=[fits("z", 0)])]
+    if constraint.fits:
+        rules = [fits(constraint.fits, tokens if case.role == "valid" else 0)]
+        free = request(max_tokens=tokens)
+        controls += [Send(free, "control", evidence=[does_not_fit(constraint.fits)])]
+    return single(engine, sent, case.role, [ordinary], rules, controls=controls)
 
 
 @suite.check(
     "GRA-1.drafts",
     configs=lambda engine: schedulers(engine) if engine.can(Capability.DRAFTS) else {},
-    expectation="valid",
 )
 def a_drafted_constraint_is_served_to_its_end(engine: Subject) -> Scenario:
     requests = (drafting(engine, each, regex="[xy]{3}", max_tokens=6) for each in ("xx--", "y---"))
@@ -32,21 +78,18 @@ def a_drafted_constraint_is_served_to_its_end(engine: Subject) -> Scenario:
 @suite.check(
     "GRA-5",
     cases=lambda engine: {each: each for each in engine.described.grammar_backends or [""]},
-    expectation="either",
 )
 def a_backend_takes_padding_without_raising(engine: Subject, backend: str) -> Scenario:
     whole, padded = (HandToGrammar(backend, row_of(engine, each)) for each in ("ab", "a-"))
     return Scenario([engine.plain(), Send(whole, "ordinary"), Send(padded, "either")])
 
 
-@suite.check(
-    "GRA-6", cases={"minus-2": -2, "minus-2e31": -(2**31)}, configs=schedulers, expectation="valid"
-)
+@suite.check("GRA-6", cases={"minus-2": -2, "minus-2e31": -(2**31)}, configs=schedulers)
 def any_negative_id_is_padding(engine: Subject, padding: int) -> Scenario:
     return Scenario([drafts_arrive(engine), Send(drafting(engine, "b---", padding), "valid")])
 
 
-@suite.check("GRA-6.from-the-end", configs=schedulers, expectation="valid")
+@suite.check("GRA-6.from-the-end", configs=schedulers)
 def a_negative_id_is_no_place_in_the_mask(engine: Subject) -> Scenario:
     """Counted from the end of a mask of 32-bit words, this one is the token that the model says."""
     padding = engine.letter("x") - 32 * math.ceil(engine.rows / 32)

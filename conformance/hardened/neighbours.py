@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
 from typing import Any
 
 from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten
 from pytest_vllm_guards.checks.scenario import Scenario, Send
 from pytest_vllm_guards.contract import Capability
 
-from ..cases.added import added_checks
-from ..cases.constrained import constraint_checks
-from ..cases.fields import field_checks
+from ..cases.added import added_to
 from ..cases.live import GENERATING, Client, among_bystanders, on_routes
-from ..cases.prompts import prompt_id_checks, prompt_length_checks
-from ..cases.single import case
 from ..cases.subject import Subject
-from ..cases.suite import Suite
+from ..cases.suite import Row, Rows, Suite
+from . import grammars, lengths, limits, numbers, token_ids
+
+suite = Suite("neighbours")
 
 # One intruder for each place where a request can go wrong: the front end, the wire, the scheduler,
 # the grammar, the worker's admission and the logits.
@@ -32,30 +30,30 @@ INTRUDERS = {
 }
 
 
-def intruder_checks(engine: Subject) -> Iterator[Check]:
-    sources = (prompt_id_checks, prompt_length_checks, field_checks, constraint_checks)
-    found = (check for source in sources for check in source(engine))
+@dataclasses.dataclass(frozen=True)
+class Intruder(Row):
+    check: Check
+
+
+def from_other_guards(engine: Subject) -> Rows[Intruder]:
+    guards = (token_ids, lengths, limits, numbers, grammars)
+    found = (check for guard in guards for check in guard.suite.checks(engine.described))
     chosen = [each for each in found if each.id.partition(".")[2] in INTRUDERS]
-    return map(intruding, (*chosen, *added_checks(engine, "neighbours")))
+    for it in (*chosen, *added_to("neighbours").checks(engine.described)):
+        case = Intruder(it, expectation=it.expectation, config=it.config, reports=it.reports)
+        yield it.id.partition(".")[2], case
 
 
-def intruding(check: Check) -> Check:
-    def plan(engine: Subject) -> Plan:
-        def among_others(alone: Scenario) -> Plan:
-            if any(each.role == "bystander" for each in alone.sends):
-                return alone
-            return among_bystanders(Client(engine), alone)
+@suite.check("NEI-1", "NEI-2", "NEI-3", cases=from_other_guards, needs=[Capability.BATCH])
+def running_requests_do_not_notice_an_intruder(engine: Subject, intruder: Intruder) -> Plan:
+    def among_others(alone: Scenario) -> Plan:
+        if any(each.role == "bystander" for each in alone.sends):
+            return alone
+        return among_bystanders(Client(engine), alone)
 
-        # As it was written: what the engine claims is applied to the whole batch.
-        written = check.plan(dataclasses.replace(engine.described, unclaimed=()))
-        return Rewritten(written, among_others)
-
-    assert check.expectation is not None
-    details = {"config": check.config, "needs": [Capability.BATCH], "reports": check.reports}
-    return case("neighbours", check.id.partition(".")[2], check.expectation, plan, **details)
-
-
-suite = Suite("neighbours", intruder_checks)
+    # As it was written: what the engine claims is applied to the whole batch.
+    written = intruder.check.plan(dataclasses.replace(engine.described, unclaimed=()))
+    return Rewritten(written, among_others)
 
 
 def on_other_routes(engine: Subject) -> dict[str, tuple[str, Any, dict[str, Any]]]:

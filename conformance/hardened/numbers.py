@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from typing import Literal
 
-from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.plans import Plan
 from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Expectation
 
-from ..cases.fields import Field, field_checks, fields_of, ordinary_requests, with_value
+from ..cases import fields, prompts
 from ..cases.kinds import SURROGATE
-from ..cases.prompts import prompt_id_checks
-from ..cases.single import case, on_every_route, single
-from ..cases.subject import Subject
-from ..cases.suite import Suite
+from ..cases.subject import Subject, single
+from ..cases.suite import Row, Rows, Suite, on_every_route
+
+suite = Suite("numbers")
 
 TEXTS: dict[str, tuple[Expectation, str]] = {
     "astral": ("valid", "a \U0001f600"),
@@ -24,36 +24,61 @@ TEXTS: dict[str, tuple[Expectation, str]] = {
 OBJECTS = ("response_format", "stream_options", "structured_outputs")  # Fields never name these.
 
 
-def text_checks(engine: Subject) -> Iterator[Check]:
-    def check(label: str, expectation: Expectation, text: str, chat: bool) -> Check:
-        def plan(engine: Subject) -> Scenario:
-            request, ordinary = (
-                dataclasses.replace(engine.request(each), form="chat" if chat else "plain")
-                for each in (text, "a b c")
-            )
-            return single(engine, request, expectation, [ordinary])
-
-        return case("numbers", f"{'message' if chat else 'text'}.{label}", expectation, plan)
-
-    return (check(label, *row, chat) for label, row in TEXTS.items() for chat in (False, True))
+@dataclasses.dataclass(frozen=True)
+class Text(Row):
+    text: str
+    form: Literal["plain", "chat"]
 
 
-def json_checks(engine: Subject) -> Iterator[Check]:
-    """What a server's clients can write: null for any field, and a number for a nested object."""
+def texts(engine: Subject) -> Rows[Text]:
+    for label, (expectation, text) in TEXTS.items():
+        yield f"text.{label}", Text(text, "plain", expectation=expectation)
+        yield f"message.{label}", Text(text, "chat", expectation=expectation)
 
-    def check(name: str, field: Field, value: int | None) -> Check:
-        def plan(engine: Subject) -> Scenario:
-            ordinary = [engine.request()] if value else ordinary_requests(engine, name, field)
-            return single(engine, with_value(engine, name, field, value), "either", ordinary)
 
-        return case("numbers", f"{name}.{'number' if value else 'null'}", "either", plan)
+@suite.check("NUM-1", "NUM-3", cases=texts)
+def any_well_formed_text_is_served(engine: Subject, case: Text) -> Scenario:
+    request, ordinary = (
+        dataclasses.replace(engine.request(each), form=case.form) for each in (case.text, "a b c")
+    )
+    return single(engine, request, case.role, [ordinary])
 
+
+@suite.check("NUM-2", "NUM-3", cases=prompts.tokens("numbers"))
+def a_token_of_a_prompt_is_a_whole_number(engine: Subject, case: prompts.Token) -> Scenario:
+    return prompts.with_token(engine, case)
+
+
+@suite.check("NUM-1", "NUM-2", "NUM-3", cases=fields.settings("numbers"))
+def a_value_is_held_to_its_type(engine: Subject, case: fields.Setting) -> Plan:
+    return fields.with_setting(engine, case)
+
+
+def nulls(engine: Subject) -> Rows[tuple[str, fields.Field]]:
+    if engine.described.routes:  # Only the clients of a server write JSON.
+        yield from ((f"{it[0]}.null", it) for it in fields.fields_of(engine).items())
+
+
+@suite.check("NUM-3", cases=nulls)
+def null_in_a_field_does_no_harm(engine: Subject, case: tuple[str, fields.Field]) -> Scenario:
+    ordinary = fields.ordinary_requests(engine, *case)
+    return single(engine, fields.with_value(engine, *case, None), "either", ordinary)
+
+
+@dataclasses.dataclass(frozen=True)
+class Nested(Row):
+    name: str
+
+
+def objects(engine: Subject) -> Rows[Nested]:
     if engine.described.routes:
-        fields = fields_of(engine)
-        yield from (check(name, field, None) for name, field in fields.items())
-        for name in sorted({*OBJECTS, *(each.partition(".")[0] for each in fields)} - {*fields}):
-            nested = check(name, Field("object"), 1)
-            yield from on_every_route(engine, nested) if name in OBJECTS else [nested]
+        known = fields.fields_of(engine)
+        for name in sorted({*OBJECTS, *(each.partition(".")[0] for each in known)} - {*known}):
+            label, case = f"{name}.number", Nested(name)
+            yield from on_every_route(engine, label, case) if name in OBJECTS else [(label, case)]
 
 
-suite = Suite("numbers", text_checks, prompt_id_checks, field_checks, json_checks)
+@suite.check("NUM-3", cases=objects)
+def a_number_for_an_object_does_no_harm(engine: Subject, case: Nested) -> Scenario:
+    request = engine.request(**{case.name: 1})
+    return single(engine, request, "either", [engine.request()])

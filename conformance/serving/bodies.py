@@ -1,24 +1,41 @@
-"""The `bodies` guard: a body of any shape, on any inference route, is served or rejected."""
+"""The `bodies` guard: on each route an everyday body is served, and any other does no harm."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check, FirstOf, Plan
-from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, expect, rule
+from pytest_vllm_guards.checks.plans import FirstOf, Plan
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, expect, rule
 from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.contract.requirements import STALL
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 
-from ..cases.entries import MISSING, Changes, Costly, Entry, has_result
-from ..cases.route_fields import route_field_checks
-from ..cases.shapes import BATCHES, BODIES, NOT_JSON, TEXTS, body_checks, shape_checks
+from ..cases import shapes
+from ..cases.bodies import WHOLE_BODIES, controls, has_result, on_its_route
+from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
+from ..cases.route_fields import route_fields
 from ..cases.subject import Subject
-from ..cases.suite import Suite
+from ..cases.suite import Rows, Suite
+
+suite = Suite("bodies")
 
 ENTRIES = {name: Entry(name) for name in ROUTES if name not in POOLING}
+SAMPLED = {"temperature": 0.7, "top_p": 0.9}
+_STOPS = ["END", "\nUser:"]
+_OF_OPENAI: dict[str, Changes] = {
+    "stop": {"stop": _STOPS},
+    "stop-text": {"stop": "END"},
+    # Many clients send each field, at its default.
+    "defaults": {"n": 1, "presence_penalty": 0, "frequency_penalty": 0, "stream": False},
+    "user": {"user": "user-1"},
+}
+USES: dict[str, dict[str, Changes]] = {
+    "completions": {**_OF_OPENAI, "batch": {"prompt": ["a", "b c", "d"]}},
+    "chat": {**_OF_OPENAI, "max_completion_tokens": {"max_completion_tokens": 16}},
+    "responses": {"not-stored": {"store": False}},
+    "messages": {"stop": {"stop_sequences": _STOPS}},
+}
 STREAMS: dict[str, Changes] = {
     "on": {"stream": True},
     "usage": {"stream": True, "stream_options": {"include_usage": True}},
@@ -69,52 +86,88 @@ COSTLY: dict[str, dict[str, Changes]] = {
         },
     },
 }
+COSTS = {
+    "text": "a text of several megabytes",
+    "messages": "a request with 100,000 messages",
+    "tokenizing-template": 'a huge message with chat_template_kwargs={"tokenize": true}',
+    "template": "a chat_template that loops 10**8 times",
+    "template-in-options": "a template in chat_template_kwargs that loops 10**8 times",
+    "schema": "a JSON schema with 3,000 patterns",
+}
 
 
-def any_body_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
+def everyday_bodies(engine: Subject) -> Rows[Variation]:
+    for entry in ENTRIES.values():
+        yield from entry.each("body", {"plain": {}})
+        yield from entry.each("text", shapes.PROSE, *entry.shape.texts) if entry.shape.texts else ()
+    for route, uses in USES.items():
+        sampled = {"sampled": SAMPLED, "sampled+stream": {**SAMPLED, "stream": True}}
+        yield from ENTRIES[route].each("use", sampled | uses)
+
+
+def no_json(engine: Subject) -> Rows[Variation]:
+    for entry in ENTRIES.values():
+        yield from shapes.rewritten(entry, shapes.NOT_JSON)
+
+
+def any_bodies(engine: Subject) -> Rows[Variation]:
     for entry in ENTRIES.values():
         shape = entry.shape
-        yield from entry.each("BOD-1.body", {"plain": {}})
-        yield from body_checks(entry, "BOD-2.body", NOT_JSON)
-        yield from body_checks(entry, "BOD-3.body", BODIES)
+        yield from shapes.rewritten(entry, shapes.BODIES)
         inputs = {k: v for k, v in shape.probe.items() if k not in (shape.length, "temperature")}
-        yield from shape_checks(entry, "BOD-3", inputs)
-        yield from entry.each("BOD-3.text", TEXTS, *shape.texts) if shape.texts else ()
-        yield from route_field_checks(engine, entry, "BOD-3")
+        yield from shapes.reshaped(entry, inputs)
+        if shape.texts:
+            yield from entry.each(
+                "text", shapes.TEXTS, *shape.texts, everyday=shapes.EVERYDAY_TEXTS
+            )
+        yield from route_fields(engine, entry)
         if shape.length:
             unlimited = {"missing": Costly(MISSING), "null": Costly(None)}
-            yield from entry.each(f"BOD-3.{shape.length}", unlimited, shape.length)
-            yield from entry.each("BOD-3.stream", STREAMS)
+            usual = () if entry.route == "messages" else unlimited  # Its API demands a limit.
+            yield from entry.each(shape.length, unlimited, shape.length, everyday=usual)
+            options = ("usage", "options-null", "null") if "choices" in shape.results else ()
+            yield from entry.each("stream", STREAMS, everyday=("on", *options))
     completions = ENTRIES["completions"]
-    yield from completions.each("BOD-3.batch", BATCHES, "prompt")
+    yield from completions.each("batch", shapes.BATCHES, "prompt", everyday=shapes.EVERYDAY_BATCHES)
     for name, more in BESIDE_A_BATCH.items():
-        some = {it: {"prompt": BATCHES[it], **more} for it in ("two", "rows", "empty-row-last")}
-        yield from completions.each(f"BOD-3.batch+{name}", some)
+        labels = ("two", "rows", "empty-row-last")
+        some = {each: {"prompt": shapes.BATCHES[each], **more} for each in labels}
+        yield from completions.each(f"batch+{name}", some)
 
 
-def a_costly_request_stalls_no_other(engine: Subject) -> Iterator[Check]:
-    def plan(engine: Subject, entry: Entry, label: str, changes: Changes) -> Plan:
-        usual = entry if entry.shape.length else ENTRIES["chat"]
-        plain = usual.request(engine, dict.fromkeys(usual.shape.texts, "hullo"))
-        # A slow control would excuse a stall: the first of its kind, or one that is sent while an
-        # earlier round's work goes on. So there are two, and neither is ever sent again.
-        first = Send(usual.request(engine), "control")
-        alone = Send(plain, "control", evidence=[has_result()])
-        costly = dataclasses.replace(entry.request(engine, changes), costly=True)
-        case = Send(costly, "either", about={f"costly-{label}": entry.words(f"costly {label}")})
-        controls, quick = [*entry.controls(engine), first, alone], [is_not_held_up(first, alone)]
+@suite.check("BOD-1", cases=everyday_bodies, needs=WHOLE_BODIES)
+@suite.check("BOD-2", cases=no_json, needs=WHOLE_BODIES)
+@suite.check("BOD-3", cases=any_bodies, needs=WHOLE_BODIES)
+def a_body_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
+    return on_its_route(engine, case)
 
-        def in_round(number: int) -> Scenario:
-            """One slow reply may be the machine's doing, so only the last round can fail."""
-            rules, evidence = (quick, []) if number == ROUNDS else ([], quick)
-            watchers = (Send(plain, "bystander", rules, evidence) for _ in range(WATCHERS))
-            return Scenario([*controls, (case, *watchers)])
 
-        return FirstOf(*map(in_round, range(1, ROUNDS + 1)))
+@suite.check(
+    "BOD-4",
+    cases={f"{route}.{label}": (route, label) for route in COSTLY for label in COSTLY[route]},
+    configs={"": ENTRIES["chat"].config},
+    needs=WHOLE_BODIES,
+)
+def a_costly_request_stalls_no_other(engine: Subject, case: tuple[str, str]) -> Plan:
+    route, label = case
+    entry = ENTRIES[route]
+    usual = entry if entry.shape.length else ENTRIES["chat"]
+    plain = usual.request(engine, dict.fromkeys(usual.shape.texts, "hullo"))
+    # A slow control would excuse a stall: the first of its kind, or one that is sent while an
+    # earlier round's work goes on. So there are two, and neither is ever sent again.
+    first = Send(usual.request(engine), "control")
+    alone = Send(plain, "control", evidence=[has_result()])
+    request = dataclasses.replace(entry.request(engine, COSTLY[route][label]), costly=True)
+    costly = Send(request, "either", about={f"costly-{label}": Words(COSTS[label])})
+    before, quick = [*controls(engine, entry), first, alone], [is_not_held_up(first, alone)]
 
-    for route, table in COSTLY.items():
-        for label, changes in table.items():
-            yield ENTRIES[route].check(f"BOD-4.{label}", plan, ENTRIES[route], label, changes)
+    def one_round(number: int) -> Scenario:
+        """One slow reply may be the machine's doing, so only the last round can fail."""
+        rules, evidence = (quick, []) if number == ROUNDS else ([], quick)
+        watchers = (Send(plain, "bystander", rules, evidence) for _ in range(WATCHERS))
+        return Scenario([*before, (costly, *watchers)])
+
+    return FirstOf(*map(one_round, range(1, ROUNDS + 1)))
 
 
 @rule
@@ -125,6 +178,3 @@ def is_not_held_up(answer: Answer, *alone: Answer) -> None:
     expected = f"a plain request takes at most {STALL.ratio} times its {usual:.3f} s alone"
     holds = beside <= max(STALL.seconds, STALL.ratio * usual)
     expect(holds, expected, f"a plain request is held up for {beside:.1f} s", "hang")
-
-
-suite = Suite("bodies", any_body_is_served_or_rejected, a_costly_request_stalls_no_other)

@@ -1,24 +1,22 @@
-"""The `chat` guard: any conversation, with any template options, is served or rejected."""
+"""The `chat` guard: an everyday conversation is served, and any other is served or rejected."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.plans import Plan
 from pytest_vllm_guards.contract.routes import ROUTES
 
-from ..cases.entries import MISSING, Changes, Costly, Entry
+from ..cases.bodies import WHOLE_BODIES, dialogue, on_its_route, turns
+from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
 from ..cases.kinds import SURROGATE
-from ..cases.shapes import nested, shape_checks
+from ..cases.shapes import nested, reshaped
 from ..cases.subject import Subject
-from ..cases.suite import Suite
+from ..cases.suite import Rows, Suite
 from ..cases.variants import RESPONSE_FORMATS
 
-
-def turns(*roles: str, content: Any = "a") -> list[dict[str, Any]]:
-    return [{"role": each, "content": content} for each in roles]
+suite = Suite("chat")
 
 
 def orders(*roles: str) -> dict[str, Any]:
@@ -46,11 +44,13 @@ ENTRIES = [
         "text",
     ),
 ]
+# Where each API takes a system message, if not as a turn.
+SYSTEM = {"responses": "instructions", "messages": "system"}
 ROLES = {"unknown": "narrator", "upper-case": "USER", "function": "function", "odd": SURROGATE}
 LENGTHS: dict[str, Any] = {
     "none": [],
-    "21": turns(*["user", "assistant"] * 10, "user"),
-    "2001": Costly(lambda _: turns(*["user", "assistant"] * 1000, "user")),
+    "21": dialogue(21),
+    "2001": Costly(lambda _: dialogue(2001)),
     "all-empty": turns("system", "user", "assistant", "user", content=""),
     "all-null": turns("system", "user", "assistant", "user", content=None),
     "no-parts": turns("system", "user", "assistant", "user", content=[]),
@@ -174,25 +174,65 @@ OF_EACH_API: dict[str, dict[str, Changes]] = {
 }
 
 
-def any_conversation_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
+# Real templates refuse other orders of roles, and real servers differ on the other options.
+EVERYDAY_ORDERS = ("user", "user-assistant-user")
+EVERYDAY_EXTRAS = ("name.text", "refusal.null", "audio.null", "function_call.null")
+EVERYDAY_OPTIONS = {
+    "responses": ("earlier-output",),
+    "messages": ("system-parts", "no-thinking", "metadata"),
+}
+
+
+def everyday_conversations(engine: Subject) -> Rows[Variation]:
     for entry, kind in ENTRIES:
         key = entry.shape.conversation
+        if not entry.shape.length:
+            continue
+        longer = {str(count): dialogue(count) for count in (3, 5, 13)}
+        yield from entry.each("turns", {"one": turns("user", content="a b"), **longer}, key)
+        parts = [text_part(kind=kind)]
+        yield from entry.each("content", {"one-part": parts}, f"{key}.0.content")
+        uses: dict[str, Changes] = {"stream": {key: dialogue(3), "stream": True}}
+        for label, messages in {"system": dialogue(1), "system+turns": dialogue(3)}.items():
+            if entry.route in SYSTEM:
+                uses[label] = {SYSTEM[entry.route]: "Be brief.", key: messages}
+            else:
+                uses[label] = {key: [*turns("system", content="Be brief."), *messages]}
+        yield from entry.each("use", uses)
+
+
+def other_values(engine: Subject) -> Rows[Variation]:
+    for entry, _ in ENTRIES:
         if entry.shape.length:
-            yield from entry.each("CHA-1.turns", {"one": turns("user", content="a b")}, key)
-            yield from entry.each("CHA-2.turns", {"number": 5, "fractions": [0.5]}, key)
-        more = ("tool", "developer") * (entry is CHAT)
-        yield from entry.each("CHA-3.order", orders("system", "user", "assistant", *more), key)
-        yield from entry.each("CHA-3.role", ROLES, f"{key}.0.role")
-        yield from entry.each("CHA-3.turns", LENGTHS, key)
-        yield from entry.each("CHA-3.content", contents(kind), f"{key}.0.content")
-        whole = {key: turns("user", content=[text_part(kind=kind)])}
-        yield from shape_checks(entry, "CHA-3", whole) if entry.shape.length else ()
-        yield from entry.each("CHA-3.option", OF_EACH_API.get(entry.route, {}))
-    yield from CHAT.each("CHA-3.message", EXTRAS)
-    yield from CHAT.each("CHA-3.ending", ENDINGS)
-    yield from CHAT.each("CHA-3.chat_template", TEMPLATES, "chat_template")
-    yield from CHAT.each("CHA-3.inner-template", TEMPLATES, "chat_template_kwargs.chat_template")
-    yield from CHAT.each("CHA-3.chat_template_kwargs", OPTIONS, "chat_template_kwargs")
+            values = {"number": 5, "fractions": [0.5]}
+            yield from entry.each("turns", values, entry.shape.conversation)
 
 
-suite = Suite("chat", any_conversation_is_served_or_rejected)
+def any_conversations(engine: Subject) -> Rows[Variation]:
+    for entry, kind in ENTRIES:
+        key = entry.shape.conversation
+        more = ("tool", "developer") if entry is CHAT else ()
+        # The API of messages has no system turn.
+        usual = EVERYDAY_ORDERS if entry.route == "messages" else (*EVERYDAY_ORDERS, "system-user")
+        table = orders("system", "user", "assistant", *more)
+        yield from entry.each("order", table, key, everyday=usual)
+        yield from entry.each("role", ROLES, f"{key}.0.role")
+        yield from entry.each("turns", LENGTHS, key, everyday=["21"])
+        parts = ("two-parts", "cached") if entry.route == "messages" else ("two-parts",)
+        yield from entry.each("content", contents(kind), f"{key}.0.content", everyday=parts)
+        if entry.shape.length:
+            yield from reshaped(entry, {key: turns("user", content=[text_part(kind=kind)])})
+        options = OF_EACH_API.get(entry.route, {})
+        yield from entry.each("option", options, everyday=EVERYDAY_OPTIONS.get(entry.route, ()))
+    yield from CHAT.each("message", EXTRAS, everyday=EVERYDAY_EXTRAS)
+    yield from CHAT.each("ending", ENDINGS)
+    yield from CHAT.each("chat_template", TEMPLATES, "chat_template")
+    yield from CHAT.each("inner-template", TEMPLATES, "chat_template_kwargs.chat_template")
+    yield from CHAT.each("chat_template_kwargs", OPTIONS, "chat_template_kwargs")
+
+
+@suite.check("CHA-1", cases=everyday_conversations, needs=WHOLE_BODIES)
+@suite.check("CHA-2", cases=other_values, needs=WHOLE_BODIES)
+@suite.check("CHA-3", cases=any_conversations, needs=WHOLE_BODIES)
+def a_conversation_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
+    return on_its_route(engine, case)

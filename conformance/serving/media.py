@@ -6,18 +6,22 @@ All media are inline. No case holds an address for the engine to fetch.
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.plans import Plan
+from pytest_vllm_guards.contract.routes import ROUTES
 
-from ..cases.entries import MISSING, Changes, Costly, Entry
+from ..cases.bodies import WHOLE_BODIES, on_its_route, turns
+from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
 from ..cases.images import IMAGES, image
-from ..cases.shapes import shape_checks
+from ..cases.shapes import reshaped
 from ..cases.sounds import SOUNDS, sound
 from ..cases.subject import Subject
-from ..cases.suite import Suite
+from ..cases.suite import Rows, Suite
 from ..cases.tensors import TENSORS, rows
+
+suite = Suite("media")
 
 PNG, PARTS = "data:image/png;base64,", "messages.0.content"
 NO_MEDIUM = base64.b64encode(b"these are only words").decode()
@@ -44,7 +48,7 @@ def says(text: Any) -> dict[str, Any]:
 
 
 def with_part(name: str, part: Any) -> Entry:
-    return Entry("chat", {PARTS: [part, says("a")]}, name, "media", {PARTS: [says("a")]})
+    return Entry("chat", {PARTS: [part, says("a")]}, name, "media", {PARTS: [says("a")]}, 200)
 
 
 def near_the_context(more: int) -> Changes:
@@ -141,55 +145,63 @@ PROMPTS: dict[str, Changes] = {
     "context": near_the_context(0),
     "context+1": near_the_context(1),
 }
-OTHER_APIS = {
-    "responses": (
-        "input",
+_SOURCE = {"type": "base64", "media_type": "image/png", "data": inline(image())}
+# For each other API, an image and a text as its parts.
+OTHER_PARTS: dict[str, list[Any]] = {
+    "responses": [
         {"type": "input_image", "image_url": SQUARE, "detail": "auto"},
         {"type": "input_text", "text": "a"},
-    ),
-    "messages": (
-        "messages",
-        {
-            "type": "image",
-            "source": {"type": "base64", "media_type": "image/png", "data": inline(image())},
-        },
-        says("a"),
-    ),
+    ],
+    "messages": [{"type": "image", "source": _SOURCE}, says("a")],
 }
+# Real servers differ on the other formats, and on how many images a prompt may have.
+EVERYDAY_IMAGES = ("337x337", "200x500", "500x200", "L", "P", "RGBA", "jpeg")
 
 
-def any_medium_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
+def with_an_image(route: str) -> Entry:
+    key = ROUTES[route].conversation
+    legal = {key: turns("user", content=OTHER_PARTS[route])}
+    return Entry(route, legal, "image", "media", {f"{key}.0.content.0": MISSING})
+
+
+def ordinary_media(engine: Subject) -> Rows[Variation]:
+    for entry in (*(each[0] for each in MEDIA), *map(with_an_image, OTHER_PARTS)):
+        yield from entry.each("file", {"ordinary": {}})
+
+
+def no_media(engine: Subject) -> Rows[Variation]:
+    for entry, place, *_ in MEDIA:
+        words = PNG + NO_MEDIUM if entry is IMAGE else NO_MEDIUM
+        yield from entry.each("file", {"words": words}, place)
+
+
+def any_media(engine: Subject) -> Rows[Variation]:
     for entry, place, tables, written in MEDIA:
-        yield from entry.each("MED-1.file", {"ordinary": {}})
-        yield from entry.each("MED-2.file", {"words": PNG * (entry is IMAGE) + NO_MEDIUM}, place)
         for dimension, table in tables.items():
             cases = {label: written(make) for label, make in table.items()}
-            yield from entry.each(f"MED-3.{dimension}", cases, place)
+            yield from entry.each(dimension, cases, place, everyday=EVERYDAY_IMAGES)
         part = {f"{PARTS}.0": entry.legal[PARTS][0]} if PARTS in entry.legal else {place: ""}
-        yield from shape_checks(entry, "MED-3", part, NO_ADDRESS)
-    yield from IMAGE.each("MED-3.url", URLS, f"{PARTS}.0.image_url.url")
-    yield from IMAGE.each("MED-3.parts", ARRANGEMENTS)
-    yield from IMAGE.each("MED-3.beside", BESIDE)
-    yield from PROMPT.each(
-        "MED-3.beside", {k: v for k, v in BESIDE.items() if "processor" not in k}
-    )
-    yield from PROMPT.each("MED-3.prompt", PROMPTS)
+        yield from reshaped(entry, part, NO_ADDRESS)
+    yield from IMAGE.each("url", URLS, f"{PARTS}.0.image_url.url")
+    yield from IMAGE.each("parts", ARRANGEMENTS, everyday=["alone", "last"])
+    yield from IMAGE.each("beside", BESIDE, everyday=["stream"])
+    yield from PROMPT.each("beside", {k: v for k, v in BESIDE.items() if "processor" not in k})
+    yield from PROMPT.each("prompt", PROMPTS)
     formats = {each: each for each in ("mp3", "unknown")}
-    yield from SOUND.each("MED-3.format", formats, f"{PARTS}.0.input_audio.format")
-    for route, (key, block, words) in OTHER_APIS.items():
-        legal = {key: [{"role": "user", "content": [block, words]}]}
-        entry = Entry(route, legal, "image", "media", {f"{key}.0.content.0": MISSING})
-        yield from entry.each("MED-1.file", {"ordinary": {}})
-        yield from shape_checks(entry, "MED-3", {f"{key}.0.content.0": block}, NO_ADDRESS)
-
-
-def a_placeholder_needs_no_medium(engine: Subject) -> Iterator[Check]:
-    yield from IMAGE.each("MED-3.placeholder-alone", PLACEHOLDERS, PARTS)
+    yield from SOUND.each("format", formats, f"{PARTS}.0.input_audio.format")
+    for route, (picture, _) in OTHER_PARTS.items():
+        place = f"{ROUTES[route].conversation}.0.content.0"
+        yield from reshaped(with_an_image(route), {place: picture}, NO_ADDRESS)
+    yield from IMAGE.each("placeholder-alone", PLACEHOLDERS, PARTS)
     twice = {label: [PICTURE, says(text * 2)] for label, text in PLACEHOLDERS.items()}
-    yield from IMAGE.each("MED-3.placeholder-too-many", twice, PARTS)
+    yield from IMAGE.each("placeholder-too-many", twice, PARTS)
     for label, text in PLACEHOLDERS.items():
         name, request = "placeholder-in-a-prompt", Entry("completions", {"prompt": text}).request
-        yield IMAGE.case(f"MED-3.{name}.{label}", request, {name: text})
+        yield IMAGE.row(f"{name}.{label}", request=request, about={name: text})
 
 
-suite = Suite("media", any_medium_is_served_or_rejected, a_placeholder_needs_no_medium)
+@suite.check("MED-1", cases=ordinary_media, needs=WHOLE_BODIES)
+@suite.check("MED-2", cases=no_media, needs=WHOLE_BODIES)
+@suite.check("MED-3", cases=any_media, needs=WHOLE_BODIES)
+def a_medium_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
+    return on_its_route(engine, case)

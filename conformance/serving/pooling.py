@@ -1,34 +1,24 @@
-"""The `pooling` guard: any input to embed, score or rerank is served or rejected."""
+"""The `pooling` guard: each everyday input gets its result, and any other does no harm."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.plans import Plan
 
-from ..cases.entries import MISSING, Changes, Entry
+from ..cases import shapes
+from ..cases.bodies import WHOLE_BODIES, on_its_route
+from ..cases.entries import MISSING, Changes, Entry, Variation
 from ..cases.kinds import IDS
-from ..cases.route_fields import route_field_checks
-from ..cases.shapes import (
-    BATCHES,
-    BODIES,
-    NOT_JSON,
-    TEXT_BATCHES,
-    TEXTS,
-    body_checks,
-    shape_checks,
-)
+from ..cases.route_fields import route_fields
 from ..cases.subject import Subject
-from ..cases.suite import Suite
+from ..cases.suite import Rows, Suite
 
-EMBED, SCORE, RERANK = map(Entry, ("embeddings", "score", "rerank"))
-# Each entry, the field that takes a batch, and the batches that it can have.
-ENTRIES = [
-    (EMBED, "input", BATCHES),
-    (SCORE, "text_2", BATCHES),
-    (RERANK, "documents", TEXT_BATCHES),
-]
+suite = Suite("pooling")
+
+ENTRIES = EMBED, SCORE, RERANK = [Entry(each) for each in ("embeddings", "score", "rerank")]
+SIXTEEN = [f"a {number}" for number in range(16)]  # Some servers take at most 32.
 
 
 def near_the_context(make: Callable[[Subject, int], Any]) -> dict[str, Any]:
@@ -65,22 +55,40 @@ PAIRS: dict[str, Changes] = {
 }
 
 
-def any_input_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
-    for entry, batch, batches in ENTRIES:
-        yield from entry.each("POO-1.input", {"plain": {}})
-        yield from entry.each("POO-2.input", {"true": True}, batch)
-        yield from body_checks(entry, "POO-2.body", NOT_JSON)
-        yield from body_checks(entry, "POO-3.body", BODIES)
-        yield from shape_checks(entry, "POO-3", entry.shape.probe)
-        yield from entry.each("POO-3.text", TEXTS, *entry.shape.texts)
-        yield from entry.each("POO-3.batch", batches, batch)
-        yield from route_field_checks(engine, entry, "POO-3")
+def everyday_inputs(engine: Subject) -> Rows[Variation]:
+    for entry in ENTRIES:
+        yield from entry.each("input", {"plain": {}})
+        yield from entry.each("text", shapes.PROSE, *entry.shape.texts)
+        yield from entry.each("batch", {"size-16": SIXTEEN}, entry.shape.batch)
+    yield from EMBED.each("option", {"float": {"encoding_format": "float", "input": ["a", "b"]}})
+    yield from RERANK.each("option", {"top_n": {"documents": ["a", "b", "c"], "top_n": 2}})
+
+
+def no_inputs(engine: Subject) -> Rows[Variation]:
+    for entry in ENTRIES:
+        yield from entry.each("input", {"true": True}, entry.shape.batch)
+        yield from shapes.rewritten(entry, shapes.NOT_JSON)
+
+
+def any_inputs(engine: Subject) -> Rows[Variation]:
+    for entry in ENTRIES:
+        shape = entry.shape
+        yield from shapes.rewritten(entry, shapes.BODIES)
+        yield from shapes.reshaped(entry, shape.probe)
+        yield from entry.each("text", shapes.TEXTS, *shape.texts, everyday=shapes.EVERYDAY_TEXTS)
+        batches = shapes.TEXT_BATCHES if entry is RERANK else shapes.BATCHES
+        yield from entry.each("batch", batches, shape.batch, everyday=shapes.EVERYDAY_BATCHES)
+        yield from route_fields(engine, entry)
     for name, lengths in LENGTHS.items():
-        yield from EMBED.each(f"POO-3.{name}", lengths, "input")
-    yield from RERANK.each("POO-3.letters", LENGTHS["letters"], "documents.1")
-    yield from EMBED.each("POO-3.id", {each.label: [each.value] for each in IDS}, "input")
-    yield from EMBED.each("POO-3.option", OPTIONS)
-    yield from SCORE.each("POO-3.pairs", PAIRS)
+        yield from EMBED.each(name, lengths, "input")
+    yield from RERANK.each("letters", LENGTHS["letters"], "documents.1")
+    yield from EMBED.each("id", {each.label: [each.value] for each in IDS}, "input")
+    yield from EMBED.each("option", OPTIONS, everyday=["base64"])  # OpenAI's client asks for it.
+    yield from SCORE.each("pairs", PAIRS, everyday=["1-by-2", "2-by-2"])
 
 
-suite = Suite("pooling", any_input_is_served_or_rejected)
+@suite.check("POO-1", cases=everyday_inputs, needs=WHOLE_BODIES)
+@suite.check("POO-2", cases=no_inputs, needs=WHOLE_BODIES)
+@suite.check("POO-3", cases=any_inputs, needs=WHOLE_BODIES)
+def an_input_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
+    return on_its_route(engine, case)

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import Check
+from pytest_vllm_guards.checks.plans import Plan
+from pytest_vllm_guards.checks.scenario import Scenario
+from pytest_vllm_guards.contract import Capability
 
+from ..cases import outputs
+from ..cases.bodies import WHOLE_BODIES, on_its_route
 from ..cases.constraints import CONSTRAINTS
-from ..cases.entries import MISSING, Changes, Costly, Entry, Verbatim
+from ..cases.entries import MISSING, Changes, Costly, Entry, Variation, Verbatim
 from ..cases.kinds import SURROGATE
-from ..cases.outputs import FUNCTION, TOOL, output_checks
-from ..cases.shapes import DEEP, nested, shape_checks
+from ..cases.outputs import FUNCTION, STREAMED, TOOL
+from ..cases.shapes import DEEP, nested, reshaped
 from ..cases.subject import Subject
-from ..cases.suite import Suite
+from ..cases.suite import Rows, Suite
 
+suite = Suite("tools")
+
+ID = "call12345"  # Mistral's template takes only nine letters and digits.
 USER = {"role": "user", "content": "a"}
-CALL = {"id": "call12345", "type": "function", "function": {"name": "f", "arguments": '{"a":"b"}'}}
+CALL = {"id": ID, "type": "function", "function": {"name": "f", "arguments": '{"a":"b"}'}}
 CALLING = {"role": "assistant", "content": None, "tool_calls": [CALL]}
-RESULT = {"role": "tool", "tool_call_id": "call12345", "content": "c"}
+RESULT = {"role": "tool", "tool_call_id": ID, "content": "c"}
 NAMED = {"type": "function", "function": {"name": "f"}}
 
 # For each API: a tool, where its schema stands, how it is named, and a call with its result.
@@ -30,8 +36,8 @@ APIS: dict[str, tuple[Any, str, Any, list[Any]]] = {
         "parameters",
         {"type": "function", "name": "f"},
         [
-            {"type": "function_call", "call_id": "c", "name": "f", "arguments": '{"a":"b"}'},
-            {"type": "function_call_output", "call_id": "c", "output": "c"},
+            {"type": "function_call", "call_id": ID, "name": "f", "arguments": '{"a":"b"}'},
+            {"type": "function_call_output", "call_id": ID, "output": "c"},
         ],
     ),
     "messages": (
@@ -41,17 +47,20 @@ APIS: dict[str, tuple[Any, str, Any, list[Any]]] = {
         [
             {
                 "role": "assistant",
-                "content": [{"type": "tool_use", "id": "c", "name": "f", "input": {}}],
+                "content": [{"type": "tool_use", "id": ID, "name": "f", "input": {}}],
             },
             {
                 "role": "user",
-                "content": [{"type": "tool_result", "tool_use_id": "c", "content": "c"}],
+                "content": [{"type": "tool_result", "tool_use_id": ID, "content": "c"}],
             },
         ],
     ),
 }
 NO_TOOLS = {"tools": MISSING, "tool_choice": MISSING}
-CHAT = Entry("chat", {"tools": [TOOL]}, less=NO_TOOLS)
+ENTRIES = {
+    route: Entry(route, {"tools": [it[0]]}, less=NO_TOOLS, room=100) for route, it in APIS.items()
+}
+CHAT = ENTRIES["chat"]
 CHOICES = {"auto": "auto", "required": "required", "named": NAMED}
 ODD_CHOICES: dict[str, Any] = {
     **CHOICES,
@@ -122,7 +131,7 @@ HISTORIES: dict[str, Any] = {
     "custom-call": [USER, {**CALLING, "tool_calls": [{"id": "a", "type": "custom", "custom": {}}]}],
 }
 BESIDE: dict[str, Changes] = {
-    "stream": {"stream": True},
+    "stream": STREAMED,
     "n": {"n": 2, "temperature": 1},
     "n+stream": {"n": 2, "temperature": 1, "stream": True},
     "logprobs+stream": {"logprobs": True, "top_logprobs": 1, "stream": True},
@@ -143,34 +152,65 @@ COUNTS = {
 }
 
 
-def any_definition_or_history_is_served_or_rejected(engine: Subject) -> Iterator[Check]:
+# Real templates refuse other schemas, and several calls at once. A choice that forces a call is a
+# feature of its own.
+EVERYDAY_SCHEMAS = ("ordinary", "object", "array")
+EVERYDAY_HISTORIES = ("answered", "result-in-parts")
+
+
+def everyday_tools(engine: Subject) -> Rows[Variation]:
+    for route, entry in ENTRIES.items():
+        yield from entry.each("tools", {"one": {}})
+        auto = {"type": "auto"} if route == "messages" else "auto"
+        yield from entry.each("tool_choice", {"auto": auto}, "tool_choice")
+        history = {entry.shape.conversation: [USER, *APIS[route][3]]}
+        stream = STREAMED if entry is CHAT else {"stream": True}
+        yield from entry.each("history", {"result+stream": {**history, **stream}})
+
+
+def no_tools(engine: Subject) -> Rows[Variation]:
+    for entry in ENTRIES.values():
+        yield from entry.each("tools", {"numbers": [5]}, "tools")
+
+
+def any_tools(engine: Subject) -> Rows[Variation]:
     for route, (tool, schema, named, history) in APIS.items():
-        entry = Entry(route, {"tools": [tool]}, less=NO_TOOLS)
-        yield from entry.each("TOO-1.tools", {"one": {}})
-        yield from entry.each("TOO-2.tools", {"numbers": [5]}, "tools")
-        yield from entry.each("TOO-3.tools", {"stream": {"stream": True}})
-        yield from entry.each("TOO-3.schema", {"deepest": DEEPEST}, f"tools.0.{schema}")
-        yield from shape_checks(entry, "TOO-3", {"tools": [tool], "tool_choice": named})
-        key = entry.shape.conversation
+        entry, key = ENTRIES[route], ENTRIES[route].shape.conversation
+        yield from entry.each("tools", {"stream": {"stream": True}}, everyday=["stream"])
+        yield from entry.each("schema", {"deepest": DEEPEST}, f"tools.0.{schema}")
+        yield from reshaped(entry, {"tools": [tool], "tool_choice": named})
+        yield from entry.each("history", {"whole": [USER, *history]}, key, everyday=["whole"])
         talk = entry.also({key: [USER, *history]})
-        yield from talk.each("TOO-3.history", {"whole": {}, "no-tools": {"tools": MISSING}})
-        yield from shape_checks(
-            talk, "TOO-3", {f"{key}.{n}": it for n, it in enumerate(history, 1)}
-        )
+        yield from talk.each("history", {"no-tools": {"tools": MISSING}})
+        yield from reshaped(talk, {f"{key}.{n}": it for n, it in enumerate(history, 1)})
     for label, choice in CHOICES.items():
-        chosen = Entry("chat", {"tools": [TOOL], "tool_choice": choice}, label, less=NO_TOOLS)
-        yield from chosen.each("TOO-3.schema", SCHEMAS, "tools.0.function.parameters")
-        yield from chosen.each("TOO-3.beside", BESIDE)
-        also_named = ["tool_choice.function.name"] * (choice is NAMED)
-        yield from chosen.each("TOO-3.name", NAMES, "tools.0.function.name", *also_named)
-    yield from CHAT.each("TOO-3.tool_choice", ODD_CHOICES, "tool_choice")
-    yield from CHAT.each("TOO-3.tools", COUNTS, "tools")
-    yield from CHAT.each("TOO-3.history", HISTORIES, "messages")
+        chosen = Entry(
+            "chat", {"tools": [TOOL], "tool_choice": choice}, label, less=NO_TOOLS, room=100
+        )
+        place = "tools.0.function.parameters"
+        yield from chosen.each("schema", SCHEMAS, place, everyday=EVERYDAY_SCHEMAS)
+        yield from chosen.each("beside", BESIDE, everyday=["stream"])
+        also_named = ["tool_choice.function.name"] if choice is NAMED else []
+        yield from chosen.each("name", NAMES, "tools.0.function.name", *also_named)
+    yield from CHAT.each("tool_choice", ODD_CHOICES, "tool_choice", everyday=["auto", "none"])
+    yield from CHAT.each("tools", COUNTS, "tools", everyday=["size-2"])
+    yield from CHAT.each("history", HISTORIES, "messages", everyday=EVERYDAY_HISTORIES)
     place = "messages.1.tool_calls.0.function.arguments"
     histories = {k: {"messages": [USER, CALLING, RESULT], place: v} for k, v in ARGUMENTS.items()}
-    yield from CHAT.each("TOO-3.arguments", histories)
+    yield from CHAT.each("arguments", histories)
     legacy = {"tools": MISSING, "functions": [FUNCTION], "function_call": {"name": "f"}}
-    yield from CHAT.each("TOO-3.tools", {"as-functions": legacy})
+    yield from CHAT.each("tools", {"as-functions": legacy})
 
 
-suite = Suite("tools", any_definition_or_history_is_served_or_rejected, output_checks)
+@suite.check("TOO-1", cases=everyday_tools, needs=WHOLE_BODIES)
+@suite.check("TOO-2", cases=no_tools, needs=WHOLE_BODIES)
+@suite.check("TOO-3", cases=any_tools, needs=WHOLE_BODIES)
+def a_tool_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
+    return on_its_route(engine, case)
+
+
+@suite.check("TOO-4", cases=outputs.sayings, needs=[*WHOLE_BODIES, Capability.SAYS])
+def no_output_breaks_a_parser(engine: Subject, case: outputs.Saying) -> Scenario:
+    if case.label == outputs.EACH_SYNTAX:
+        return outputs.takes_each_syntax(engine, case.parser, case.part)
+    return outputs.is_parsed(engine, case.parser, case.part, case.label)

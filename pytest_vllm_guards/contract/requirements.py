@@ -49,11 +49,6 @@ class Requirement:
         return self.id in ("PAD-1", "PAD-2", "UNA-2")
 
 
-def requirement_for(guard: str, expectation: str) -> str:
-    """The guard's first requirement of this class."""
-    return next(it.id for it in _ALL if (it.guard, it.expectation) == (guard, expectation))
-
-
 _ALL = (
     Requirement("OFF-1", "offsets", main=True).worded(
         "Every offset from 0 to the prompt length, both included, is accepted.",
@@ -273,7 +268,7 @@ _ALL = (
         "Follow the shrunk schedule step by step: each move in it is needed.",
     ),
     Requirement("BOD-1", "bodies", "valid", main=True).worded(
-        "An ordinary body is served, on each route that the server has.",
+        "An everyday body is served with something in the reply, on each route of the server.",
         "Answer with what the route's API promises, or refuse the route as a whole.",
     ),
     Requirement("BOD-2", "bodies", "invalid", main=True).worded(
@@ -281,7 +276,7 @@ _ALL = (
         "Turn each failure of the parser, and of decoding, into a client error.",
     ),
     Requirement("BOD-3", "bodies", "either").worded(
-        "A body of any shape, with any value in any field, is served or rejected.",
+        "A body of any shape, with any values, is served or rejected; an everyday one is served.",
         "Check the body's depth, types and ranges on every route, before anything reads it.",
     ),
     Requirement("BOD-4", "bodies", "either").worded(
@@ -289,7 +284,7 @@ _ALL = (
         "Cap a request's size first, and render and tokenize it away from the serving loop.",
     ),
     Requirement("CHA-1", "chat", "valid", main=True).worded(
-        "An ordinary conversation is served.",
+        "An everyday conversation is served, with something in the reply.",
         "Render it with the model's chat template.",
     ),
     Requirement("CHA-2", "chat", "invalid", main=True).worded(
@@ -297,7 +292,7 @@ _ALL = (
         "Check the type of each message before it is rendered.",
     ),
     Requirement("CHA-3", "chat", "either").worded(
-        "Any conversation, with any template options, is served or rejected.",
+        "Any conversation, with any options, is served or rejected; an everyday one is served.",
         "Turn each failure of the template into a client error, and keep the client's options "
         "apart from the renderer's own arguments.",
     ),
@@ -310,7 +305,8 @@ _ALL = (
         "Check the type of each definition before it is rendered.",
     ),
     Requirement("TOO-3", "tools", "either").worded(
-        "Any definition, choice or history of tools is served or rejected.",
+        "Any definition, choice or history of tools is served or rejected; an everyday one is "
+        "served.",
         "Cap a schema's depth, and check names, schemas and arguments in the front end.",
     ),
     Requirement("TOO-4", "tools").worded(
@@ -326,11 +322,12 @@ _ALL = (
         "Turn each failure of the decoder into a client error.",
     ),
     Requirement("MED-3", "media", "either").worded(
-        "Any image, sound or tensor, and a placeholder without one, is served or rejected.",
+        "Any medium, and a placeholder without one, is served or rejected; an everyday one is "
+        "served.",
         "Check sizes, shapes, types and the count of placeholders before the request is queued.",
     ),
     Requirement("POO-1", "pooling", "valid", main=True).worded(
-        "An ordinary input to embed, score or rerank is served.",
+        "An everyday input to embed, score or rerank is served, with one result for each.",
         "Answer with one result for each input.",
     ),
     Requirement("POO-2", "pooling", "invalid", main=True).worded(
@@ -338,7 +335,8 @@ _ALL = (
         "Check the type of each input in the front end.",
     ),
     Requirement("POO-3", "pooling", "either").worded(
-        "Any input or batch, up to and past the context, is served or rejected.",
+        "Any input or batch, also past the context, is served or rejected; an everyday one is "
+        "served.",
         "Refuse an empty input, and hold each to what one step of the scheduler can take.",
     ),
 )

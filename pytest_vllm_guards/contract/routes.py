@@ -20,6 +20,8 @@ class Route:
     """Where its text stands, in each spelling that servers have. A dot nests."""
     conversation: str = ""
     """The field that takes a list of messages."""
+    batch: str = ""
+    """The field that may hold several inputs, each of which gets a result."""
     length: str = ""
     """The field that limits the output, if the route generates."""
     results: tuple[str, ...] = ("choices",)
@@ -43,6 +45,7 @@ ROUTES = {
         paths=("/v1/completions",),
         probe={"prompt": "hello", "max_tokens": 2, "temperature": 0},
         texts=("prompt",),
+        batch="prompt",
         length="max_tokens",
         fields=kinds(text="suffix user"),  # The hardened guards have the others.
     ),
@@ -113,6 +116,7 @@ ROUTES = {
         paths=("/v1/embeddings",),
         probe={"input": "hello"},
         texts=("input",),
+        batch="input",
         results=("data",),
         fields=kinds(count="dimensions", length="truncate_prompt_tokens", text="encoding_format"),
     ),
@@ -120,6 +124,7 @@ ROUTES = {
         paths=("/v1/score", "/score"),
         probe={"text_1": "hello", "text_2": ["a b"]},
         texts=("text_1",),
+        batch="text_2",
         results=("data", "scores"),
         fields=kinds(length="truncate_prompt_tokens"),
     ),
@@ -127,6 +132,7 @@ ROUTES = {
         paths=("/v1/rerank", "/rerank"),
         probe={"query": "hello", "documents": ["a b", "c"]},
         texts=("query",),
+        batch="documents",
         results=("results", "data"),
         fields=kinds(count="top_n", length="truncate_prompt_tokens"),
     ),

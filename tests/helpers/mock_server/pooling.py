@@ -2,7 +2,6 @@
 
 import base64
 import functools
-import json
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from .reading import prompts_of
 def tokenize(exchange):
     request = Request("", exchange.body, "json", route="tokenize")
     with exchange.server.model.lock:
-        tokens = json.loads(exchange.server.engine.generate(request).text)
+        tokens = exchange.server.engine.generate(request).tokens
     return {"tokens": tokens, "count": len(tokens)}
 
 

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from ....contract import Rejected, Request
 from ..parameters import FIELDS, require
-from .conversations import Conversation, Function, Item, Message, Text, Tool
+from .conversations import Conversation, Function, Item, Message, Name, Text, Tool
 
 _T = TypeVar("_T")
 MOST_BYTES = 2**20
@@ -38,8 +38,12 @@ class Generation(Body, kw_only=True):
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
-    stop: list[str] | None = None
+    stop: list[str] | str | None = None
     logit_bias: dict[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.stop, str):
+            self.stop = [self.stop]
 
 
 class Completion(Generation, kw_only=True):
@@ -84,18 +88,25 @@ class Response(Generation, kw_only=True):
         return Conversation([*system, *map(Item.message, items)], self.tools, self.tool_choice)
 
 
+class Chosen(Struct):
+    type: Literal["auto", "none", "tool"]
+    name: Name = "_"
+
+
 class Messages(Generation, kw_only=True):
     messages: list[Message]
     system: str | list[Text] = ""
     stop: list[str] | None = msgspec.field(default=None, name="stop_sequences")
     tools: list[Function] = []
-    tool_choice: Function | None = None
+    tool_choice: Chosen | None = None
 
     def conversation(self) -> Conversation:
         text = self.system
         system = Message("system", text if isinstance(text, str) else [*text])
         messages = [system, *self.messages] if text else self.messages
-        return Conversation(messages, self.tools, self.tool_choice or "auto")
+        chosen = self.tool_choice or Chosen("auto")
+        choice = Function(chosen.name) if chosen.type == "tool" else chosen.type
+        return Conversation(messages, self.tools, choice)
 
 
 class Tokenize(Body, kw_only=True):

@@ -47,7 +47,7 @@ class Parser:
                 sure = len(pending) - self.held_back(pending, start)
                 yield False, pending[:sure]
                 pending = pending[sure:]
-        yield False, start * inside + pending
+        yield False, start + pending if inside else pending
 
     def held_back(self, text: str, marker: str) -> int:
         """How much of its end may yet become the marker."""

@@ -79,7 +79,7 @@ class Renderer:
             require(any(each.name == choice.name for each in tools), "tool_choice", "is no tool")
             return choice.name
         require(tools or choice != "required", "tool_choice", "needs tools")
-        return "*" * (choice == "required")
+        return "*" if choice == "required" else ""
 
     def said(self, message: Message, media: list[Medium]) -> str:
         """With a placeholder for each medium, which is added to `media`."""

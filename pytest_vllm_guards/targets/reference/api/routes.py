@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -84,7 +83,7 @@ class Routes:
         ]
         if body.prompt is not None or not requests:
             requests += (Request(each, body.params()) for each in self.prompts(body.prompt or ""))
-        return Work(requests)
+        return Work(requests, _with_every_completion)
 
     def chat(self, body: bodies.Chat | bodies.Response | bodies.Messages) -> Work:
         request = Request(self.renderer.render(body.conversation()), body.params())
@@ -94,14 +93,16 @@ class Routes:
 
     def tokenize(self, body: bodies.Tokenize) -> Work:
         if body.prompt is not None:
-            return _known(self.renderer.encode(body.prompt))
-        options = body.chat_template_kwargs
-        return _known(self.renderer.render(Conversation(body.messages, options=options)))
+            tokens = self.renderer.encode(body.prompt)
+        else:
+            options = body.chat_template_kwargs
+            tokens = self.renderer.render(Conversation(body.messages, options=options))
+        return _known(tokens=tokens, output_length=len(tokens))
 
     def detokenize(self, body: bodies.Detokenize) -> Work:
         tokenizer = self.renderer.tokenizer
         require(tokenizer.assigned.issuperset(body.tokens), "tokens", "are in the vocabulary")
-        return _known(tokenizer.decode(body.tokens))
+        return _known(text=tokenizer.decode(body.tokens))
 
     def embeddings(self, body: bodies.Embed) -> Work:
         require((body.dimensions or 0) <= WIDTH, "dimensions", f"are at most {WIDTH}")
@@ -119,7 +120,7 @@ class Routes:
     def rerank(self, body: bodies.Rerank) -> Work:
         prompts = self.prompts(body.query) + self.prompts(body.documents)
         top = min(body.top_n or MOST_PROMPTS, MOST_PROMPTS)
-        return self.pooled(body, prompts, lambda rows: np.argsort(-rows[1:] @ rows[0])[:top])
+        return self.pooled(body, prompts, lambda rows: np.sort(rows[1:] @ rows[0])[-top:])
 
     def pooled(
         self, body: bodies.Body, prompts: Sequence[list[int]], result: Callable[[Values], Values]
@@ -129,7 +130,11 @@ class Routes:
         def answer(replies: Sequence[Reply]) -> Reply:
             lengths = [each.prompt_length or 0 for each in replies]
             kept = (prompt[-length:] for prompt, length in zip(prompts, lengths, strict=True))
-            return _reply(result(np.array(list(map(self.pool, kept)))).tolist(), sum(lengths))
+            rows = result(np.array(list(map(self.pool, kept))))
+            given: Any = {"vectors" if rows.ndim == 2 else "scores": rows.tolist()}
+            return Reply(
+                **given, output_length=len(rows), prompt_length=sum(lengths), finish_reason="stop"
+            )
 
         params = {**body.params(), "max_tokens": 1}
         return Work([Request(each, params) for each in prompts], answer)
@@ -139,12 +144,12 @@ class Routes:
         return mean
 
 
-def _reply(result: object, prompt_length: int | None = None) -> Reply:
-    return Reply(text=json.dumps(result), prompt_length=prompt_length, finish_reason="stop")
+def _with_every_completion(replies: Sequence[Reply]) -> Reply:
+    return dataclasses.replace(replies[0], completions=sum(it.completions or 0 for it in replies))
 
 
-def _known(result: object) -> Work:
-    return Work([], lambda _: _reply(result))
+def _known(**result: Any) -> Work:
+    return Work([], lambda _: Reply(**result, finish_reason="stop"))
 
 
 def _attempt(function: Callable[..., Any], *arguments: object) -> Any:

@@ -1,0 +1,202 @@
+"""How a case of a route is played: its controls, and what an everyday use must get.
+
+A server that offers a route must serve its everyday uses, with something in the reply. What a
+sound server may still do is ruled out by controls, and never by the wording of a refusal.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pytest_vllm_guards.checks.plans import FirstOf, Plan
+from pytest_vllm_guards.checks.scenario import (
+    Answer,
+    Formula,
+    Scenario,
+    Send,
+    Words,
+    expect,
+    rule,
+)
+from pytest_vllm_guards.contract import Capability, Request, Unsupported
+from pytest_vllm_guards.contract.routes import ROUTES, Route
+
+from .entries import Changes, Entry, Variation, resolved
+from .subject import Subject
+
+WHOLE_BODIES = [Capability.ROUTES]
+_SHORT_REPLY, _LONG_REPLY = 16, 256  # A model that thinks opens with a few tokens that are no text.
+
+
+def turns(*roles: str, content: Any = "a") -> list[dict[str, Any]]:
+    return [{"role": each, "content": content} for each in roles]
+
+
+def dialogue(count: int) -> list[dict[str, Any]]:
+    """The user and the assistant speak in turn."""
+    return turns(*(("user", "assistant")[n % 2] for n in range(count)))
+
+
+def on_its_route(engine: Subject, case: Variation) -> Plan:
+    if case.role == "valid":
+        return _everyday(engine, case)
+    sent = Send(case.request(engine), case.role, about=resolved(case.about, engine))
+    return Scenario([*controls(engine, case.entry, case.ordinary(engine)), sent])
+
+
+def controls(
+    engine: Subject,
+    entry: Entry,
+    ordinary: Sequence[Changes] = ({},),
+    evidence: Sequence[Formula] | None = None,
+) -> list[Send]:
+    """They do not hold back the case: a feature that is refused must still do no harm."""
+    lesser = [Send(entry.request(engine, entry.less), "control")] if entry.less else []
+    shown = [has_result()] if evidence is None else [*evidence]
+    shown += map(has_a_longer_prompt, lesser)
+    if entry.name in engine.described.unclaimed:
+        shown.append(is_not_claimed(entry.name))
+    about = {entry.name or entry.route: Words(f"an ordinary {entry.name or 'request'}")}
+    legal = Send(entry.request(engine), "control", evidence=shown, about=about)
+    others = (Send(entry.request(engine, each), "ordinary") for each in ordinary)
+    return [engine.plain(), *lesser, legal, *others]
+
+
+def _everyday(engine: Subject, case: Variation) -> Plan:
+    entry, request, about = case.entry, case.request(engine), resolved(case.about, engine)
+    shape, body = entry.shape, request.params
+    steps = _controls_of_a_use(engine, case, request)
+    inputs = _count(body.get(shape.batch))
+    rules = [has_results(min(inputs, body.get("top_n") or inputs), inputs)] if shape.batch else []
+    if not shape.length:
+        rules = rules or ([has_tokens()] if "tokens" in shape.results else [])
+        return Scenario([*steps, Send(request, "valid", rules, about=about)])
+    # Some servers take one prompt at a time by design, and their dialect says so.
+    if isinstance(body.get("prompt"), list) and "prompts" in engine.described.also_legal:
+        return Scenario([*controls(engine, entry), Send(request, "either", rules, about=about)])
+    if _may_be_silent(shape, body):
+        return Scenario([*steps, Send(request, "valid", rules, about=about)])
+    return FirstOf(*_until_it_speaks(engine, steps, Send(request, "valid", rules, about=about)))
+
+
+def _controls_of_a_use(engine: Subject, case: Variation, request: Request) -> list[Send]:
+    entry, body, key = case.entry, request.params, case.entry.shape.conversation
+    if request == entry.request(engine):  # An empty reply to it is the fault that is looked for.
+        return controls(engine, entry, (), [])
+    messages = body[key] if isinstance(body.get(key), list) else []
+    ordinary = case.ordinary(engine) if case.optional else []
+    if "system" in (*body, *(each.get("role") for each in messages)) or "instructions" in body:
+        # The templates that have no system role, as Gemma 2's, also make the roles alternate.
+        ordinary = [{key: turns("user", "user")}]
+    steps = controls(engine, entry, ordinary, [has_result(), leaves_room(entry.room)])
+    if len(messages) > 3:  # What a turn takes depends on the template, so it is measured.
+        one = Send(entry.request(engine, {key: dialogue(1)}), "control")
+        room = leaves_room(entry.room, one, len(messages) - 3)
+        steps += [one, Send(entry.request(engine, {key: dialogue(3)}), "control", evidence=[room])]
+    return steps
+
+
+def _count(batch: Any) -> int:
+    return len(batch) if isinstance(batch, list) else 1
+
+
+def _may_be_silent(shape: Route, body: Mapping[str, Any]) -> bool:
+    """A limit of its own may end it before any text, and a parser drops a call that is cut."""
+    own_limit = body.get(shape.length) != shape.probe[shape.length]
+    return own_limit or "max_completion_tokens" in body or "tool_choice" in body
+
+
+def _until_it_speaks(engine: Subject, steps: list[Send], case: Send) -> Iterator[Scenario]:
+    """A model may end at once, or begin with no text. So only the last of these can fail for it."""
+    request = case.call
+    assert isinstance(request, Request)
+    length = ROUTES[request.route].length
+
+    def asked(tokens: int = _SHORT_REPLY, **params: Any) -> Request:
+        return dataclasses.replace(request, params={**request.params, length: tokens, **params})
+
+    tries = [asked(), asked(temperature=1), asked(temperature=0.9)]
+    # Where the model cannot be made to speak, it must be seen to speak on a route like this one.
+    witnesses = steps[:1]
+    if request.route not in ("completions", "chat"):
+        if "chat" in engine.described.routes:
+            witnesses = [Send(Entry("chat").request(engine, {"max_tokens": 16}), "control")]
+    elif engine.can(Capability.LOGITS):
+        tries.append(dataclasses.replace(asked(), logits=engine.favouring("a")))
+        witnesses = []
+    elif engine.knows("min_tokens") and "min_tokens" not in engine.described.unclaimed:
+        tries.append(asked(min_tokens=_SHORT_REPLY))
+        witnesses = []
+    for each in tries:
+        yield Scenario([*steps, dataclasses.replace(case, call=each, evidence=[says_something()])])
+    tokens = min(_LONG_REPLY, (engine.described.context_length or _LONG_REPLY) // 4)
+    rules = [*case.rules, says_something(*witnesses)]
+    last = dataclasses.replace(case, call=asked(tokens, temperature=1), rules=rules)
+    yield Scenario([*dict.fromkeys([*steps, *witnesses]), last])
+
+
+@rule
+def has_result(answer: Answer) -> None:
+    """A model may end at once, or call a tool and say nothing."""
+    holds = answer.has_output or answer.reply.prompt_length
+    expect(holds, "a reply with what was asked for", "an empty one")
+
+
+@rule
+def has_results(answer: Answer, least: int, most: int) -> None:
+    reply = answer.reply
+    if reply.vectors is not None or reply.scores is not None:
+        count = answer.length  # Of those that hold something.
+    elif reply.completions is not None:
+        count = reply.completions
+    else:
+        return expect(answer.has_output, "one result for each input", "an empty reply")
+    expect(least <= count <= most, "one result for each input", f"{count} for {most}")
+
+
+@rule
+def has_tokens(answer: Answer) -> None:
+    expect(answer.has_output, "the tokens of its text", "none")
+
+
+@rule
+def says_something(answer: Answer, *witnesses: Answer) -> None:
+    """Reasoning counts, also where a server only tells how much of it there was."""
+    reply = answer.reply
+    details = [each for each in (reply.usage or {}).values() if isinstance(each, dict)]
+    if any(each.get("reasoning_tokens") for each in (reply.usage or {}, *details)):
+        return
+    completions: Sequence[Any] = reply.choices or [reply]
+    if all(each.text or each.calls for each in completions):
+        return
+    if reply.text is None:
+        raise Unsupported("the target does not show the text of a reply")
+    ended_at_once = reply.finish_reason == "stop" and answer.length <= 1
+    if ended_at_once and not all(each.reply.text for each in witnesses):
+        raise Unsupported("the model ends at once, and cannot be made to say more")
+    expect(False, "a reply with text or a tool call", "an empty one")
+
+
+@rule
+def has_a_longer_prompt(answer: Answer, lesser: Answer) -> None:
+    """Some servers pass over a field or a part that they do not know."""
+    more, less = answer.reply.prompt_length, lesser.reply.prompt_length
+    if more and less:
+        expect(more > less, "the feature adds to the prompt", f"{more} tokens, and {less} without")
+
+
+@rule
+def is_not_claimed(answer: Answer, medium: str) -> None:
+    raise Unsupported(f"the engine does not claim that its model takes any {medium}")
+
+
+@rule
+def leaves_room(answer: Answer, tokens: int, shorter: Answer | None = None, more: int = 0) -> None:
+    """For a reply, so many tokens, and `more` turns. `shorter` has two turns fewer than this."""
+    length, context = answer.reply.prompt_length or 0, answer.engine.context_length
+    if shorter is not None:
+        tokens += (length - (shorter.reply.prompt_length or 0)) * more // 2
+    if context and length + tokens + _SHORT_REPLY > context:
+        raise Unsupported(f"the context of {context} tokens may be too short for this case")
