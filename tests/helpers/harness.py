@@ -9,6 +9,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import warm
+
 from pytest_vllm_guards.contract.requirements import REQUIREMENTS
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
@@ -57,10 +59,11 @@ class Project:
         path.write_text(textwrap.dedent(text))
         return path
 
-    def popen(self, *args, env=None, python=sys.executable):
+    def popen(self, *args, env=None, python=sys.executable, cold=False):
+        """With `cold`, pytest and its engines are new interpreters, as a user's are."""
         path = os.pathsep.join(filter(None, [(env or {}).get("PYTHONPATH"), *PATH]))
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-        return subprocess.Popen(
+        return (subprocess.Popen if cold else warm.popen)(
             [python, "-m", "pytest", *map(str, args)],
             cwd=self.folder,
             env={**inherited, **(env or {}), "PYTHONPATH": path},
@@ -89,6 +92,7 @@ class Project:
 
 def results(target, prefix="", *, options=None, timeout=30, settle=0, **more):
     """Yield the results of the checks whose IDs begin with `prefix`."""
+    warm.fork_the_kits_hosts()
     settings = Settings(target, options=options or {}, timeout=timeout, settle=settle, **more)
     guards = [each.guard for each in REQUIREMENTS.values() if prefix and each.id in str(prefix)]
     location = URL_TARGET if "://" in target else Location(*target.split(":"), PATH)

@@ -15,7 +15,7 @@ CUDA = "raise ImportError('libcuda.so.1')"
 
 
 def test_the_reference_engine_passes_everything(project):
-    run = project.guards("reference")
+    run = project.guards("reference", cold=True)
     assert run.code == 0
     assert run.verdicts == dict.fromkeys(PROFILES["core"], "pass")
     assert run.statuses() == {"passed"}
@@ -54,7 +54,7 @@ def test_without_the_flag_nothing_changes_and_nothing_heavy_is_imported(project)
             assert "pytest_vllm_guards.plugin" in sys.modules
         """,
     )
-    run = project.pytest()
+    run = project.pytest(cold=True)
     assert run.code == 0
     assert " 1 passed in " in run.output
     assert "vllm-guards:" not in run.output
