@@ -3,14 +3,17 @@
 import importlib.util
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 import signatures
 import snapshot
-from reports import STORED
+from reports import STORED, check
 from signatures import broken
 from snapshot import EXAMPLES, RELEASES, stored
 
+from pytest_vllm_guards import __version__
+from pytest_vllm_guards.baseline.gate import review
 from pytest_vllm_guards.baseline.model import read_baseline
 from pytest_vllm_guards.baseline.writing import rewritten
 from pytest_vllm_guards.contract.requirements import PROFILES
@@ -31,6 +34,8 @@ def test_every_flag_ini_key_hook_and_fixture_is_kept(tmp_path):
 
 def test_every_argument_of_the_command_is_kept():
     assert lost("command", snapshot.command()) == []
+    program = Path(sys.executable).with_name("vllm-guards")
+    assert snapshot.output_of(program, "--version").strip() == __version__
 
 
 @pytest.mark.parametrize(
@@ -101,13 +106,11 @@ def test_the_example_targets_can_be_made():
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda each: each.name)
-def test_the_example_baseline_is_read(release, project):
-    file = release / "examples" / "ci" / "vllm-guards.toml"
-    run = project.guards(
-        "reference", f"--vllm-guards-baseline={file}", "--vllm-guards-only=unassigned"
-    )
-    assert run.code == 1
-    assert "stale" in run.report["gate"]["problems"]["UNA-1.batch"]
+def test_the_example_baseline_is_read(release):
+    baseline = read_baseline(release / "examples" / "ci" / "vllm-guards.toml")
+    waiver, problem = review(check("UNA-1.batch", "accepted"), baseline)
+    assert (bool(waiver), problem) == (True, "")
+    assert "stale" in review(check("UNA-1.batch"), baseline)[1]
 
 
 @pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda each: each.name)

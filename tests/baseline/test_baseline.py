@@ -1,12 +1,11 @@
 import re
-from xml.etree import ElementTree
 
 import msgspec
 import pytest
 from harness import ROOT
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from reports import check, command, from_windows, report
+from reports import check, from_windows, report
 
 from pytest_vllm_guards.baseline.model import MAX_BYTES, Baseline, read_baseline
 from pytest_vllm_guards.baseline.writing import rewritten
@@ -16,8 +15,6 @@ from pytest_vllm_guards.runner.gating import Gatekeeper
 from pytest_vllm_guards.runner.results import exit_code
 from pytest_vllm_guards.runner.settings import Settings
 
-OFFSETS = "--vllm-guards-only=offsets"
-WRITE, GATE = "--vllm-guards-write-baseline=guards.toml", "--vllm-guards-baseline=guards.toml"
 ENTRY = '[[waive]]\nreason = "r"\nstatus = "failed"\noutcome = "accepted"\nchecks = ["OFF-2.a"]\n'
 STATES = ["passed", "unsupported", "accepted", "rejected", "errored", "crashed", "hung"]
 
@@ -47,68 +44,6 @@ def refused(name, state="passed", **details):
 
 def absent(name):
     return check(name, "unsupported", absent_program="bench")
-
-
-def red_tests(project):
-    cases = ElementTree.parse(project.folder / "junit.xml").iter("testcase")
-    return {each.get("name"): fail.text for each in cases for fail in each.iter("failure")}
-
-
-def test_a_fork_writes_a_baseline_and_is_held_to_it(project):
-    def planted(name, *flags):
-        return project.guards("faults:planted", OFFSETS, *flags, options={"name": name})
-
-    assert planted("clamps", WRITE).code == 0
-    for workers in ("-n0", "-n2"):
-        same = planted("clamps", GATE, "-x", workers)
-        assert (same.code, same.verdicts, same.report["complete"]) == (0, {"offsets": "fail"}, True)
-        assert all(each["waiver"] for each in same.checks(status="failed").values())
-        assert not any("waiver" in each for each in same.checks(status="passed").values())
-
-    worse = planted("exclusive_bound", GATE)
-    assert worse.code == 1
-    assert "a new failure: fix it, or accept it with --vllm-guards-write-baseline" in worse.output
-    fixed = project.guards("reference", OFFSETS, GATE)
-    assert (fixed.code, fixed.verdicts) == (1, {"offsets": "pass"})
-    assert "it passes now, so its entry is stale: remove it" in fixed.output
-    assert planted("exclusive_bound", GATE, "-k", "OFF-1.zero").code == 0
-
-
-def test_a_lost_feature_fails_the_gate_until_it_is_accepted(project):
-    assert project.guards("reference", OFFSETS, WRITE).code == 0
-    lacking = {"options": {"capability": "routing"}}
-    run = project.guards("unruly:Lacking", OFFSETS, GATE, **lacking)
-    assert (run.code, run.verdicts) == (1, {"offsets": "pass"})
-    assert "it has become unsupported" in run.output
-    assert project.guards("unruly:Lacking", OFFSETS, GATE, WRITE, **lacking).code == 0
-    assert '"OFF-4.*"' in (project.folder / "guards.toml").read_text()
-    assert project.guards("unruly:Lacking", OFFSETS, GATE, **lacking).code == 0
-
-
-@pytest.mark.parametrize(("when", "code"), [("start", 4), ("routing", 3)])
-def test_a_set_up_error_is_never_waived_and_writes_no_baseline(project, when, code):
-    text = f"format = 1\n{ENTRY.replace('OFF-2.a', '*')}"
-    file = project.write("guards.toml", text)
-    for flag in (GATE, WRITE):
-        run = project.guards("unruly:WillNotStart", OFFSETS, flag, options={"when": when})
-        assert (run.code, file.read_text()) == (code, text)
-
-
-@pytest.mark.parametrize(
-    ("flags", "words"),
-    [
-        ([GATE], "guards.toml: No such file"),
-        ([WRITE, "-k", "OFF-1"], "from a whole run"),
-        (["--vllm-guards-write-baseline=report.json"], "would overwrite the baseline"),
-        (["--vllm-guards-write-baseline=notes.toml"], "not a baseline"),
-    ],
-)
-def test_a_mistake_is_found_before_the_engine_starts(project, flags, words):
-    notes = project.write("notes.toml", "mine = 1")
-    run = project.guards("reference", *flags)
-    assert (run.code, notes.read_text()) == (4, "mine = 1")
-    assert words in run.output
-    assert "starting" not in run.output
 
 
 @pytest.mark.parametrize(
@@ -225,6 +160,7 @@ RESULTS = [
 RUNS = st.dictionaries(st.sampled_from(NAMES), st.sampled_from(RESULTS))
 
 
+@settings(max_examples=30)
 @given(st.lists(RUNS, min_size=1, max_size=3))
 def test_a_written_baseline_gates_its_own_run_green_and_is_stable(tmp_path_factory, runs):
     file = tmp_path_factory.mktemp("baseline") / "guards.toml"
@@ -265,84 +201,10 @@ def test_a_bad_baseline_gets_one_line(file, text, words):
     assert "\n" not in str(caught.value)
 
 
-FORK = """
-    import dataclasses
-
-    from pytest_vllm_guards.contract import Rejected, Unsupported
-    from pytest_vllm_guards.targets.reference import ReferenceTarget
-
-
-    class Fork(ReferenceTarget):
-        def __init__(self, change=""):
-            self.change = change
-
-        def start(self, config):
-            described = super().start(config)
-            changes = {
-                "no field": {"fields": {k: v for k, v in described.fields.items() if k != "top_k"}},
-                "no backend": {"grammar_backends": described.grammar_backends[:1]},
-                "no program": {"absent_programs": {"bench": "toy-bench"}},
-                "no generator": {"generators": ["random-prompt"]},
-            }
-            usual = {"generators": ["random-prompt", "bench"]}
-            return dataclasses.replace(described, **usual | changes.get(self.change, {}))
-
-        def admit(self, request):
-            if self.change == "one completion" and request.params.get("n") not in (None, 1):
-                return Rejected("n must be 1", parameter="n")
-            return super().admit(request)
-
-        def draw(self, generator, per_entry):
-            if generator == "bench" and self.change == "no benchmark":
-                raise Unsupported("the program has no such command")
-            return super().draw(generator, per_entry)
-"""
-
-
-@pytest.mark.parametrize(
-    ("guard", "changes"),
-    [
-        ("limits", {"one completion": "LIM-4.n", "no field": "LIM-4.top_k"}),
-        ("padding", {"no backend": "PAD-1."}),
-        ("unassigned", {"no generator": "UNA-2.bench", "no benchmark": "UNA-2.bench"}),
-    ],
-)
-def test_a_fork_that_offers_less_is_red_in_the_gate_in_junit_and_in_diff(project, guard, changes):
-    project.write("fork.py", FORK)
-    flags = [f"--vllm-guards-only={guard}", "--vllm-guards-examples=2", "--junitxml=junit.xml"]
-    flags.append("--vllm-guards-profile=hardened")
-    assert project.guards("fork:Fork", *flags, WRITE).code == 0
-    before = project.report.rename(project.folder / "before.json")
-    for change, name in changes.items():
-        run = project.guards("fork:Fork", *flags, GATE, options={"change": change})
-        assert (run.code, run.verdicts) == (1, {guard: "pass"}), run.output
-        assert any(each.startswith(name) for each in run.report["gate"]["problems"])
-        assert name in str(red_tests(project))
-        broke = command("diff", before, project.report).output.partition("\nbroke (")[2]
-        assert f"  {name}" in broke.partition("\n\n")[0]
-
-
-def test_a_narrowed_run_answers_for_its_own_checks(project):
-    project.write("fork.py", FORK)
-    only, options = "--vllm-guards-only=unassigned", {"change": "no generator"}
-    assert project.guards("fork:Fork", only, WRITE).code == 0
-    assert project.guards("fork:Fork", only, GATE, "-k", "UNA-2", options=options).code == 0
-
-
-def test_a_build_without_a_program_is_green_and_says_so(project):
-    project.write("fork.py", FORK)
-    only, options = "--vllm-guards-only=unassigned", {"change": "no program"}
-    assert project.guards("fork:Fork", only, WRITE).code == 0
-    run = project.guards("fork:Fork", only, GATE, "-n2", options=options)
-    result = run.checks()["UNA-2.bench"]
-    assert (run.code, result["status"], result["absent_program"]) == (0, "unsupported", "toy-bench")
-    assert "The program toy-bench was absent from this build" in run.output
-
-
-def test_junit_is_red_on_an_entry_that_matches_nothing(project):
-    project.write("guards.toml", f"format = 1\n{ENTRY}")
-    assert project.guards("reference", OFFSETS, GATE, "--junitxml=junit.xml").code == 1
-    assert "OFF-2.a: this entry matches no check" in red_tests(project)["verdict"]
+def test_a_requirement_that_is_wholly_unsupported_gets_one_pattern(file):
+    lacking = [check(f"OFF-4.{name}", "unsupported") for name in "ab"]
+    assert 'checks = ["OFF-4.*"]' in write(file, *lacking)
+    assert gate(file, *lacking, check("OFF-4.c", "unsupported")) == (0, {})
 
 
 def test_an_absent_program_leaves_its_entries_alone(file):

@@ -1,10 +1,12 @@
 """What a release's docs offer its users. Each folder of `released/` holds what one release added.
 
 To record a release, give it a folder with the examples that are new, and add its name to RELEASES.
-Then, with that release installed: python tests/snapshot.py NAME
+Then, with that release installed: python tests/helpers/snapshot.py NAME
 """
 
 import collections
+import contextlib
+import io
 import json
 import os
 import re
@@ -12,9 +14,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import signatures
 
+from pytest_vllm_guards.cli import main
 from pytest_vllm_guards.contract.requirements import PROFILES
 
 TESTS = Path(__file__).resolve().parents[1]
@@ -58,10 +62,19 @@ def plugin(folder):
 
 
 def command():
-    program = Path(sys.executable).with_name("vllm-guards")
-    top = output_of(program, "--help")
-    texts = {each: output_of(program, each, "-h") for each in re.findall(r"(?m)^    (\w+)", top)}
+    top = _help()
+    texts = {each: _help(each) for each in re.findall(r"(?m)^    (\w+)", top)}
     return {f"vllm-guards {name}".strip(): _arguments(t) for name, t in {"": top, **texts}.items()}
+
+
+def _help(*words):
+    with (
+        mock.patch.dict(os.environ, COLUMNS="500", NO_COLOR="1", PYTHON_COLORS="0"),
+        contextlib.redirect_stdout(io.StringIO()) as output,
+        contextlib.suppress(SystemExit),
+    ):
+        main([*words, "--help"])
+    return output.getvalue()
 
 
 def _arguments(text):

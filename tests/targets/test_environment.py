@@ -1,6 +1,7 @@
 import os
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +74,23 @@ def wheel(folder, name, version, *requires):
     return file
 
 
+@pytest.fixture
+def lent_pip(monkeypatch):
+    """Installing and compiling pip would take most of the time, so environments link to ours."""
+    run, pip = environment._run, pytest.importorskip("pip")
+
+    def quicker(step, command, *more):
+        if command[1:3] != ["-m", "venv"]:
+            return run(step, command, *more)
+        run(step, [*command, "--without-pip"])
+        link = next(Path(command[-1]).glob("lib/python*/site-packages")) / "pip"
+        if not link.exists():
+            link.symlink_to(Path(pip.__file__).parent)
+
+    monkeypatch.setattr(environment, "_run", quicker)
+
+
+@pytest.mark.usefixtures("lent_pip")
 def test_an_environment_from_local_indexes(tmp_path, monkeypatch, capsys):
     def env(requirement, *flags):
         code = main(["env", str(tmp_path / "env"), str(requirement), *flags])
