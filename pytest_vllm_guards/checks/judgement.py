@@ -25,6 +25,17 @@ from .scenario import (
     refusal,
 )
 
+_LISTS = {
+    "token_ids",
+    "routing",
+    "logprobs",
+    "prompt_logprobs",
+    "calls",
+    "vectors",
+    "scores",
+    "tokens",
+    "choices",
+}
 _EXPECTED = {
     "control": "accepted: this is the check's legal request",
     "ordinary": "accepted or rejected: this is an ordinary request",
@@ -194,6 +205,11 @@ def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: 
 
 def _apply(rules: Sequence[Formula], answer: Answer, trace: Trace) -> None:
     for rule in rules:
+        # A long text keeps a digest, so it can still be compared. A long list is gone.
+        named = [trace.answers.get(each) for each in rule.arguments if isinstance(each, Send)]
+        abridged = {name for each in (answer, *named) if each for name in each.reply.abridged}
+        if gone := sorted(abridged & _LISTS):
+            raise Unsupported(f"a reply's {gone[0]} are too many for the kit to keep")
         try:
             evaluate(rule, trace.answers, answer)
         except Unmet as unmet:

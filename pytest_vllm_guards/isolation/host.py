@@ -160,13 +160,13 @@ class Host:
             self.target.grammar_calls()  # They are no request's.
         return {"answers": [_answer(Reply())]}
 
-    def spell(self, steps: list[list[dict[str, Any]]]) -> Any:
+    def access(self, config: dict[str, Any]) -> Any:
         """This and `run_script` are no part of the contract: only built-in targets have them."""
-        spell: Any = getattr(self.target, "_spell", lambda steps: {})
-        return spell([list(map(_request, each)) for each in steps])
+        access: Any = getattr(self.target, "_access", lambda config: None)
+        return access(Config(**config))
 
-    def run_script(self, config: dict[str, Any], form: str, file: str) -> Any:
-        return self.target._run_script(Config(**config), form, file)  # type: ignore[attr-defined]
+    def run_script(self, config: dict[str, Any], form: str, words: list[str]) -> Any:
+        return self.target._run_script(Config(**config), form, words)  # type: ignore[attr-defined]
 
     def code(self, packages: list[str]) -> dict[str, Any]:
         return identity(packages, type(self.target))

@@ -15,7 +15,7 @@ import pytest
 
 from ..errors import GuardsError
 from ..report.model import Report
-from ..reproductions.writing import RUN_PYTEST
+from ..reproductions.with_the_kit import RUN_PYTEST
 
 GONE, STILL_THERE, CANNOT_TELL = 0, 1, 2
 

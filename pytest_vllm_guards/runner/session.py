@@ -28,7 +28,6 @@ from ..report.model import CheckResult, Code, Report
 from ..report.storage import write_report
 from ..report.verdicts import objections
 from ..reproductions import folder
-from ..reproductions.writing import Writer
 from ..support.redaction import REDACTED
 from ..targets.http.address import is_url
 from . import reruns
@@ -296,11 +295,6 @@ class GuardsSession:
         """The report is on disk already, in case this is cut short."""
         pool = self._conductor.pool
         pool.end_all()
-        writer = Writer(
-            pool, self._conductor.launcher, engine, report, self._config.invocation_params.dir
-        )
-        findings = [writer.write(*each, into) for each in self._results.findings()]
-        report = msgspec.structs.replace(report, findings=findings)
         if self._settings.report is not None:
             write_report(report, self._settings.report)
         return report

@@ -30,7 +30,7 @@ _PINNED = 'the letter "a", by logit_bias: the server fails on what this model sa
 
 @dataclass
 class _Probes:
-    """Probes that generate. Each keeps to the conventions that those before it found to be needed."""
+    """Probes that generate. Each keeps to the conventions that those before it found."""
 
     prober: Prober
     conventions: Conventions

@@ -84,14 +84,16 @@ class HttpTarget(Target):
         if self._launch is not None:
             self._launch.stop()
 
-    def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
-        api = self._survey()[1].api(self._client)
-        return {"server": scripts.spell(api, steps, self._key_variable, exact=True)}
+    def _access(self, config: Config) -> scripts.Access:
+        found = dict(vars(self._survey()[1]))
+        dialect = found.pop("dialect")
+        name = next(name for name, each in DIALECTS.items() if each == dialect)
+        return scripts.Access(dialect=name, conventions=found, key_variable=self._key_variable)
 
-    def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
+    def _run_script(self, config: Config, form: str, words: Sequence[str]) -> tuple[int, str]:
         self.start(config)
         try:
-            return scripts.run(file, self._url)
+            return scripts.run(words, self._url)
         finally:
             self.stop()
 

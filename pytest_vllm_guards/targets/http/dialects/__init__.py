@@ -1,16 +1,21 @@
 """How each kind of server spells a request and a reply, and what it does by design."""
 
-from . import llamacpp, ollama, openai, sglang, tgi, vllm
 from .base import OFFSET, Dialect, TokenRoute
+from .llamacpp import LLAMACPP
+from .ollama import OLLAMA
+from .openai import OPENAI, TENSORRT
+from .sglang import SGLANG
+from .tgi import TGI
+from .vllm import VLLM
 
 __all__ = ["DIALECTS", "OFFSET", "Dialect", "TokenRoute"]
 
 DIALECTS = {
-    "vllm": vllm.VLLM,
-    "openai": openai.OPENAI,
-    "ollama": ollama.OLLAMA,
-    "tensorrt": openai.TENSORRT,
-    "sglang": sglang.SGLANG,
-    "tgi": tgi.TGI,
-    "llamacpp": llamacpp.LLAMACPP,
+    "vllm": VLLM,
+    "openai": OPENAI,
+    "ollama": OLLAMA,
+    "tensorrt": TENSORRT,
+    "sglang": SGLANG,
+    "tgi": TGI,
+    "llamacpp": LLAMACPP,
 }
