@@ -6,20 +6,12 @@ sound server may still do is ruled out by controls, and never by the wording of 
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pytest_vllm_guards.checks.plans import FirstOf, Plan
-from pytest_vllm_guards.checks.scenario import (
-    Answer,
-    Formula,
-    Scenario,
-    Send,
-    Words,
-    expect,
-    rule,
-)
+from pytest_vllm_guards.checks.scenario import Answer, Formula, Scenario, Send, Words, expect, rule
 from pytest_vllm_guards.contract import Capability, Request, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES, Route
 
@@ -40,57 +32,55 @@ def dialogue(count: int) -> list[dict[str, Any]]:
 
 
 def on_its_route(engine: Subject, case: Variation) -> Plan:
-    if case.role == "valid":
-        return _everyday(engine, case)
-    sent = Send(case.request(engine), case.role, about=resolved(case.about, engine))
-    return Scenario([*controls(engine, case.entry, case.ordinary(engine)), sent])
+    request, shape = case.request(engine), case.entry.shape
+    sent = Send(request, case.role, about=resolved(case.about, engine))
+    # Some servers take one prompt at a time by design, and their dialect says so.
+    is_a_batch = isinstance(request.params.get("prompt"), list)
+    if case.role == "valid" and is_a_batch and "prompts" in engine.described.also_legal:
+        sent = replace(sent, role="either")
+    if sent.role != "valid":
+        return Scenario([*controls(engine, case.entry, case.ordinary(engine), has_result()), sent])
+    steps = _controls_of_a_use(engine, case, request.params)
+    sent = replace(sent, rules=_rules_of_a_use(shape, request.params))
+    if _must_speak(shape, request.params):
+        return _until_it_speaks(engine, steps, sent, request)
+    return Scenario([*steps, sent])
 
 
 def controls(
-    engine: Subject,
-    entry: Entry,
-    ordinary: Sequence[Changes] = ({},),
-    evidence: Sequence[Formula] | None = None,
+    engine: Subject, entry: Entry, ordinary: Sequence[Changes], *evidence: Formula
 ) -> list[Send]:
     """They do not hold back the case: a feature that is refused must still do no harm."""
     lesser = [Send(entry.request(engine, entry.less), "control")] if entry.less else []
-    shown = [has_result()] if evidence is None else [*evidence]
-    shown += map(has_a_longer_prompt, lesser)
+    shown = [*evidence, *map(has_a_longer_prompt, lesser)]
     if entry.name in engine.described.unclaimed:
         shown.append(is_not_claimed(entry.name))
     about = {entry.name or entry.route: Words(f"an ordinary {entry.name or 'request'}")}
     legal = Send(entry.request(engine), "control", evidence=shown, about=about)
+    plain = [] if engine.plain().call == legal.call else [engine.plain()]
     others = (Send(entry.request(engine, each), "ordinary") for each in ordinary)
-    return [engine.plain(), *lesser, legal, *others]
+    return [*plain, *lesser, legal, *others]
 
 
-def _everyday(engine: Subject, case: Variation) -> Plan:
-    entry, request, about = case.entry, case.request(engine), resolved(case.about, engine)
-    shape, body = entry.shape, request.params
-    steps = _controls_of_a_use(engine, case, request)
-    inputs = _count(body.get(shape.batch))
-    rules = [has_results(min(inputs, body.get("top_n") or inputs), inputs)] if shape.batch else []
-    if not shape.length:
-        rules = rules or ([has_tokens()] if "tokens" in shape.results else [])
-        return Scenario([*steps, Send(request, "valid", rules, about=about)])
-    # Some servers take one prompt at a time by design, and their dialect says so.
-    if isinstance(body.get("prompt"), list) and "prompts" in engine.described.also_legal:
-        return Scenario([*controls(engine, entry), Send(request, "either", rules, about=about)])
-    if _may_be_silent(shape, body):
-        return Scenario([*steps, Send(request, "valid", rules, about=about)])
-    return FirstOf(*_until_it_speaks(engine, steps, Send(request, "valid", rules, about=about)))
+def _rules_of_a_use(shape: Route, body: Mapping[str, Any]) -> list[Formula]:
+    if shape.batch in body:
+        inputs = len(body[shape.batch]) if isinstance(body[shape.batch], list) else 1
+        return [has_results(min(inputs, body.get("top_n", inputs)), inputs)]
+    return [has_tokens()] if "tokens" in shape.results else []
 
 
-def _controls_of_a_use(engine: Subject, case: Variation, request: Request) -> list[Send]:
-    entry, body, key = case.entry, request.params, case.entry.shape.conversation
-    if request == entry.request(engine):  # An empty reply to it is the fault that is looked for.
-        return controls(engine, entry, (), [])
+def _controls_of_a_use(engine: Subject, case: Variation, body: Mapping[str, Any]) -> list[Send]:
+    entry, key = case.entry, case.entry.shape.conversation
+    if body == entry.shape.probe and entry.route != "detokenize":  # Some IDs have no text.
+        return controls(engine, entry, ())  # An empty reply to it is the fault that is looked for.
+    if body == entry.body(engine):
+        return controls(engine, entry, (), has_result())
     messages = body[key] if isinstance(body.get(key), list) else []
     ordinary = case.ordinary(engine) if case.optional else []
     if "system" in (*body, *(each.get("role") for each in messages)) or "instructions" in body:
         # The templates that have no system role, as Gemma 2's, also make the roles alternate.
         ordinary = [{key: turns("user", "user")}]
-    steps = controls(engine, entry, ordinary, [has_result(), leaves_room(entry.room)])
+    steps = controls(engine, entry, ordinary, has_result(), leaves_room(entry.room))
     if len(messages) > 3:  # What a turn takes depends on the template, so it is measured.
         one = Send(entry.request(engine, {key: dialogue(1)}), "control")
         room = leaves_room(entry.room, one, len(messages) - 3)
@@ -98,24 +88,19 @@ def _controls_of_a_use(engine: Subject, case: Variation, request: Request) -> li
     return steps
 
 
-def _count(batch: Any) -> int:
-    return len(batch) if isinstance(batch, list) else 1
-
-
-def _may_be_silent(shape: Route, body: Mapping[str, Any]) -> bool:
+def _must_speak(shape: Route, body: Mapping[str, Any]) -> bool:
     """A limit of its own may end it before any text, and a parser drops a call that is cut."""
-    own_limit = body.get(shape.length) != shape.probe[shape.length]
-    return own_limit or "max_completion_tokens" in body or "tool_choice" in body
+    if not shape.length or body.get(shape.length) != shape.probe[shape.length]:
+        return False
+    return "max_completion_tokens" not in body and "tool_choice" not in body
 
 
-def _until_it_speaks(engine: Subject, steps: list[Send], case: Send) -> Iterator[Scenario]:
-    """A model may end at once, or begin with no text. So only the last of these can fail for it."""
-    request = case.call
-    assert isinstance(request, Request)
-    length = ROUTES[request.route].length
+def _until_it_speaks(engine: Subject, steps: list[Send], case: Send, request: Request) -> Plan:
+    """A model may end at once, or begin with no text. So only the last try can fail for that."""
 
     def asked(tokens: int = _SHORT_REPLY, **params: Any) -> Request:
-        return dataclasses.replace(request, params={**request.params, length: tokens, **params})
+        params[ROUTES[request.route].length] = tokens
+        return replace(request, params={**request.params, **params})
 
     tries = [asked(), asked(temperature=1), asked(temperature=0.9)]
     # Where the model cannot be made to speak, it must be seen to speak on a route like this one.
@@ -124,17 +109,18 @@ def _until_it_speaks(engine: Subject, steps: list[Send], case: Send) -> Iterator
         if "chat" in engine.described.routes:
             witnesses = [Send(Entry("chat").request(engine, {"max_tokens": 16}), "control")]
     elif engine.can(Capability.LOGITS):
-        tries.append(dataclasses.replace(asked(), logits=engine.favouring("a")))
+        tries.append(replace(asked(), logits=engine.favouring("a")))
         witnesses = []
     elif engine.knows("min_tokens") and "min_tokens" not in engine.described.unclaimed:
         tries.append(asked(min_tokens=_SHORT_REPLY))
         witnesses = []
-    for each in tries:
-        yield Scenario([*steps, dataclasses.replace(case, call=each, evidence=[says_something()])])
     tokens = min(_LONG_REPLY, (engine.described.context_length or _LONG_REPLY) // 4)
     rules = [*case.rules, says_something(*witnesses)]
-    last = dataclasses.replace(case, call=asked(tokens, temperature=1), rules=rules)
-    yield Scenario([*dict.fromkeys([*steps, *witnesses]), last])
+    last = replace(case, call=asked(tokens, temperature=1), rules=rules)
+    return FirstOf(
+        *(Scenario([*steps, replace(case, call=it, evidence=[says_something()])]) for it in tries),
+        Scenario([*dict.fromkeys([*steps, *witnesses]), last]),
+    )
 
 
 @rule

@@ -211,54 +211,53 @@ def _a(engine: Subject, count: int) -> Formula:
     return samples([engine.letter("a")] * count)
 
 
-# By name: the fields that it takes, and its plan.
-FEATURES: dict[str, tuple[str, Plan]] = {
-    "allowed_token_ids": ("", forcing_b("allowed_token_ids", lambda token: [token])),
-    "logit_bias": ("", forcing_b("logit_bias", lambda token: {str(token): 100.0})),
-    "logprob_token_ids": ("", chosen_logprobs),
-    "stop_token_ids": ("", stop_token),
-    "stop_token_ids+min_tokens": ("", min_tokens),
-    "max_tokens": ("", asking(has_length(1, 1), max_tokens=1)),
-    "min_tokens": ("", min_tokens),
-    "truncate_prompt_tokens": ("", asking(is_truncated(2), truncate_prompt_tokens=2)),
-    "n": ("", asking(has_completions(3), n=3, **RANDOM)),
-    "top_k": ("", narrowing(top_k=1)),
-    "top_p": ("", narrowing(top_p=0.01)),
-    "min_p": ("", narrowing(min_p=0.9999)),
-    "logprobs": ("", logprobs()),
-    "prompt_logprobs": ("", asking(has_logprobs("prompt_logprobs", 1), prompt_logprobs=1)),
-    "seed": ("", seed),
-    "priority": ("", unseen(priority=0)),
-    "temperature": ("", temperature),
-    **{f"{each}_penalty": ("", penalty(f"{each}_penalty")) for each in ("presence", "frequency")},
-    "repetition_penalty": ("", penalty("repetition_penalty")),
-    "repetition_penalty.longer": ("repetition_penalty", penalty("repetition_penalty", 4)),
-    "stop": ("", stop_text),
-    "bad_words": ("", bad_word),
-    "cache_salt": ("", unseen(cache_salt="salt")),
-    "n-2": ("n", asking(has_completions(2), n=2, **RANDOM)),
-    "n+logprobs": (
-        "",
-        asking(has_completions(2), has_logprobs("logprobs", 2), n=2, logprobs=5, **RANDOM),
+_BOTH_LOGPROBS = [has_logprobs(each, 2) for each in ("logprobs", "prompt_logprobs")]
+FEATURES: dict[str, Plan] = {
+    "allowed_token_ids": forcing_b("allowed_token_ids", lambda token: [token]),
+    "logit_bias": forcing_b("logit_bias", lambda token: {str(token): 100.0}),
+    "logprob_token_ids": chosen_logprobs,
+    "stop_token_ids": stop_token,
+    "stop_token_ids+min_tokens": min_tokens,
+    "max_tokens": asking(has_length(1, 1), max_tokens=1),
+    "min_tokens": min_tokens,
+    "truncate_prompt_tokens": asking(is_truncated(2), truncate_prompt_tokens=2),
+    "n": asking(has_completions(3), n=3, **RANDOM),
+    "top_k": narrowing(top_k=1),
+    "top_p": narrowing(top_p=0.01),
+    "min_p": narrowing(min_p=0.9999),
+    "logprobs": logprobs(),
+    "prompt_logprobs": asking(has_logprobs("prompt_logprobs", 1), prompt_logprobs=1),
+    "seed": seed,
+    "priority": unseen(priority=0),
+    "temperature": temperature,
+    **{f"{each}_penalty": penalty(f"{each}_penalty") for each in ("presence", "frequency")},
+    "repetition_penalty": penalty("repetition_penalty"),
+    "repetition_penalty.longer": penalty("repetition_penalty", 4),
+    "stop": stop_text,
+    "bad_words": bad_word,
+    "cache_salt": unseen(cache_salt="salt"),
+    "n-2": asking(has_completions(2), n=2, **RANDOM),
+    "n+logprobs": asking(
+        has_completions(2), has_logprobs("logprobs", 2), n=2, logprobs=5, **RANDOM
     ),
-    "logprobs+prompt_logprobs": (
-        "",
-        asking(
-            *(has_logprobs(each, 2) for each in ("logprobs", "prompt_logprobs")),
-            logprobs=5,
-            prompt_logprobs=5,
-        ),
+    "logprobs+prompt_logprobs": asking(*_BOTH_LOGPROBS, logprobs=5, prompt_logprobs=5),
+    "echo+logprobs": echo,
+    "best_of": unseen(best_of=2, **RANDOM),
+    "beam_search+stop_token_ids": asking(
+        has_completions(2), use_beam_search=True, n=2, stop_token_ids=[5]
     ),
-    "echo+logprobs": ("", echo),
-    "best_of": ("", unseen(best_of=2, **RANDOM)),
-    "beam_search+stop_token_ids": (
-        "use_beam_search+n+stop_token_ids",
-        asking(has_completions(2), use_beam_search=True, n=2, stop_token_ids=[5]),
-    ),
-    "choice": ("", constraint("ab|ba", choice=["ab", "ba"])),
-    "json_object": ("", constraint(r"(?s)\s*[\[{].*", json_object=True)),
-    "chat.logprobs": ("logprobs", logprobs(prompt="hello", form="chat")),
-    "stream.logprobs": ("logprobs", logprobs(stream=True)),
+    "choice": constraint("ab|ba", choice=["ab", "ba"]),
+    "json_object": constraint(r"(?s)\s*[\[{].*", json_object=True),
+    "chat.logprobs": logprobs(prompt="hello", form="chat"),
+    "stream.logprobs": logprobs(stream=True),
+}
+# A feature's name lists the fields that it takes, but for these.
+_FIELDS = {
+    "repetition_penalty.longer": "repetition_penalty",
+    "n-2": "n",
+    "beam_search+stop_token_ids": "use_beam_search+n+stop_token_ids",
+    "chat.logprobs": "logprobs",
+    "stream.logprobs": "logprobs",
 }
 WITH_DRAFTS: dict[str, dict[str, Any]] = {
     "repetition_penalty": {"repetition_penalty": 1.1},
@@ -270,9 +269,9 @@ WITH_DRAFTS: dict[str, dict[str, Any]] = {
 
 
 def features(engine: Subject) -> Rows[Plan]:
-    for name, (fields, plan) in FEATURES.items():
+    for name, plan in FEATURES.items():
         offered = engine.can(Capability.STREAMING) or not name.startswith("stream.")
-        if offered and engine.knows(*(fields or name).split("+")):
+        if offered and engine.knows(*_FIELDS.get(name, name).split("+")):
             yield name, plan
 
 

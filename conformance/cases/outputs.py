@@ -12,15 +12,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import (
-    Answer,
-    Scenario,
-    Send,
-    Words,
-    expect,
-    formula,
-    rule,
-)
+from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, expect, formula, rule
 from pytest_vllm_guards.contract import Config, Request, Unsupported
 from pytest_vllm_guards.contract.syntaxes import CALLS, MARKER, REASONINGS, THOUGHT
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from pytest_vllm_guards.checks.covering import Partner
@@ -47,21 +48,21 @@ SWITCHES = ("echo", "ignore_eos")
 LOOSE = {"regex": "[a-z]+", "grammar": "root ::= [a-z]+", "json_schema": '{"type": "string"}'}
 HIDING = ("truncate_prompt_tokens",)  # Beside it, the others would never see a long prompt.
 
-_Sent = Callable[[Subject], tuple[Request, list[Request], Mapping[str, Any]]]
-"""Gives the request, the ordinary ones like it, and what is suspect in it."""
+_Sent = tuple[Request, list[Request], Mapping[str, Any]]
+"""The request, the ordinary ones like it, and what is suspect in it."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Edge(Row):
-    sent: _Sent
+    sent: Callable[[Subject], _Sent]
 
 
 def edges(engine: Subject) -> Rows[Edge]:
     yield "", Edge(lambda engine: (engine.request(), [], {}))
     for name in dict.fromkeys(each.name for group in groups(engine) for each in group):
-        yield f"{name}.on", Edge(_switched_on(name))
-    yield "prompt.one-token", Edge(_prompt(lambda engine: 1))
-    yield "prompt.context-2", Edge(_prompt(lambda engine: engine.context - 2))
+        yield f"{name}.on", Edge(partial(_switched_on, name))
+    yield "prompt.one-token", Edge(lambda engine: _prompt(engine, 1))
+    yield "prompt.context-2", Edge(lambda engine: _prompt(engine, engine.context - 2))
     for name, field in _fields(engine).items():
         legal = LEGAL.get(field.kind, "").split()
         values = [each for each in KINDS[field.kind] if each.label in legal]
@@ -69,37 +70,27 @@ def edges(engine: Subject) -> Rows[Edge]:
         for value in values:
             # So many completions are slow by right, and would be so in each pack.
             if not (name == "n" and value.label in ("rows", "20", "2e31-1")):
-                edge = Edge(_at_the_edge(name, field, value), config=config_of(engine, value))
-                yield f"{name}.{value.label}", edge
+                sent = partial(_at_the_edge, name, field, value)
+                yield f"{name}.{value.label}", Edge(sent, config=config_of(engine, value))
 
 
-def _at_the_edge(name: str, field: Field, edge: Value) -> _Sent:
-    def sent(engine: Subject) -> tuple[Request, list[Request], Mapping[str, Any]]:
-        """The very request of the edge's own check, so that one that kills is sent only once."""
-        value = edge.at(engine)
-        ordinary = ordinary_requests(engine, name, field)
-        return with_value(engine, name, field, value), ordinary, {name.partition("+")[0]: value}
-
-    return sent
+def _at_the_edge(name: str, field: Field, edge: Value, engine: Subject) -> _Sent:
+    """The very request of the edge's own check, so that one that kills is sent only once."""
+    value, ordinary = edge.at(engine), ordinary_requests(engine, name, field)
+    return with_value(engine, name, field, value), ordinary, {name.partition("+")[0]: value}
 
 
-def _switched_on(name: str) -> _Sent:
-    def sent(engine: Subject) -> tuple[Request, list[Request], Mapping[str, Any]]:
-        first, *_ = alike = [it for group in groups(engine) for it in group if it.name == name]
-        requests = [engine.request(**{**each.given, name: each.value}) for each in alike]
-        if name == "stream":
-            requests = [dataclasses.replace(engine.request(), stream=True)]
-        return requests[0], requests[1:], {name: first.value}
-
-    return sent
+def _switched_on(name: str, engine: Subject) -> _Sent:
+    first, *_ = alike = [it for group in groups(engine) for it in group if it.name == name]
+    requests = [engine.request(**{**each.given, name: each.value}) for each in alike]
+    if name == "stream":
+        requests = [dataclasses.replace(engine.request(), stream=True)]
+    return requests[0], requests[1:], {name: first.value}
 
 
-def _prompt(length: Callable[[Subject], int]) -> _Sent:
-    def sent(engine: Subject) -> tuple[Request, list[Request], Mapping[str, Any]]:
-        request = of_length(engine, length(engine), max_tokens=2)
-        return request, [engine.request()], {"prompt": request.prompt}
-
-    return sent
+def _prompt(engine: Subject, length: int) -> _Sent:
+    request = of_length(engine, length, max_tokens=2)
+    return request, [engine.request()], {"prompt": request.prompt}
 
 
 def _fields(engine: Subject) -> dict[str, Field]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
+import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten
+from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Capability, Config, Description, Expectation
 from pytest_vllm_guards.contract.requirements import CORE, HARDENED, REQUIREMENTS
 
@@ -21,7 +23,7 @@ Table = Mapping[str, _T] | Callable[[Subject], Mapping[str, _T] | Iterable[tuple
 """Values by the label that they add to a check's ID. It may depend on the engine."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Row:
     """The base of a case that has a class, a configuration or a route of its own."""
 
@@ -45,7 +47,7 @@ _Row = TypeVar("_Row", bound=Row)
 class Suite:
     def __init__(self, guard: str) -> None:
         self._guard = guard
-        self._expansions: dict[object, list[Callable[[Subject], Iterator[Check]]]] = {}
+        self._tables: dict[object, list[Callable[[Subject], Iterator[Check]]]] = {}
 
     def check(
         self,
@@ -61,60 +63,45 @@ class Suite:
         Without what it `needs` a check is `unsupported`. Without the `fields` it does not exist.
         """
 
-        def register(function: _Function) -> _Function:
-            def expand(engine: Subject) -> Iterator[Check]:
-                if not engine.knows(*fields):
-                    return
-                for setting, config in _rows(configs or {"": Config()}, engine):
-                    for label, case in _rows({"": None} if cases is None else cases, engine):
-                        row = case if isinstance(case, Row) else _PLAIN
-                        requirement, _, rest = _name_for(row, names).partition(".")
-                        expectation = row.expectation or REQUIREMENTS[requirement].expectation
-                        arguments = [] if cases is None else [case]
-                        yield Check(
-                            dotted(requirement, setting, rest, label),
-                            functools.partial(
-                                self._plan, function, arguments, expectation, row.route
-                            ),
-                            row.config or config,
-                            needs,
-                            expectation,
-                            search=rest == "search",
-                            reports=row.reports,
-                        )
+        def expand(function: Callable[..., Plan], engine: Subject) -> Iterator[Check]:
+            settings = _rows(configs or {"": Config()}, engine) if engine.knows(*fields) else ()
+            for setting, config in settings:
+                for label, case in _rows({"": None} if cases is None else cases, engine):
+                    row = case if isinstance(case, Row) else _PLAIN
+                    requirement, _, rest = _name_for(row, names).partition(".")
+                    role = row.expectation or REQUIREMENTS[requirement].expectation
+                    plan = partial(self._plan, function, [] if cases is None else [case], role)
+                    name, search = dotted(requirement, setting, rest, label), rest == "search"
+                    yield Check(name, plan, row.config or config, needs, role, search, row.reports)
 
+        def register(function: _Function) -> _Function:
             # Decorators apply from the bottom up, and checks are listed as they are written.
-            self._expansions.setdefault(function, []).insert(0, expand)
+            self._tables.setdefault(function, []).insert(0, partial(expand, function))
             return function
 
         return register
 
     def checks(self, described: Description) -> list[Check]:
-        engine = Subject(described)
-        return [
-            it for some in self._expansions.values() for expand in some for it in expand(engine)
-        ]
+        engine, tables = Subject(described), itertools.chain(*self._tables.values())
+        return [check for expand in tables for check in expand(engine)]
 
     def _plan(
-        self,
-        function: Callable[..., Plan],
-        cases: Sequence[Any],
-        expectation: Expectation | None,
-        route: str,
-        described: Description,
+        self, function: Callable[..., Plan], cases: list[Any], role: Any, described: Description
     ) -> Plan:
-        engine = Subject(described)
-        plan = function(engine, *(_of_class(each, expectation) for each in cases))
+        engine, route = Subject(described), ""
+        if cases and isinstance(cases[0], Row):
+            cases, route = [replace(cases[0], expectation=role)], cases[0].route
+        plan = function(engine, *cases)
         if self._guard in (*CORE, *HARDENED):  # The others hold whichever fields an engine reads.
             plan = as_claimed(engine, plan)
-        return _moved(plan, route) if route else plan
+        return Rewritten(plan, partial(_moved, route)) if route else plan
 
 
 def on_every_route(engine: Subject, label: str, case: _Row, *, chat: bool = True) -> Rows[_Row]:
     """The case, and the same on a server's other routes, each of which has its own validation."""
     for route in ("", *engine.described.routes):
         if chat or route != "chat":
-            yield dotted(route, label), dataclasses.replace(case, route=route)
+            yield dotted(route, label), replace(case, route=route)
 
 
 def dotted(*parts: str) -> str:
@@ -133,10 +120,6 @@ def _name_for(row: Row, names: Sequence[str]) -> str:
     return names[classes.index(row.expectation)]
 
 
-def _of_class(case: Any, expectation: Expectation | None) -> Any:
-    return dataclasses.replace(case, expectation=expectation) if isinstance(case, Row) else case
-
-
-def _moved(plan: Plan, route: str) -> Plan:
+def _moved(route: str, scenario: Scenario) -> Scenario:
     change: Any = {"prompt": "hello", "form": "chat"} if route == "chat" else {"route": route}
-    return Rewritten(plan, lambda it: it.changed(lambda call: dataclasses.replace(call, **change)))
+    return scenario.changed(lambda request: replace(request, **change))

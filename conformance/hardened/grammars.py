@@ -11,8 +11,7 @@ from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Scenario, Send
 from pytest_vllm_guards.contract import Capability, Request
 
-from ..cases.constrained import Constrained, constraints, too_short
-from ..cases.constraints import CONSTRAINTS
+from ..cases.constraints import CONSTRAINTS, Constrained, constraints, too_short
 from ..cases.drafts import drafting, drafts_arrive, grammar_gets_no_padding, row_of, schedulers
 from ..cases.rules import does_not_fit, fits, same_as
 from ..cases.subject import Subject, single
@@ -27,9 +26,8 @@ MOST_TOKENS, THINKING_TOKENS = 8, 256
 @suite.check("GRA-4", cases=too_short, fields=["regex", "min_tokens"])
 def a_constraint_is_rejected_or_holds(engine: Subject, case: Constrained) -> Plan:
     steered = constrained(engine, case, engine.leaning_to("z"), MOST_TOKENS)
-    if not (
-        engine.described.steers_by_bias and case.language == "json_schema" and case.role == "valid"
-    ):
+    is_a_schema = case.language == "json_schema" and case.role == "valid"
+    if not (is_a_schema and engine.described.steers_by_bias):
         return steered
     # A server may take a schema only on chat. A model that thinks first there never stops
     # thinking while it is steered, and needs more tokens.

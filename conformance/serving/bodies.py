@@ -30,9 +30,11 @@ _OF_OPENAI: dict[str, Changes] = {
     "defaults": {"n": 1, "presence_penalty": 0, "frequency_penalty": 0, "stream": False},
     "user": {"user": "user-1"},
 }
+# A server that does not know it sets no limit.
+_NEWER_LIMIT = {"max_tokens": MISSING, "max_completion_tokens": Costly(16)}
 USES: dict[str, dict[str, Changes]] = {
     "completions": {**_OF_OPENAI, "batch": {"prompt": ["a", "b c", "d"]}},
-    "chat": {**_OF_OPENAI, "max_completion_tokens": {"max_completion_tokens": 16}},
+    "chat": {**_OF_OPENAI, "max_completion_tokens": _NEWER_LIMIT},
     "responses": {"not-stored": {"store": False}},
     "messages": {"stop": {"stop_sequences": _STOPS}},
 }
@@ -154,12 +156,13 @@ def a_costly_request_stalls_no_other(engine: Subject, case: tuple[str, str]) -> 
     usual = entry if entry.shape.length else ENTRIES["chat"]
     plain = usual.request(engine, dict.fromkeys(usual.shape.texts, "hullo"))
     # A slow control would excuse a stall: the first of its kind, or one that is sent while an
-    # earlier round's work goes on. So there are two, and neither is ever sent again.
+    # earlier round's work goes on. So there are two, and the quicker one counts.
     first = Send(usual.request(engine), "control")
     alone = Send(plain, "control", evidence=[has_result()])
     request = dataclasses.replace(entry.request(engine, COSTLY[route][label]), costly=True)
     costly = Send(request, "either", about={f"costly-{label}": Words(COSTS[label])})
-    before, quick = [*controls(engine, entry), first, alone], [is_not_held_up(first, alone)]
+    before = [*controls(engine, entry, [{}], has_result()), first, alone]
+    quick = [is_not_held_up(first, alone)]
 
     def one_round(number: int) -> Scenario:
         """One slow reply may be the machine's doing, so only the last round can fail."""

@@ -31,19 +31,10 @@ def text_part(text: Any = "a", kind: str = "text") -> dict[str, Any]:
 
 
 CHAT = Entry("chat")
-# Each entry, and what its API calls a part of text.
-ENTRIES = [
-    (CHAT, "text"),
-    (Entry("responses", {"input": turns("user")}), "input_text"),
-    (Entry("messages"), "text"),
-    (
-        Entry(
-            "tokenize",
-            {**dict.fromkeys(ROUTES["tokenize"].texts, MISSING), "messages": turns("user")},
-        ),
-        "text",
-    ),
-]
+ENTRIES = [CHAT, Entry("responses", {"input": turns("user")}), Entry("messages")]
+_NO_TEXT = dict.fromkeys(ROUTES["tokenize"].texts, MISSING)
+TOKENIZE = Entry("tokenize", {**_NO_TEXT, "messages": turns("user")})
+TEXT_PARTS = {"chat": "text", "responses": "input_text", "messages": "text"}
 # Where each API takes a system message, if not as a turn.
 SYSTEM = {"responses": "instructions", "messages": "system"}
 ROLES = {"unknown": "narrator", "upper-case": "USER", "function": "function", "odd": SURROGATE}
@@ -134,6 +125,7 @@ OPTIONS: dict[str, Any] = {
     },
 }
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "unknown")
+_SAID = {"role": "assistant", "content": [text_part("a", "output_text")]}
 OF_EACH_API: dict[str, dict[str, Changes]] = {
     "chat": {
         **{f"effort-{each}": {"reasoning_effort": each} for each in EFFORTS},
@@ -150,16 +142,7 @@ OF_EACH_API: dict[str, dict[str, Changes]] = {
         "truncation": {"truncation": "auto"},
         "reasoning-item": {"input": [{"type": "reasoning", "id": "a", "summary": []}]},
         "reference-item": {"input": [{"type": "item_reference", "id": "a"}]},
-        "earlier-output": {
-            "input": [
-                *turns("user"),
-                {
-                    "type": "message",
-                    **turns("assistant", content=[text_part("a", "output_text")])[0],
-                },
-                *turns("user"),
-            ]
-        },
+        "earlier-output": {"input": [*turns("user"), {"type": "message", **_SAID}, *turns("user")]},
     },
     "messages": {
         "system-parts": {"system": [text_part()]},
@@ -184,14 +167,12 @@ EVERYDAY_OPTIONS = {
 
 
 def everyday_conversations(engine: Subject) -> Rows[Variation]:
-    for entry, kind in ENTRIES:
-        key = entry.shape.conversation
-        if not entry.shape.length:
-            continue
+    for route, kind in TEXT_PARTS.items():
+        entry, key = Entry(route), ROUTES[route].conversation
         longer = {str(count): dialogue(count) for count in (3, 5, 13)}
         yield from entry.each("turns", {"one": turns("user", content="a b"), **longer}, key)
-        parts = [text_part(kind=kind)]
-        yield from entry.each("content", {"one-part": parts}, f"{key}.0.content")
+        in_parts = turns("user", content=[text_part(kind=kind)])
+        yield from entry.each("content", {"one-part": in_parts}, key)
         uses: dict[str, Changes] = {"stream": {key: dialogue(3), "stream": True}}
         for label, messages in {"system": dialogue(1), "system+turns": dialogue(3)}.items():
             if entry.route in SYSTEM:
@@ -202,15 +183,13 @@ def everyday_conversations(engine: Subject) -> Rows[Variation]:
 
 
 def other_values(engine: Subject) -> Rows[Variation]:
-    for entry, _ in ENTRIES:
-        if entry.shape.length:
-            values = {"number": 5, "fractions": [0.5]}
-            yield from entry.each("turns", values, entry.shape.conversation)
+    for entry in ENTRIES:
+        yield from entry.each("turns", {"number": 5, "fractions": [0.5]}, entry.shape.conversation)
 
 
 def any_conversations(engine: Subject) -> Rows[Variation]:
-    for entry, kind in ENTRIES:
-        key = entry.shape.conversation
+    for entry in (*ENTRIES, TOKENIZE):
+        key, kind = entry.shape.conversation, TEXT_PARTS.get(entry.route, "text")
         more = ("tool", "developer") if entry is CHAT else ()
         # The API of messages has no system turn.
         usual = EVERYDAY_ORDERS if entry.route == "messages" else (*EVERYDAY_ORDERS, "system-user")

@@ -33,6 +33,7 @@ def is_a_batch(body):
 BATCHES = {"completions": "prompt", "embeddings": "input", "score": "text_2", "rerank": "documents"}
 USES = {
     "streams": lambda body: body.get("stream"),
+    "lists": lambda body: isinstance(body.get("input"), list),
     "three turns": lambda body: len(roles(body)) > 2,
     "nine turns": lambda body: len(roles(body)) > 8,
     "system": has_a_system_message,
@@ -62,6 +63,7 @@ def on(routes, name):
     ("use", "checks"),
     [
         ("streams", on(GENERATING, "BOD-3.{}.stream.on")),
+        ("lists", ["CHA-1.responses.turns.one"]),
         ("three turns", on(GENERATING[1:], "CHA-1.{}.turns.3")),
         ("nine turns", on(GENERATING[1:], "CHA-1.{}.turns.13")),
         ("system", on(GENERATING[1:], "CHA-1.{}.use.system")),
@@ -202,6 +204,19 @@ class Wordy(Habit):
 )
 def test_a_sound_model_does_not_fail_for_its_ways(habit, checks, wanted):
     assert {each.status for each in statuses(habit, checks).values()} == wanted
+
+
+class TokenizesOnlyText(Habit):
+    """As llama-server, which passes over `messages`."""
+
+    def on_request(self, exchange, body):
+        is_a_chat = exchange.route == "tokenize" and "messages" in body
+        return is_a_chat and not exchange.answer(200, {"tokens": []})
+
+
+def test_a_tokenizer_need_not_take_conversations():
+    found = statuses(TokenizesOnlyText(), ["CHA-3.tokenize.order.user"]).values()
+    assert {each.status for each in found} == {"unsupported"}
 
 
 def test_a_dialect_may_take_one_prompt_at_a_time():
