@@ -1,189 +1,150 @@
-"""How long a run takes, against the engine's own import, and how much memory the kit uses.
+"""How long a run takes, in imports of the engine, and how much memory the kit uses. Linux only.
 
-python benchmarks/runs.py [PYTHON ...] [--hardened PYTHON] [--serving PYTHON] [--sglang PYTHON]
-    [--reports FOLDER]
+python benchmarks/runs.py profiles PYTHON REPORTS [--target sglang] [--profiles core ...]
+python benchmarks/runs.py large-replies
 
-With no engine it times the reference engine. `--hardened` takes vLLM 0.36.0, and times that profile
-on it, a rerun of one finding, and the profile again with examples/guarded_vllm. `--serving`
-times that profile, the two groups of guards that it adds, and the simulation alone. `--sglang`
-times `core` on SGLang, and a restart.
+`profiles` runs all of `core`, `hardened` and `serving` with the default settings, on the engine
+that the interpreter PYTHON has, and keeps each report in the folder REPORTS. `large-replies` runs
+the guard `numbers` against a server on loopback whose every completion has 15 MB.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import http.server
 import json
 import os
-import shutil
-import statistics
+import re
+import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
+from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import psutil
+from pytest_vllm_guards.contract.requirements import PROFILES
+from pytest_vllm_guards.isolation.launcher import linked_kit
+from pytest_vllm_guards.targets.vllm.variables import quiet
 
-from pytest_vllm_guards.contract import Config
-from pytest_vllm_guards.isolation.launcher import Location, linked_kit
-from pytest_vllm_guards.runner.conductor import Conductor
-from pytest_vllm_guards.runner.settings import Settings
-
-_ROOT = Path(__file__).resolve().parents[1]
-_TRAFFIC = "only=cancellation,batching,caching"
-_API = "only=bodies,chat,tools,media,pooling"
-_QUIET = {"VLLM_HOST_IP": "127.0.0.1", "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
-# Its server cannot be imported without stand-ins for the libraries of a GPU.
-_IMPORT_SGLANG = """
+# The unit of time: a plain import of the engine's entry point and of its core.
+IMPORTS = {
+    "vllm": "from vllm import LLM; import vllm.v1.engine.core",
+    # Its server cannot be imported without stand-ins for the libraries of a GPU.
+    "sglang": """
 import pathlib, sys
 sys.path.append(sys.argv[1])
 from pytest_vllm_guards.targets.sglang import imports
 imports.set_variables(pathlib.Path("cache"))
 imports.supply_what_is_absent()
 import sglang.srt.entrypoints.http_server, sglang.srt.managers.tp_worker
-"""
+""",
+}
+REPLY_BYTES = 15_000_000
 
 
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
     """The peak of the command's own process."""
-    engine_megabytes: float
-    """That of the largest process below it."""
 
 
-def timed(*command: str) -> Cost:
+def timed(command: list[str], *, exit_codes: tuple[int, ...] = (0,)) -> Cost:
     with tempfile.TemporaryDirectory() as folder:
-        began, peak, below = time.perf_counter(), 0, 0
-        process = psutil.Popen(
-            command, cwd=folder, env=os.environ | _QUIET, stdout=subprocess.DEVNULL
-        )
+        began, kibibytes = time.perf_counter(), 0
+        environment = os.environ | quiet()
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.DEVNULL)
         while process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                peak = max(peak, process.memory_info().rss)
-                below = max([below, *(it.memory_info().rss for it in process.children(True))])
-            time.sleep(0.2)
-    if process.returncode not in (0, 1):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            if peak := re.search(r"VmHWM:\s*(\d+)", status):  # One that has ended has none.
+                kibibytes = int(peak[1])
+            time.sleep(0.05)
+    if process.returncode not in exit_codes:
         sys.exit(f"{' '.join(command)} ended with {process.returncode}")
-    return Cost(time.perf_counter() - began, peak / 1e6, below / 1e6)
+    return Cost(time.perf_counter() - began, kibibytes * 1024 / 1e6)
 
 
-def guards(target: str, *flags: str) -> Cost:
-    words = [f"--vllm-guards-{it}" if "=" in it else it for it in (f"target={target}", *flags)]
-    return timed(sys.executable, "-m", "pytest", *words)
+def run_guards(report: Path, **flags: str) -> tuple[Cost, str]:
+    """With a count of the statuses, because a run that skips its checks is quick too."""
+    words = [f"--vllm-guards-{name}={it}" for name, it in {**flags, "report": report}.items()]
+    cost = timed([sys.executable, "-m", "pytest", *words], exit_codes=(0, 1))
+    statuses = Counter(each["status"] for each in json.loads(report.read_bytes())["checks"])
+    return cost, ", ".join(f"{count} {status}" for status, count in statuses.most_common())
 
 
-def reference() -> None:
-    os.environ["PYTHONPATH"] = str(_ROOT / "benchmarks")
-    seconds, megabytes, _ = min(guards("reference") for _ in range(3))
-    print(f"reference, core: {seconds:.1f} s, {megabytes:.0f} MB")
-    seconds, megabytes, _ = guards("reference", "profile=hardened")
-    print(f"reference, hardened: {seconds:.1f} s, {megabytes:.0f} MB")
-    seconds, megabytes, _ = guards("reference", "profile=serving", _API)
-    print(f"reference, the guards of the API: {seconds:.1f} s, {megabytes:.0f} MB")
-    for count in (1000, 10_000):
-        added = [f"option=count={count}", "profile=hardened", "only=numbers"]
-        seconds, megabytes, _ = guards("many_cases:ManyCases", *added)
-        print(f"reference, {count} added cases: {seconds:.1f} s, {megabytes:.0f} MB")
-
-
-def against_the_import(python: str) -> Callable[..., Cost]:
-    code = "from vllm import LLM; import vllm.v1.engine.core"
-    base = min(timed(python, "-c", code) for _ in range(2)).seconds
-    print(f"{python}: import {base:.1f} s", flush=True)
-
-    def run(name: str, *flags: str) -> Cost:
-        seconds, megabytes, _ = cost = guards("vllm", f"python={python}", *flags)
-        print(f"  {name}: {seconds:.1f} s, {seconds / base:.1f}x, {megabytes:.0f} MB", flush=True)
-        return cost
-
-    return run
-
-
-def hardened(python: str, reports: str | None) -> None:
-    def kept(name: str) -> list[str]:
-        return [f"report={reports}/{name}.json"] if reports else []
-
-    run, profile = against_the_import(python), "profile=hardened"
-    run("hardened", profile, *kept("stock"))
-    run("a crash again", profile, "vllm-guards/numbers::NUM-3.seed.2e63")
-    run("a hang again", profile, "timeout=5", "vllm-guards/numbers::NUM-3.max_tokens.fraction")
-    with tempfile.TemporaryDirectory() as folder:
-        source = shutil.copytree(_ROOT / "examples" / "guarded_vllm", f"{folder}/source")
-        pip = [python, "-m", "pip", "install", "-q", "--no-build-isolation", "--no-deps"]
-        subprocess.run([*pip, "--target", f"{folder}/site", source], check=True)
-        os.environ["PYTHONPATH"] = f"{folder}/site"
-        run("hardened, with the plugin", profile, *kept("guarded"))
-
-
-def serving(python: str, reports: str | None) -> None:
-    run, profile = against_the_import(python), "profile=serving"
+def profiles(target: str, python: str, names: list[str], reports: Path) -> None:
+    """The import is timed before and after each run, because a host's speed drifts."""
+    reports.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = reports or scratch
-        run("the guards of traffic", profile, _TRAFFIC, f"report={folder}/traffic.json")
-        run("the guards of the API", profile, _API, f"report={folder}/api.json")
-        run("all of serving", profile, f"report={folder}/serving.json")
-        points = []
-        for examples in (10, 100):
-            search = ["vllm-guards/batching::BAT-4.search", f"examples={examples}"]
-            cost = run(f"{examples} examples", profile, *search, f"report={folder}/search.json")
-            played = json.loads(Path(folder, "search.json").read_text())["reached"]["schedule"]
-            print(f"    {played} schedules; the engine has {cost.engine_megabytes:.0f} MB")
-            points.append((played, cost.seconds))
-    # One process works at a time, so a second of the clock is at most one of a CPU.
-    (few, short), (many, long) = points
-    print(f"  {(many - few) / (long - short):.0f} schedules a second")
+        plain_import = [python, "-Wignore", "-c", IMPORTS[target], str(linked_kit(Path(scratch)))]
+        timed(plain_import)  # This one reads the files from the disk.
+        before = timed(plain_import).seconds
+        for name in names:
+            report = reports / f"{name}.json"
+            cost, statuses = run_guards(report, target=target, python=python, profile=name)
+            after = timed(plain_import).seconds
+            unit, before = (before + after) / 2, after
+            took = f"{cost.seconds / unit:.1f} imports of {unit:.1f} s"
+            print(f"{name}: {took}, {cost.megabytes:.0f} MB; {statuses}", flush=True)
 
 
-def sglang(python: str) -> None:
-    """The unit is a plain import, as for vLLM. The target's own is quicker, and is shown too."""
-    with tempfile.TemporaryDirectory() as scratch:
-        kit = str(linked_kit(Path(scratch)))
-        base = min(timed(python, "-Wignore", "-c", _IMPORT_SGLANG, kit) for _ in range(3)).seconds
-    location = Location("pytest_vllm_guards.targets.sglang", "SglangTarget")
-    conductor = Conductor(Settings("sglang", python=python), location, lambda line: None)
-    with contextlib.closing(conductor.pool) as pool:
-        own = seconds_of(lambda: conductor.launcher.launch(False, lambda: None).close())
-        pool.get(Config())
-        # With no spare, from the old engine's end to the new one's first reply.
-        again = [
-            seconds_of(lambda: pool.discard()) + seconds_of(lambda: pool.get(Config()))
-            for _ in range(9)
-        ]
-    print(f"{python}: import {base:.1f} s, and as the target makes it {own:.1f} s")
-    core = [guards("sglang", f"python={python}").seconds for _ in range(3)]
-    for name, times in (("a restart", again), ("core", core)):
-        middle = statistics.median(times)
-        print(f"  {name}: {middle:.2f} s, {middle / base:.2f}x; at most {max(times) / base:.2f}x")
+class Talkative(http.server.BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        if self.path == "/v1/models":
+            self._send({"object": "list", "data": [{"id": "talkative", "object": "model"}]})
+        else:
+            self.send_error(404)
+
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path == "/v1/completions":
+            choice = {"index": 0, "text": "a" * REPLY_BYTES, "finish_reason": "length"}
+            self._send({"choices": [choice], "usage": {"prompt_tokens": 1, "completion_tokens": 1}})
+        else:
+            self.send_error(404)
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+    def _send(self, document: object) -> None:
+        body = json.dumps(document).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        with contextlib.suppress(ConnectionError):  # Some checks hang up.
+            self.wfile.write(body)
 
 
-def seconds_of(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+def large_replies() -> None:
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Talkative)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = f"http://127.0.0.1:{server.server_port}"
+    with server, tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch, "report.json")
+        cost, statuses = run_guards(report, target=url, profile="hardened", only="numbers")
+    # The kit sends its requests from a second process.
+    largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+    print(f"{cost.megabytes:.0f} MB, and {largest:.0f} MB in its largest process; {statuses}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("engines", nargs="*", type=os.path.abspath)
-    parser.add_argument("--hardened", type=os.path.abspath)
-    parser.add_argument("--serving", type=os.path.abspath)
-    parser.add_argument("--sglang", type=os.path.abspath)
-    parser.add_argument("--reports", type=os.path.abspath, help="keep the long runs' reports here")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("large-replies")
+    on_an_engine = commands.add_parser("profiles")
+    on_an_engine.add_argument("python", type=os.path.abspath)
+    on_an_engine.add_argument("reports", type=os.path.abspath)
+    on_an_engine.add_argument("--target", choices=IMPORTS, default="vllm")
+    on_an_engine.add_argument("--profiles", choices=PROFILES, default=list(PROFILES), nargs="+")
     given = parser.parse_args()
-    for python in given.engines:
-        against_the_import(python)("offsets and padding", "only=offsets,padding")
-    if given.hardened:
-        hardened(given.hardened, given.reports)
-    if given.serving:
-        serving(given.serving, given.reports)
-    if given.sglang:
-        sglang(given.sglang)
-    if not (given.engines or given.hardened or given.serving or given.sglang):
-        reference()
+    if given.command == "profiles":
+        profiles(given.target, given.python, given.profiles, Path(given.reports))
+    else:
+        large_replies()
 
 
 if __name__ == "__main__":
