@@ -6,6 +6,7 @@ So, unlike the `vllm` target, this installs no platform and hides no device.
 from __future__ import annotations
 
 import contextlib
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ def input_processor(folder: Path) -> Iterator[Any]:
     configs = release.module("config")
     plugins.register()
     try:
-        path = model.write_model(folder, model.ARCHITECTURE, holes=False)
+        path = shutil.move(model.write_model(model.ARCHITECTURE), folder)
         config = release.config_class()(
             model_config=configs.ModelConfig(
                 model=str(path), enforce_eager=True, enable_prompt_embeds=True

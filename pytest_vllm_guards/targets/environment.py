@@ -19,7 +19,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from ..errors import GuardsError, explaining
-from .vllm.target import TRITON
+from .vllm.starting import TRITON
 
 DEFAULT_TORCH = "2.13.0"
 

@@ -93,8 +93,7 @@ def test_an_own_worker_shows_a_models_mask_and_sees_through_its_low_rows(project
         acme_model = acme:register
         """,
     )
-    (project.folder / "model").mkdir()
-    write_model(project.folder / "model", "AcmeForCausalLM", holes=True)
+    write_model("AcmeForCausalLM", holes=True).replace(project.folder / "model")
     arguments = {"load_format": "dummy", "enable_prefix_caching": False, "dtype": "float32"}
     arguments["max_num_batched_tokens"] = 512
     run = vllm(

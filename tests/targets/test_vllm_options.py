@@ -12,7 +12,7 @@ from pytest_vllm_guards.targets.vllm.probes.witness import Facts
 from pytest_vllm_guards.targets.weightless import preload
 
 KIT = "pytest_vllm_guards.targets.vllm"
-PLAIN = options.Options("vllm", "auto", (), "auto", None, {}, "offline")
+PLAIN = options.Options()
 VENDOR = Facts(
     platform="acme.Platform",
     scheduler="acme.Scheduler",

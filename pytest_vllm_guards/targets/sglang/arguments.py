@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from ...contract import Config
@@ -61,20 +59,18 @@ def _for_the_task(config: Config, given: Options) -> dict[str, Any]:
 
 
 def _of_the_model(config: Config, given: Options, reasons: bool) -> dict[str, Any]:
-    folder, context = Path(tempfile.mkdtemp()), model.CONTEXT_LENGTH
+    context = model.CONTEXT_LENGTH
     changes: dict[str, Any] = {"architectures": [model.ARCHITECTURE]}
     if config.task == "pooling":
-        model.write_model(folder, model.ARCHITECTURE, experts=False)
+        folder = model.write_model(model.ARCHITECTURE, experts=False)
         changes = {"architectures": [EMBEDDER], "num_hidden_layers": 1, "is_matryoshka": True}
     elif given.model:
-        folder, context = Path(given.model), min(model.context_of(given.model), _LONGEST_CONTEXT)
+        folder, context = given.model, min(model.context_of(given.model), _LONGEST_CONTEXT)
     elif config.task:
-        chat_model.write_chat_model(folder, model.ARCHITECTURE, reasons=reasons)
+        folder = chat_model.write_chat_model(model.ARCHITECTURE, reasons=reasons)
         context = chat_model.CONTEXT_LENGTH
     else:
-        sizes: Any = {"holes": config.holes, "size": config.vocab_size, "narrow": config.narrow}
-        sizes["full"] = bool(config.draft_length)
-        model.write_model(folder, model.ARCHITECTURE, experts=config.routing, **sizes)
+        folder = model.for_config(model.ARCHITECTURE, config, full=bool(config.draft_length))
     return {
         "model_path": str(folder),
         "json_model_override_args": json.dumps(changes),

@@ -3,7 +3,6 @@ holds the scheduler for the tickets of a batch."""
 
 from __future__ import annotations
 
-import asyncio
 import concurrent.futures
 import json
 import os
@@ -13,15 +12,12 @@ from typing import Any
 
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarObject
 from sglang.srt.managers.scheduler import Scheduler
-from sglang.srt.managers.tokenizer_manager import TokenizerManager
 from sglang.srt.platforms import current_platform
 
 from ..tokens import token_facts
 from ..weightless import late_imports, spy, tickets
 from ..weightless.shared import shared
 from .stand_ins import script
-
-_TURNS = 8  # Of the event loop: enough for an output to pass each task between queue and socket.
 
 
 def install() -> None:
@@ -35,19 +31,6 @@ def install() -> None:
         return run(scheduler)
 
     Scheduler.run_event_loop = watch_and_run
-
-
-def pace() -> None:
-    """A stream merges the outputs that it has not yet read. With a real model there are none,
-    and without one it would be chance which tokens a parser is handed together."""
-    handle = TokenizerManager._handle_batch_output
-
-    async def handle_in_turn(manager: Any, *args: Any) -> Any:
-        for _ in range(_TURNS):
-            await asyncio.sleep(0)
-        return await handle(manager, *args)
-
-    TokenizerManager._handle_batch_output = handle_in_turn
 
 
 class _Recorder:

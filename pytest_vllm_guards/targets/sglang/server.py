@@ -15,6 +15,7 @@ from typing import Any
 from sglang.launch_server import run_server
 from sglang.srt.arg_groups.model_override_base import resolving_view
 from sglang.srt.entrypoints import http_server
+from sglang.srt.managers.tokenizer_manager import TokenizerManager
 from sglang.srt.server_args import prepare_server_args
 
 from ...contract import Reply, Request, Unsupported
@@ -24,7 +25,7 @@ from ..http.client import free_port
 from ..http.dialects import DIALECTS
 from ..http.discovery import row_bytes
 from ..weightless import late_imports
-from ..weightless.server import MODEL, ForkedServer, cpu_seconds, flags
+from ..weightless.server import MODEL, ForkedServer, cpu_seconds, flags, pace
 from ..weightless.shared import shared
 from . import probes, tokenizer
 from .stand_ins.drafter import ScriptedCorpus
@@ -37,9 +38,9 @@ class Server(ForkedServer):
         self.arguments = _parsed({**arguments, **own})
         self.settings = resolving_view(self.arguments)
         if overlap == self.settings.disable_overlap_schedule:
-            why = " for speculation on a CPU" * bool(self.settings.speculative_algorithm)
+            why = " for speculation on a CPU" if self.settings.speculative_algorithm else ""
             raise Unsupported(f"the engine turns its overlap scheduler off{why}")
-        self.load_tokenizer()  # Here, so that each of its processes has it.
+        self.own_tokenizer = tokenizer.load(self.settings)  # Here, so that each process has it.
         run = functools.partial(_serve, self.arguments, paced)
         super().__init__("sglang serve", DIALECTS["sglang"], port, run)
         size = row_bytes(self.api().generate) if self.settings.enable_return_routed_experts else 0
@@ -68,7 +69,7 @@ class Server(ForkedServer):
             fields |= {"prompt": None, "input_embeds": rows}
         return fields
 
-    def front_end_seconds(self) -> float:
+    def cpu_seconds(self) -> float:
         """Of the tokenizer manager and the detokenizer."""
         return cpu_seconds(self._front_end)
 
@@ -77,9 +78,6 @@ class Server(ForkedServer):
         assert self.process.pid is not None
         helpers = set(children(self.process.pid)) - {self.facts["pid"]}
         return [self.process.pid, *helpers]
-
-    def load_tokenizer(self) -> Any:
-        return tokenizer.load(self.settings)
 
 
 def _parsed(arguments: Mapping[str, Any]) -> Any:
@@ -101,7 +99,7 @@ def _serve(arguments: Any, paced: bool) -> None:
     http_server._freeze_gc_after_server_warmup = lambda arguments: None
     probes.install()
     if paced:
-        probes.pace()
+        pace(TokenizerManager, "_handle_batch_output", turns=8)
     if resolving_view(arguments).speculative_algorithm:
         from sglang.srt.speculative import ngram_worker
 

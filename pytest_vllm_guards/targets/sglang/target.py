@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import json
 import os
 import sys
 import tempfile
@@ -12,23 +11,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ...contract import (
-    Capability,
-    Config,
-    Description,
-    Draw,
-    GrammarCall,
-    Reply,
-    Request,
-    Target,
-    Unsupported,
-)
+from ...contract import Capability, Config, Description, Draw, Request, Unsupported
 from ...contract.routes import ROUTES
 from ...errors import GuardsError
 from ..http import openapi, scripts
 from ..http.dialects import DIALECTS
-from ..weightless import late_imports, messages, preload, shared, spy
-from ..weightless.options import matching_parsers
+from ..weightless import late_imports, messages, preload, shared
+from ..weightless.target import WeightlessTarget
 from . import arguments, generators, imports, parts
 from .options import Options
 
@@ -39,13 +28,28 @@ _GRAMMAR_BACKENDS = ("xgrammar", "llguidance", "outlines")
 _TO_EMBED = Request("", dict(ROUTES["embeddings"].probe), "json", route="embeddings")
 # Its operators pick a method by the device.
 _CPU_PATH = ("forward_cpu", "forward_native", "torch_native_backend")
-_LACKING = {Capability.STEPPING, Capability.TRUNCATION}
+_ALWAYS = {
+    Capability.TOKENS,
+    Capability.TEXT,
+    Capability.EMBEDDINGS,
+    Capability.OFFSETS,
+    Capability.LOGITS,
+    Capability.DRAFTS,
+    Capability.ASYNC_SCHEDULING,
+    Capability.BATCH,
+    Capability.STREAMING,
+    Capability.HANG_UP,
+    Capability.ROUTES,
+    Capability.SAYS,
+    Capability.SEVERAL,
+}
 
 
-class SglangTarget(Target):
+class SglangTarget(WeightlessTarget):
     """docs/sglang.md describes the options."""
 
     fork_safe = True
+    _front: Server
 
     def __init__(
         self,
@@ -70,12 +74,11 @@ class SglangTarget(Target):
         imports.import_engine()
         preload.install(self._options.preload, scratch / "preload")
         importlib.import_module(".server", __package__)
-        self._parsers = matching_parsers(self._options.parsers, parts.parsers)
-        self._document = scratch / "openapi.json"
+        self._parsers = self._options.matching_parsers(parts.parsers)
         late_imports.learn(scratch / "late-imports")
 
     def start(self, config: Config) -> Description:
-        server = self._server = self._open(config)
+        server = self._front = self._open(config)
         plain = _TO_EMBED if config.task == "pooling" else None
         self.generate(plain or Request([1, 2, 3], {"max_tokens": 1}))
         ran, replaced = parts.ran_and_replaced(server, config, self._options)
@@ -97,33 +100,18 @@ class SglangTarget(Target):
             cpu_only=True,
             cpu_path=_CPU_PATH,
             notices=messages.notices(),
-            **self._surface(),
+            **shared.once_a_run("surface", self._surface),
             **server.facts["tokens"],
         )
 
-    def generate(self, request: Request) -> Reply:
-        (answer,) = self._server.serve([request])
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
-
-    def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
-        return self._server.serve(requests)
-
-    def grammar_calls(self) -> Sequence[GrammarCall]:
-        return spy.take_calls()
-
     def draw(self, generator: str, per_entry: int) -> Draw:
-        count = per_entry * self._server.facts["tokens"]["vocab_size"]
-        return generators.draw(generator, count, self._server.own_tokenizer)
+        count = per_entry * self._front.facts["tokens"]["vocab_size"]
+        return generators.draw(generator, count, self._front.own_tokenizer)
 
     def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> None:
         from . import grammars
 
-        grammars.letters_grammar(backend, self._server).try_accept_tokens(list(token_ids))
-
-    def front_end_seconds(self) -> float:
-        return self._server.front_end_seconds()
+        grammars.letters_grammar(backend, self._front).try_accept_tokens(list(token_ids))
 
     def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
         return scripts.unsteered(DIALECTS["sglang"], steps)
@@ -147,21 +135,16 @@ class SglangTarget(Target):
             raise
 
     def _capabilities(self) -> set[Capability]:
-        made_up, facts = self._options.model is None, self._server.facts
-        holds = {
-            Capability.CHAT: facts["has_template"] or self._server.settings.chat_template,
-            Capability.ROUTING: made_up or facts["has_experts"],
-            Capability.VOCAB_COST: made_up,
-        }
-        return {each for each in Capability if holds.get(each, each not in _LACKING)}
+        found, facts = set(_ALWAYS), self._front.facts
+        if facts["has_template"] or self._front.settings.chat_template:
+            found.add(Capability.CHAT)
+        if self._options.model is None:
+            found |= {Capability.ROUTING, Capability.VOCAB_COST}
+        elif facts["has_experts"]:
+            found.add(Capability.ROUTING)
+        return found
 
     def _surface(self) -> dict[str, Any]:
-        """Every start of a run has the same routes and fields."""
-        if not self._document.exists():
-            document, dialect = self._server.client.ask("/openapi.json"), self._server.dialect
-            surface: dict[str, Any] = {"fields": openapi.surface(document, dialect)}
-            surface |= {"routes": ["chat", *dialect.token_routes]}
-            draft = self._document.with_suffix(f".{os.getpid()}")
-            draft.write_text(json.dumps(surface | openapi.routes_surface(document)))
-            draft.replace(self._document)
-        return dict(json.loads(self._document.read_text()))
+        document, dialect = self._front.client.ask("/openapi.json"), self._front.dialect
+        fields, routes = openapi.surface(document, dialect), ["chat", *dialect.token_routes]
+        return {"fields": fields, "routes": routes} | openapi.routes_surface(document)

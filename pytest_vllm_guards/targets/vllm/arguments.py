@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...contract import Config
-from ..weightless import model
-from . import tasks
-from .compat import in_process, parameters
+from ..weightless import chat_model, model
+from . import tiny_models, worker_choice
+from .compat import in_process, parameters, parsers
 from .options import Options
 
 # With no cache the engine turns chunking off, and would never schedule a prompt longer than a step.
 _UNCHUNKED = dict.fromkeys(("max_model_len", "max_num_batched_tokens"), model.CONTEXT_LENGTH)
 
 
-class Worker(NamedTuple):
-    kind: str
-    name: str | None
-    takes_embeddings: bool
-
-
-def of(config: Config, given: Options, worker: Worker) -> dict[str, Any]:
-    arguments: dict[str, Any] = {
+def of(config: Config, given: Options, worker: worker_choice.Worker) -> dict[str, Any]:
+    arguments = {
         "enforce_eager": True,
         "max_num_seqs": 8,
         "max_num_batched_tokens": 64,  # Less than a long prompt, so that prefill is chunked.
@@ -34,7 +26,7 @@ def of(config: Config, given: Options, worker: Worker) -> dict[str, Any]:
     if not given.own_worker:
         arguments["worker_cls"] = worker.name
         arguments.setdefault("enable_prefix_caching", worker.kind == "scripted")
-    if worker.takes_embeddings:  # Only where needed, for the same reason as the experts.
+    if worker_choice.adds_embeddings(given):  # Only where needed, as with the experts.
         wanted = given.engine_args.get("enable_prompt_embeds", False)
         plain = not (config.sampler or config.draft_length)
         arguments["enable_prompt_embeds"] = config.embeddings or (wanted and plain)
@@ -47,23 +39,38 @@ def of(config: Config, given: Options, worker: Worker) -> dict[str, Any]:
         arguments["structured_outputs_config"] = {**others, "backend": config.grammar_backend}
     if config.async_scheduling is not None:
         arguments["async_scheduling"] = config.async_scheduling
-    return arguments | tasks.arguments(config, given)
+    if config.task in tiny_models.PLAIN:
+        return arguments | tiny_models.arguments(config.task, given) | given.engine_args
+    return arguments | _for_chat(config, given) if config.task else arguments
 
 
 def _of_the_model(config: Config, given: Options) -> dict[str, Any]:
     if given.model is None:
-        architecture = model.REAL_ARCHITECTURE if given.own_worker else model.ARCHITECTURE
-        folder = model.write_model(
-            Path(tempfile.mkdtemp()),
-            architecture,
-            holes=config.holes,
-            size=config.vocab_size,
-            narrow=config.narrow,
-            # Only where needed: some releases give experts another runner than dense models.
-            experts=config.routing,
-        )
+        folder = model.for_config(_architecture(given), config)
         return {"model": str(folder), "load_format": "dummy"}
     if given.own_worker:
         return {"model": given.model}
     stand_in = {"architectures": [model.ARCHITECTURE]}
     return {"model": given.model, "load_format": "dummy", "hf_overrides": stand_in}
+
+
+def _for_chat(config: Config, options: Options) -> dict[str, Any]:
+    """The user's own arguments go over the kit's, but for the parser that a check asks for."""
+    given = options.engine_args
+    own: dict[str, Any] = {"tool_call_parser": chat_model.CALL_PARSER}
+    if options.model is None:
+        own["max_num_batched_tokens"] = chat_model.CONTEXT_LENGTH
+        if "tokenizer" not in given:  # Another one may lack the markers of reasoning.
+            own["reasoning_parser"] = chat_model.REASONING_PARSER
+    if given.keys() & parsers.ARGUMENTS.values():
+        own = {name: value for name, value in own.items() if name not in parsers.ARGUMENTS.values()}
+    own["enable_auto_tool_choice"] = bool({**own, **given}.get("tool_call_parser")) or None
+    own |= given | (parsers.alone(config.parser) if config.parser else {})
+    if options.model is None:
+        reasons = bool(own.get("reasoning_parser")) and "tokenizer" not in given
+        own["model"] = str(chat_model.write_chat_model(_architecture(options), reasons=reasons))
+    return own
+
+
+def _architecture(given: Options) -> str:
+    return model.REAL_ARCHITECTURE if given.own_worker else model.ARCHITECTURE

@@ -3,45 +3,35 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
-from typing import Any
 
-from ..weightless.options import field_names, model_source, module_names, parser_patterns, parts_of
+from ..weightless import options
 
-_WORKERS = ("auto", "scripted", "adapted", "own")
-_WORKERS_IN_WORDS = f"{', '.join(_WORKERS)} or module.Class"
+_WORKER = rf"auto|scripted|adapted|own|{options.NAME}(\.{options.NAME})+"
 
 
 @dataclasses.dataclass
-class Options:
-    package: str
-    platform: str
-    preload: Sequence[str]
-    worker: str
-    model: Any
-    engine_args: Any
-    frontend: str
-    parsers: Any = ()
-    harmless: Any = ()
+class Options(options.Options):
+    frontend: str = "offline"
+    package: str = "vllm"
+    platform: str = "auto"
+    """`prepare` replaces "auto" with what it stands for."""
+    worker: str = "auto"
 
     def __post_init__(self) -> None:
-        for name, legal, wanted in (
-            ("engine_args", isinstance(self.engine_args, Mapping | None), "a JSON object"),
-            ("frontend", self.frontend in ("offline", "python", "rust"), "offline, python or rust"),
-            ("package", parts_of(self.package) == 1, "a name to import, such as aphrodite"),
-            ("platform", self.platform in ("auto", "own", "stand-in"), "auto, own or stand-in"),
-            ("worker", self.worker in _WORKERS or parts_of(self.worker) > 1, _WORKERS_IN_WORDS),
+        super().__post_init__()
+        for name, pattern, wanted in (
+            ("frontend", "offline|python|rust", "offline, python or rust"),
+            ("package", options.NAME, "a name to import, such as aphrodite"),
+            ("platform", "auto|own|stand-in", "auto, own or stand-in"),
+            ("worker", _WORKER, "auto, scripted, adapted, own or module.Class"),
         ):
-            if not legal:
+            if not options.matches(pattern, getattr(self, name)):
                 raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
         self.own_worker = self.worker == "own"
-        self.engine_args = dict(self.engine_args or {})
         if "worker_cls" in self.engine_args and not self.own_worker:
             raise ValueError("engine_args may hold worker_cls only with worker=own")
         if "model" in self.engine_args and self.model is not None:
             raise ValueError("give the model once: as the option model, or in engine_args")
+        given = self.engine_args.pop("model", self.model)
         refusal = "" if self.own_worker else "a hub name needs worker=own"
-        self.model = model_source(self.engine_args.pop("model", self.model), refusal=refusal)
-        self.preload = module_names(self.preload)
-        self.parsers = parser_patterns(self.parsers)
-        self.harmless = field_names(self.harmless)
+        self.model = options.model_source(given, refusal=refusal)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from . import plugins
+from collections.abc import Mapping
+from typing import Any
+
+from . import plugins, tiny_models
 from .options import Options
 from .probes.witness import Facts
 
+Parts = tuple[dict[str, str], dict[str, str]]
+"""Those that ran, and those that were replaced."""
+
 _KIT = f"{__package__}."
+_PARSERS = {"tool parser": "tool_call_parser", "reasoning parser": "reasoning_parser"}
 
 
-def ran_and_replaced(
-    facts: Facts, options: Options, worker_kind: str, *, steered: bool
-) -> tuple[dict[str, str], dict[str, str]]:
+def ran_and_replaced(facts: Facts, options: Options, worker_kind: str, steered: bool) -> Parts:
     older = ", with the older model runner" if facts.older_runner else ""
     ran = {
         "scheduler": facts.scheduler,
@@ -47,6 +52,21 @@ def ran_and_replaced(
         if facts.random_weights:
             replaced["weights"] = "random ones"
     return {part: name for part, name in ran.items() if name}, replaced
+
+
+def for_a_task(task: str, options: Options, arguments: Mapping[str, Any], usual: Parts) -> Parts:
+    ran = {part: arguments[name] for part, name in _PARSERS.items() if arguments.get(name)}
+    replaced = {}
+    if task in tiny_models.PLAIN:
+        ran["model"], replaced = tiny_models.NAMES[task], tiny_models.REPLACED
+    elif not options.model and "tokenizer" not in options.engine_args:
+        replaced["tokenizer"] = "a made-up one, with the markers of calls and reasoning"
+        if "chat_template" not in options.engine_args:
+            replaced["chat template"] = "the kit's"
+    return (
+        {part: name for part, name in usual[0].items() if part not in replaced} | ran,
+        {part: name for part, name in usual[1].items() if part not in ran} | replaced,
+    )
 
 
 def _short(name: str) -> str:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
-from pathlib import Path
 from typing import Any
 
 from ...contract import Request, Unsupported
 from ...contract.routes import ROUTES
 from ..weightless import model, vision
-from .compat import models, release
+from .compat import models
 from .options import Options
 
 WIDTH = 64
@@ -30,8 +28,9 @@ REPLACED = {
 }
 
 _WORKER = f"{__package__}.workers.tiny.TinyModelWorker"
-_LLAMA = {
+_LLAMA: dict[str, Any] = {
     "hidden_size": WIDTH,
+    "vocab_size": 384,
     "num_hidden_layers": 1,
     "dtype": "float32",
     "max_position_embeddings": model.CONTEXT_LENGTH,
@@ -41,11 +40,10 @@ _OF_ANOTHER_MODEL = {"tokenizer", "tokenizer_mode", "hf_overrides", "speculative
 _INSTEAD = "serve a model of your own, and give the kit its URL"
 
 
-def arguments(task: str, folder: Path, options: Options) -> dict[str, Any]:
-    """Write the model into `folder`, and return what the engine is to be started with."""
+def arguments(task: str, options: Options) -> dict[str, Any]:
+    """Write the model, and return what the engine is to be started with."""
     _check_that_it_can_run(task, options)
-    common = {
-        "model": str(folder),
+    common: dict[str, Any] = {
         "load_format": "dummy",
         "worker_cls": _WORKER,
         "max_model_len": model.CONTEXT_LENGTH,
@@ -53,19 +51,17 @@ def arguments(task: str, folder: Path, options: Options) -> dict[str, Any]:
     }
     if task == "media":
         models.want(vision.ARCHITECTURE)
-        vision.write_model(folder, **_LLAMA)
+        common["model"] = str(vision.write_model(**_LLAMA))
         tensors = dict.fromkeys(("enable_mm_embeds", "enable_prompt_embeds"), True)
         return common if options.frontend == "rust" else common | tensors  # It would not start.
     models.want(model.REAL_ARCHITECTURE)
-    config = model.write_model(folder, model.REAL_ARCHITECTURE) / "config.json"
     # The engine refuses `dimensions` for any model but a Matryoshka one.
-    config.write_text(json.dumps(json.loads(config.read_text()) | _LLAMA | {"is_matryoshka": True}))
+    common["model"] = str(model.write_model(model.REAL_ARCHITECTURE, **_LLAMA, is_matryoshka=True))
     return {**common, "runner": "pooling", "convert": "embed", "enable_prompt_embeds": False}
 
 
 def _check_that_it_can_run(task: str, options: Options) -> None:
-    platform = release.qualified(release.module("platforms").current_platform)
-    if not platform.startswith(f"{__package__}.") or options.worker not in ("auto", "adapted"):
+    if options.platform == "own" or options.worker not in ("auto", "adapted"):
         raise Unsupported(
             f"the kit's model for {task} needs platform=stand-in and worker=auto; or {_INSTEAD}"
         )

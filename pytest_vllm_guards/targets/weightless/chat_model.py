@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
+from typing import Any
 
 from ...contract.syntaxes import MARKERS
 from . import model
@@ -33,15 +33,16 @@ _TEMPLATE = """\
 {%- endif %}"""
 
 
-def write_chat_model(folder: Path, architecture: str, *, reasons: bool) -> Path:
+def write_chat_model(architecture: str, *, reasons: bool) -> Path:
     """One that `reasons` ends its reasoning at once, or no grammar would ever apply."""
-    model.write_model(folder, architecture, experts=False, special=_TURN, markers=MARKERS)
-    added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
-    opening = [each["id"] for each in added if reasons and each["content"] == "</think>"]
-    for name, changes in {
-        "tokenizer_config.json": {"chat_template": _TEMPLATE},
-        "config.json": {"max_position_embeddings": CONTEXT_LENGTH, OPENING: opening},
-    }.items():
-        file = folder / name
-        file.write_text(json.dumps(json.loads(file.read_text()) | changes))
-    return folder
+    end = model.added_id([*_TURN, *MARKERS].index("</think>"))
+    opening: dict[str, Any] = {OPENING: [end] if reasons else []}
+    return model.write_model(
+        architecture,
+        experts=False,
+        special=_TURN,
+        markers=MARKERS,
+        template=_TEMPLATE,
+        max_position_embeddings=CONTEXT_LENGTH,
+        **opening,
+    )

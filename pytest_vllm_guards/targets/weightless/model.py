@@ -9,10 +9,12 @@ from __future__ import annotations
 import itertools
 import json
 import string
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...contract import Config
 from ...support import bpe
 
 ARCHITECTURE = "VllmGuardsStandInForCausalLM"
@@ -37,8 +39,15 @@ _REAL = {
 }
 
 
+def for_config(architecture: str, config: Config, *, full: bool = False) -> Path:
+    """Experts only where needed: some releases of vLLM give them another runner."""
+    sizes: dict[str, Any] = {"holes": config.holes, "size": config.vocab_size}
+    return write_model(
+        architecture, narrow=config.narrow, full=full, experts=config.routing, **sizes
+    )
+
+
 def write_model(
-    folder: Path,
     architecture: str,
     *,
     holes: bool = False,
@@ -48,9 +57,12 @@ def write_model(
     experts: bool = True,
     special: Sequence[str] = (),
     markers: Sequence[str] = (),
+    template: str = _CHAT_TEMPLATE,
+    **settings: Any,
 ) -> Path:
-    """Holes are optional because llguidance cannot load a tokenizer that has them.
+    """Returns a new folder. `settings` go over those of the model's configuration.
 
+    Holes are optional because llguidance cannot load a tokenizer that has them.
     `special` and `markers` are more added tokens. Only the first are dropped from a reply.
     If `full`, each row has a token, and the last is a word, as in many real models. An engine that
     looks up -1 in a grammar's mask then finds it allowed, and is not saved by a spare row.
@@ -71,12 +83,12 @@ def write_model(
         del tokenizer["decoder"]
     end = added[_END]
     stand_in = _EXPERTS if experts else _DENSE
-    files: dict[str, Any] = {
+    files = {
         "tokenizer.json": tokenizer,
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "eos_token": _END,
-            "chat_template": _CHAT_TEMPLATE,
+            "chat_template": template,
         },
         "config.json": {
             "architectures": [architecture],
@@ -89,11 +101,21 @@ def write_model(
             "bos_token_id": end,
             "eos_token_id": end,
             **(stand_in if architecture == ARCHITECTURE else _REAL),
+            **settings,
         },
     }
+    return write_files(Path(tempfile.mkdtemp()), files)
+
+
+def write_files(folder: Path, files: Mapping[str, Any]) -> Path:
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
     return folder
+
+
+def added_id(place: int) -> int:
+    """The ID of the token at this place in `special` and `markers`, taken together."""
+    return _BASE_TOKENS + len(_ADDED) + place
 
 
 def rows_of(folder: str) -> int:

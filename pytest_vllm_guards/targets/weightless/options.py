@@ -1,39 +1,57 @@
-"""Checks the options that the weightless targets share, before an engine is imported."""
+"""The options that the weightless targets share, checked before an engine is imported."""
 
 from __future__ import annotations
 
+import dataclasses
 import fnmatch
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from ...errors import GuardsError
 
-_PARSER = re.compile(r"all|(call|reasoning)\.\S+")
+NAME = r"[^\W\d]\w*"
+"""A pattern for one part of a dotted name."""
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
-def parts_of(name: object) -> int:
-    """How many a dotted name has, or 0 if it is none."""
-    parts = name.split(".") if isinstance(name, str) else []
-    return len(parts) if all(map(str.isidentifier, parts)) else 0
+@dataclasses.dataclass
+class Options:
+    engine_args: Any = None
+    model: Any = None
+    parsers: Any = ()
+    preload: Any = ()
+    harmless: Any = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.engine_args, Mapping | None):
+            raise ValueError(f"engine_args must be a JSON object, not {self.engine_args!r}")
+        self.engine_args = dict(self.engine_args or {})
+        self._to_list("preload", rf"{NAME}(\.{NAME})*", "module names")
+        self._to_list("harmless", rf"{NAME}\.{NAME}", "names such as SchedulerOutput.trace_id")
+        self._to_list("parsers", r"all|(call|reasoning)\.\S+", "all, or names such as call.herm*")
+
+    def matching_parsers(self, listed: Callable[[], list[str]]) -> list[str]:
+        """`listed` gives the engine's own, each as "call.NAME" or "reasoning.NAME"."""
+        patterns = ["*" if each == "all" else each for each in self.parsers]
+        names = listed() if patterns else []
+        for each in patterns:
+            if not fnmatch.filter(names, each):
+                raise GuardsError(f"no parser matches {each!r}. The engine has: {', '.join(names)}")
+        return [each for each in names if any(fnmatch.fnmatch(each, it) for it in patterns)]
+
+    def _to_list(self, option: str, pattern: str, wanted: str) -> None:
+        given = getattr(self, option)
+        names = [each.strip() for each in given.split(",")] if isinstance(given, str) else given
+        if not isinstance(names, list | tuple) or not all(matches(pattern, it) for it in names):
+            raise ValueError(f"{option} must be {wanted}, as a list or with commas, not {given!r}")
+        setattr(self, option, list(names))
 
 
-def module_names(given: Any) -> tuple[str, ...]:
-    names = _listed(given)
-    if not isinstance(names, list | tuple) or not all(map(parts_of, names)):
-        raise ValueError(f"preload must be module names, as a list or with commas, not {given!r}")
-    return tuple(names)
-
-
-def field_names(given: Any) -> tuple[str, ...]:
-    names = _listed(given)
-    if not isinstance(names, list | tuple) or not all(parts_of(each) == 2 for each in names):
-        wanted = "names such as SchedulerOutput.trace_id, as a list or with commas"
-        raise ValueError(f"harmless must be {wanted}, not {given!r}")
-    return tuple(names)
+def matches(pattern: str, given: object) -> bool:
+    return isinstance(given, str) and bool(re.fullmatch(pattern, given))
 
 
 def model_source(given: Any, *, refusal: str) -> str | None:
@@ -52,24 +70,3 @@ def model_source(given: Any, *, refusal: str) -> str | None:
     if refusal:
         raise ValueError(f"model {given!r} is no folder, and {refusal}")
     return given
-
-
-def parser_patterns(given: Any) -> tuple[str, ...]:
-    names = _listed(given)
-    if not isinstance(names, list | tuple) or not all(_PARSER.fullmatch(str(it)) for it in names):
-        wanted = "all, or names such as call.hermes,reasoning.deepseek*"
-        raise ValueError(f"parsers must be {wanted}, not {given!r}")
-    return tuple("*" if each == "all" else each for each in names)
-
-
-def matching_parsers(patterns: Sequence[str], listed: Callable[[], list[str]]) -> list[str]:
-    """`listed` gives the engine's own, each as "call.NAME" or "reasoning.NAME"."""
-    names = listed() if patterns else []
-    for pattern in patterns:
-        if not fnmatch.filter(names, pattern):
-            raise GuardsError(f"no parser matches {pattern!r}. The engine has: {', '.join(names)}")
-    return [each for each in names if any(fnmatch.fnmatch(each, it) for it in patterns)]
-
-
-def _listed(given: Any) -> Any:
-    return [each.strip() for each in given.split(",")] if isinstance(given, str) else given

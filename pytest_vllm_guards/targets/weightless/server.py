@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import abc
+import asyncio
 import contextlib
-import functools
 import http.client
 import json
 import multiprocessing
@@ -17,13 +17,14 @@ from ...contract import Reply, Request
 from ..http.api import Api
 from ..http.client import Client
 from ..http.dialects import Dialect
-from . import tickets
+from . import late_imports, tickets
 from .steering import extra_arguments
+from .target import FrontEnd
 
 MODEL = "guards"
 
 
-class ForkedServer(abc.ABC):
+class ForkedServer(FrontEnd):
     def __init__(self, name: str, dialect: Dialect, port: int, run: Callable[[], None]) -> None:
         """Returns once `run`, in a process of its own, answers on that port."""
         self.process = multiprocessing.get_context("fork").Process(target=run)
@@ -38,9 +39,6 @@ class ForkedServer(abc.ABC):
     @abc.abstractmethod
     def steering_fields(self, request: Request, extra: Mapping[str, str]) -> dict[str, Any]:
         """What to add to a body, so that the engine hands these extra arguments to its model."""
-
-    @abc.abstractmethod
-    def load_tokenizer(self) -> Any: ...
 
     def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         """In order: each has reached the core, or has its answer, before the next is sent."""
@@ -70,12 +68,8 @@ class ForkedServer(abc.ABC):
         self.process.terminate()
         self.process.join()
 
-    @functools.cached_property
-    def own_tokenizer(self) -> Any:
-        return self.load_tokenizer()
-
     def _answer(self, request: Request, ticket: int) -> Reply | Exception:
-        api = self.api(lambda sent: ticket * (sent is request))
+        api = self.api(lambda sent: ticket if sent is request else 0)
         try:
             return tickets.with_evidence(api.generate(request), ticket)
         except Exception as error:
@@ -103,6 +97,24 @@ def cpu_seconds(processes: Sequence[int]) -> float:
         with contextlib.suppress(OSError):  # It has died, and the request will say so.
             seconds += time.clock_gettime((~pid << 3) | 2)
     return seconds
+
+
+def pace(owner: type, method: str, turns: int) -> None:
+    """Lets the event loop make so many turns before each call of the method that takes outputs.
+
+    A server merges the outputs that a stream has not yet read. With a real model there are none,
+    and without one it would be chance which tokens a parser is handed together. So each output
+    needs the time to pass every task between queue and socket.
+    """
+    take = getattr(owner, method)
+
+    async def take_in_turn(*args: Any) -> Any:
+        late_imports.note()  # A server imports its routes only as it starts.
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return await take(*args)
+
+    setattr(owner, method, take_in_turn)
 
 
 def flags(arguments: Mapping[str, Any], *, negatable: bool) -> Iterator[str]:

@@ -29,43 +29,34 @@ _TOWER = {
 }
 
 
-def write_model(folder: Path, **text_settings: Any) -> Path:
+def write_model(**text_settings: Any) -> Path:
     """Its language model is that of `model.write_model`, with these settings changed."""
-    model.write_model(folder, model.REAL_ARCHITECTURE)
-    text, tokenizer, settings = (
-        json.loads((folder / f"{name}.json").read_text())
-        for name in ("config", "tokenizer", "tokenizer_config")
+    folder = model.write_model(
+        model.REAL_ARCHITECTURE, special=[_PLACEHOLDER], template=_CHAT_TEMPLATE, **text_settings
     )
-    text |= text_settings
-    added = tokenizer["added_tokens"]
-    placeholder = max(each["id"] for each in added) + 1
-    added.append({**added[0], "id": placeholder, "content": _PLACEHOLDER, "special": True})
+    text = json.loads((folder / "config.json").read_text())
     files = {
-        "tokenizer": tokenizer,
-        "tokenizer_config": {**settings, "chat_template": _CHAT_TEMPLATE},
-        "config": {
+        "config.json": {
             "architectures": [ARCHITECTURE],
             "model_type": "llava",
             "dtype": text["dtype"],
-            "image_token_index": placeholder,
+            "image_token_index": model.added_id(0),
             "text_config": text,
             "vision_config": _TOWER,
             **_FEATURES,
         },
-        "processor_config": {
+        "processor_config.json": {
             "processor_class": "LlavaProcessor",
             "image_token": _PLACEHOLDER,
             "patch_size": _PATCH,
             "num_additional_image_tokens": 1,
             **_FEATURES,
         },
-        "preprocessor_config": {
+        "preprocessor_config.json": {
             "processor_class": "LlavaProcessor",
             "image_processor_type": "CLIPImageProcessor",
             "size": {"shortest_edge": _SIDE},
             "crop_size": {"height": _SIDE, "width": _SIDE},
         },
     }
-    for name, content in files.items():
-        (folder / f"{name}.json").write_text(json.dumps(content))
-    return folder
+    return model.write_files(folder, files)

@@ -31,14 +31,14 @@ def module(name: str = "") -> Any:
     return importlib.import_module(f"{package()}.{name}" if name else package())
 
 
-def out_of_range() -> str:
+def notices() -> list[str]:
     """A renamed fork counts its releases in its own way."""
     version = str(module().__version__)
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
     if package() != "vllm" or OLDEST <= numbers <= NEWEST:
-        return ""
+        return []
     tested = "{}.{} to {}.{}".format(*OLDEST, *NEWEST)
-    return f"vllm {version} is outside the releases that the kit is tested on, {tested}."
+    return [f"vllm {version} is outside the releases that the kit is tested on, {tested}."]
 
 
 def optional_module(name: str) -> Any:

@@ -30,27 +30,16 @@ def read_meanwhile(file: Path) -> Iterator[None]:
 
 
 def surface(file: Path) -> dict[str, Any]:
-    """Empty for a release whose application is not found. The kit's own fields remain."""
-    return dict(_read(file).get("surface", {}))
-
-
-def misfit(file: Path) -> str:
-    """Why the application was not found, if it was not."""
-    if not (error := _read(file).get("error")):
-        return ""
-    return f"The kit could not read the routes' own fields, and checks only the usual ones: {error}"
-
-
-def _read(file: Path) -> Any:
-    return json.loads(file.read_text()) if file.exists() else {}
+    """As fields of a `Description`."""
+    return dict(json.loads(file.read_text())) if file.exists() else {}
 
 
 def _write(file: Path) -> None:
-    found: dict[str, Any]
     try:
-        found = {"surface": openapi.routes_surface(_document())}
+        found = openapi.routes_surface(_document())
     except Exception as error:
-        found = {"error": repr(error)}
+        told = "The kit could not read the routes' own fields, and checks only the usual ones"
+        found = {"notices": [f"{told}: {error!r}"]}
     draft = file.with_suffix(f".{os.getpid()}")
     draft.write_text(json.dumps(found))
     draft.replace(file)

@@ -11,26 +11,24 @@ from ....contract import EngineDied, InternalError, Rejected, Reply, Request, Un
 from ...weightless import tickets
 from ...weightless.errors import is_client_error
 from ...weightless.steering import extra_arguments
+from ...weightless.target import FrontEnd
 from ..compat import parameters, release, server
 
 _QUEUEING = {"generate": "enqueue", "chat": "enqueue_chat"}
 
 
-class OfflineFrontEnd:
+class OfflineFrontEnd(FrontEnd):
     def __init__(self, engine_args: Mapping[str, Any]) -> None:
         self._llm = release.module().LLM(**server.for_the_library(engine_args))
         self.name = release.qualified(self._llm)
+        self.own_tokenizer = self._llm.get_tokenizer()
         self.config = release.config_of(self._llm.llm_engine)
         self._id: str | None = None  # The newest request's, once it is rendered.
         self._in_core: dict[str, str | None] = {}  # The requests' IDs, by the core's.
         self._finished: dict[str | None, Any] = {}
         engine, core = self._llm.llm_engine, self._llm.llm_engine.engine_core
-        add, step, send, receive = (
-            engine.add_request,
-            engine.step,
-            core.add_request,
-            core.get_output,
-        )
+        add, step = engine.add_request, engine.step
+        send, receive = core.add_request, core.get_output
 
         def note_and_add(request_id: str, *args: Any, **kwargs: Any) -> Any:
             self._id = request_id
@@ -84,9 +82,6 @@ class OfflineFrontEnd:
 
     def surface(self) -> dict[str, Any]:
         return {"fields": parameters.fields()}
-
-    def tokenizer(self, name: str) -> Any:
-        return self._llm.get_tokenizer()
 
     def cpu_seconds(self) -> float:
         return time.process_time()

@@ -8,15 +8,15 @@ import multiprocessing
 import runpy
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ....contract import Request
 from ...http import scripts
 from ...http.dialects import DIALECTS
 from ...weightless import late_imports
-from ..compat import imports, parameters, release, server
-from .served import ServedFrontEnd
+from ..compat import parameters, release, server
+from ..starting import Start
 
 
 def spell(steps: Sequence[Sequence[Request]], frontend: str) -> dict[str, Any]:
@@ -30,11 +30,12 @@ def spell(steps: Sequence[Sequence[Request]], frontend: str) -> dict[str, Any]:
     return forms
 
 
-def run(form: str, file: str, arguments: Mapping[str, Any], **how: bool) -> tuple[int, str]:
+def run(form: str, file: str, start: Start) -> tuple[int, str]:
     if form == "server":
-        imports.import_engine(serving=True)
+        port = start.server(start.options.frontend).client.port
         late_imports.note()
-        return scripts.run(file, f"http://127.0.0.1:{ServedFrontEnd(arguments, **how).client.port}")
+        return scripts.run(file, f"http://127.0.0.1:{port}")
+    arguments = start.arguments
     with tempfile.TemporaryFile("w+", errors="replace") as output:
 
         def main() -> None:

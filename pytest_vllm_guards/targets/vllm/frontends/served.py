@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import base64
+import functools
 import io
-import json
 import multiprocessing
 import os
 import sys
-import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ....contract import Request
@@ -18,9 +16,10 @@ from ....isolation.keeper import children
 from ...http import openapi
 from ...http.client import free_port
 from ...http.dialects import DIALECTS, OFFSET
-from ...weightless.server import MODEL, ForkedServer, cpu_seconds, flags
+from ...weightless import shared
+from ...weightless.server import MODEL, ForkedServer, cpu_seconds, flags, pace
 from ..compat import parameters, release, server
-from ..probes import pacing, witness
+from ..probes import witness
 
 
 class ServedFrontEnd(ForkedServer):
@@ -47,21 +46,17 @@ class ServedFrontEnd(ForkedServer):
             fields |= {"prompt": None, "prompt_embeds": base64.b64encode(saved.getvalue()).decode()}
         return fields
 
-    def load_tokenizer(self) -> Any:
-        return self.tokenizer(witness.facts().tokenizer)
+    @functools.cached_property
+    def own_tokenizer(self) -> Any:
+        return release.module("tokenizers").get_tokenizer(witness.facts().tokenizer)
 
     def surface(self) -> dict[str, Any]:
-        document = Path(tempfile.gettempdir(), "openapi.json")
-        # The document takes seconds to make, and every start of a run has the same.
-        if not document.exists():
-            document.write_text(json.dumps(self.client.ask("/openapi.json")))
-        fields = openapi.surface(json.loads(document.read_text()), self.dialect)
+        fields = shared.once_a_run(
+            "fields", lambda: openapi.surface(self.client.ask("/openapi.json"), self.dialect)
+        )
         if not parameters.knows_offsets():
             del fields[OFFSET]
         return {"fields": fields, "routes": ["chat", *self.dialect.token_routes]}
-
-    def tokenizer(self, name: str) -> Any:
-        return release.module("tokenizers").get_tokenizer(name)
 
     def cpu_seconds(self) -> float:
         return cpu_seconds(self._processes)
@@ -69,7 +64,7 @@ class ServedFrontEnd(ForkedServer):
 
 def _serve(words: list[str], paced: bool) -> None:
     if paced:
-        pacing.install()
+        pace(release.module("v1.engine.core_client").AsyncMPClient, "get_output_async", turns=4)
     sys.argv = [release.package(), "serve", *words]
     try:
         release.module("entrypoints.cli.main").main()

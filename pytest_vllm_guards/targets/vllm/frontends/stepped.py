@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
+import functools
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
 import torch
 
-from ....contract import Rejected
+from ....contract import Rejected, Unsupported
 from ....contract.oracle import END, LETTERS, OracleModel
 from ....contract.stepping import Ask, Output, Schedule, Stepper
+from ....isolation import misfits, tracebacks
+from ...weightless import model
 from ...weightless.errors import is_client_error
 from ..compat import in_process, parameters, release, server
-from ..workers.oracle import NAME
+from ..workers.oracle import NAME, OracleWorker
+
+_OF_THE_MODEL = ("tokenizer", "tokenizer_mode", "hf_overrides", "logits_processors")
 
 
 class SteppedFrontEnd(Stepper):
     def __init__(self, schedule: Schedule, engine_args: Mapping[str, Any]) -> None:
-        self._engine = in_process.engine({**engine_args, **in_process.arguments(schedule)})
+        given = server.for_the_library(engine_args)
+        given = {name: value for name, value in given.items() if name not in _OF_THE_MODEL}
+        worker = release.qualified(OracleWorker)
+        own = {"model": _model(), "enforce_eager": True, "worker_cls": worker}
+        try:
+            self._engine = in_process.engine(given | own | in_process.arguments(schedule))
+        except Exception as error:
+            if misfits.of_exception(tracebacks.raised(traceback.format_exc())):
+                raise
+            raise Unsupported(f"the engine does not start with these settings: {error!r}") from None
         self._core = self._engine.engine_core.engine_core
         self._core.structured_output_manager.executor = self._compiler = _Compiler()
         self._worker = self._core.model_executor.driver_worker.worker
@@ -133,6 +148,11 @@ class SteppedFrontEnd(Stepper):
             )
             for each in result.outputs
         ]
+
+
+@functools.cache
+def _model() -> str:
+    return str(model.write_model(model.ARCHITECTURE, experts=False))
 
 
 def _scores(tokens: Sequence[int], rows: Sequence[Any]) -> list[float]:

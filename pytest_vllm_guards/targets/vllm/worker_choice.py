@@ -1,0 +1,71 @@
+"""Which worker a start gets."""
+
+from __future__ import annotations
+
+import pkgutil
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...contract import Config, Unsupported
+from ...errors import GuardsError
+from ..weightless import model
+from .compat import release
+from .options import Options
+
+_CLASSES = {
+    "scripted": f"{__package__}.workers.scripted.ScriptedWorker",
+    "adapted": f"{__package__}.workers.adapted.AdaptedWorker",
+}
+_MOST_INTERPRETED_ROWS = 1024  # A real vocabulary is so slow there that it looks like a hang.
+
+
+class Worker(NamedTuple):
+    kind: str
+    """One of the words that the option `worker` takes. A subclass has that of its base."""
+    name: str | None
+    """Its class, if the kit is to name one."""
+    users_modules: Sequence[str] = ()
+
+
+def named(worker: str) -> Worker:
+    """By the option alone."""
+    if "." not in worker:
+        return Worker(worker, _CLASSES.get(worker))
+    try:
+        found = pkgutil.resolve_name(worker)
+    except (ImportError, AttributeError) as error:
+        raise GuardsError(f"{sys.executable} finds no worker {worker}: {error}") from None
+    ancestors = [release.qualified(each) for each in getattr(found, "__mro__", ())]
+    for kind, base in _CLASSES.items():
+        if base in ancestors:
+            users = found.__mro__[: ancestors.index(base)]
+            return Worker(kind, ancestors[0], sorted({each.__module__ for each in users}))
+    raise GuardsError(
+        f"{worker} is no subclass of the kit's ScriptedWorker or AdaptedWorker. For a worker that "
+        f'runs a model, pass worker=own and engine_args={{"worker_cls": "{worker}"}}'
+    )
+
+
+def for_config(config: Config, given: Options) -> Worker:
+    worker = named(given.worker)
+    if worker.kind == "auto":
+        if config.sampler and given.platform == "own":
+            raise Unsupported("this platform's sampler runs only with worker=own")
+        worker = named("adapted" if config.sampler else "scripted")
+    if worker.kind == "scripted" and config.sampler:
+        raise Unsupported("a scripted worker has no sampler to judge; try worker=own")
+    is_adapted = worker.kind == "adapted"
+    if is_adapted and given.model and model.rows_of(given.model) > _MOST_INTERPRETED_ROWS:
+        raise Unsupported("this vocabulary is too large for Triton's interpreter; try worker=own")
+    return worker
+
+
+def can_script(given: Options) -> bool:
+    """Under `auto`, each start brings whichever worker its checks need."""
+    return named(given.worker).kind in ("auto", "scripted")
+
+
+def adds_embeddings(given: Options) -> bool:
+    """Elsewhere they are for the user to turn on: not every platform and worker has them."""
+    return can_script(given) and given.platform != "own" and given.frontend != "rust"

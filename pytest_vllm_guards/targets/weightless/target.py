@@ -1,0 +1,46 @@
+"""What the targets that run an engine without weights have in common."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+from ...contract import GrammarCall, Reply, Request, Target
+from . import spy
+
+
+class FrontEnd(abc.ABC):
+    """A way into a started engine."""
+
+    own_tokenizer: Any
+
+    @abc.abstractmethod
+    def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
+        """Side by side, submitted in order."""
+
+    @abc.abstractmethod
+    def cpu_seconds(self) -> float:
+        """Of all that prepares requests and replies."""
+
+    def generate(self, request: Request) -> Reply:
+        (answer,) = self.serve([request])
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+class WeightlessTarget(Target):
+    _front: FrontEnd
+
+    def generate(self, request: Request) -> Reply:
+        return self._front.generate(request)
+
+    def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
+        return self._front.serve(requests)
+
+    def grammar_calls(self) -> Sequence[GrammarCall]:
+        return spy.take_calls()
+
+    def front_end_seconds(self) -> float:
+        return self._front.cpu_seconds()
