@@ -9,7 +9,6 @@ from ...contract import Config
 from ..weightless import chat_model, model
 from .options import Options
 
-PARSERS = {"call": "tool_call_parser", "reasoning": "reasoning_parser"}
 EMBEDDER = "LlamaEmbeddingModel"
 _SMALL = {
     "max_running_requests": 16,
@@ -31,9 +30,8 @@ _LONGEST_CONTEXT = 4096
 def of(config: Config, given: Options) -> dict[str, Any]:
     """The user's own go over the kit's, but for those that a check asks for."""
     arguments = {**_SMALL, **_for_the_task(config, given), **given.engine_args, **_WEIGHTLESS}
-    if config.parser:  # Two parsers of different families may not fit together.
-        part, _, name = config.parser.partition(".")
-        arguments |= {flag: name if each == part else None for each, flag in PARSERS.items()}
+    if config.parser:
+        arguments |= chat_model.only_parser(config.parser)
     arguments = _of_the_model(config, given, bool(arguments.get("reasoning_parser"))) | arguments
     arguments["enable_return_routed_experts"] = config.routing
     if config.embeddings:
@@ -52,7 +50,7 @@ def of(config: Config, given: Options) -> dict[str, Any]:
 def _for_the_task(config: Config, given: Options) -> dict[str, Any]:
     if config.task == "pooling":
         return {"is_embedding": True}
-    if not config.task or given.engine_args.keys() & PARSERS.values():
+    if not config.task or given.engine_args.keys() & chat_model.PARSER_ARGUMENTS.values():
         return {}
     reasoning = None if given.model else chat_model.REASONING_PARSER
     return {"tool_call_parser": chat_model.CALL_PARSER, "reasoning_parser": reasoning}

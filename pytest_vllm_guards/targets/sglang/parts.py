@@ -6,7 +6,6 @@ import importlib.metadata
 from typing import TYPE_CHECKING, Any
 
 from ...contract import Config
-from .arguments import PARSERS
 from .options import Options
 
 if TYPE_CHECKING:
@@ -38,8 +37,8 @@ def ran_and_replaced(
         "front end": "sglang serve, with the Python front end",
         **server.facts["ran"],
         "overlap": "off" if settings.disable_overlap_schedule else "on",
-        "tool parser": getattr(settings, PARSERS["call"]),
-        "reasoning parser": getattr(settings, PARSERS["reasoning"]),
+        "tool parser": settings.tool_call_parser,
+        "reasoning parser": settings.reasoning_parser,
         "plugins": ", ".join(sorted({f"{it.dist.name} {it.dist.version}" for it in _plugins()})),
         "preloaded": ", ".join(options.preload),
     }

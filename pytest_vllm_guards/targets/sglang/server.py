@@ -14,8 +14,10 @@ from typing import Any
 
 from sglang.launch_server import run_server
 from sglang.srt.arg_groups.model_override_base import resolving_view
+from sglang.srt.constrained.base_grammar_backend import create_grammar_backend
 from sglang.srt.entrypoints import http_server
 from sglang.srt.managers.tokenizer_manager import TokenizerManager
+from sglang.srt.runtime_context import get_context, publish
 from sglang.srt.server_args import prepare_server_args
 
 from ...contract import Reply, Request, Unsupported
@@ -68,6 +70,17 @@ class Server(ForkedServer):
             rows = [[0.0] * self.facts["hidden_size"]] * len(request.prompt)
             fields |= {"prompt": None, "input_embeds": rows}
         return fields
+
+    def letters_grammar(self, backend: str) -> Any:
+        """One of that backend, outside the scheduler."""
+        tokenizer, rows = self.own_tokenizer, self.facts["tokens"]["vocab_size"]
+        try:
+            publish(self.arguments, role="tokenizer")
+            get_context().override("vllm_guards", grammar_backend=backend)
+            made = create_grammar_backend(self.arguments, tokenizer, rows, {tokenizer.eos_token_id})
+            return made.dispatch_regex("[a-z]+")
+        except Exception as error:
+            raise Unsupported(f"the kit cannot make a grammar of {backend}: {error!r}") from None
 
     def cpu_seconds(self) -> float:
         """Of the tokenizer manager and the detokenizer."""

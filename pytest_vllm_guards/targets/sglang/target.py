@@ -109,9 +109,7 @@ class SglangTarget(WeightlessTarget):
         return generators.draw(generator, count, self._front.own_tokenizer)
 
     def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> None:
-        from . import grammars
-
-        grammars.letters_grammar(backend, self._front).try_accept_tokens(list(token_ids))
+        self._front.letters_grammar(backend).try_accept_tokens(list(token_ids))
 
     def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
         return scripts.unsteered(DIALECTS["sglang"], steps)

@@ -7,7 +7,7 @@ from typing import Any
 from ...contract import Config
 from ..weightless import chat_model, model
 from . import tiny_models, worker_choice
-from .compat import in_process, parameters, parsers
+from .compat import in_process, parameters
 from .options import Options
 
 # With no cache the engine turns chunking off, and would never schedule a prompt longer than a step.
@@ -57,15 +57,18 @@ def _of_the_model(config: Config, given: Options) -> dict[str, Any]:
 def _for_chat(config: Config, options: Options) -> dict[str, Any]:
     """The user's own arguments go over the kit's, but for the parser that a check asks for."""
     given = options.engine_args
-    own: dict[str, Any] = {"tool_call_parser": chat_model.CALL_PARSER}
+    own: dict[str, Any] = {}
+    if given.keys().isdisjoint(chat_model.PARSER_ARGUMENTS.values()):
+        own["tool_call_parser"] = chat_model.CALL_PARSER
+        if options.model is None and "tokenizer" not in given:  # Another may lack the markers.
+            own["reasoning_parser"] = chat_model.REASONING_PARSER
     if options.model is None:
         own["max_num_batched_tokens"] = chat_model.CONTEXT_LENGTH
-        if "tokenizer" not in given:  # Another one may lack the markers of reasoning.
-            own["reasoning_parser"] = chat_model.REASONING_PARSER
-    if given.keys() & parsers.ARGUMENTS.values():
-        own = {name: value for name, value in own.items() if name not in parsers.ARGUMENTS.values()}
-    own["enable_auto_tool_choice"] = bool({**own, **given}.get("tool_call_parser")) or None
-    own |= given | (parsers.alone(config.parser) if config.parser else {})
+    own |= given
+    if config.parser:
+        own |= chat_model.only_parser(config.parser)
+    if config.parser or "enable_auto_tool_choice" not in given:
+        own["enable_auto_tool_choice"] = True if own.get("tool_call_parser") else None
     if options.model is None:
         reasons = bool(own.get("reasoning_parser")) and "tokenizer" not in given
         own["model"] = str(chat_model.write_chat_model(_architecture(options), reasons=reasons))

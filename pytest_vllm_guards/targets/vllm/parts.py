@@ -13,7 +13,6 @@ Parts = tuple[dict[str, str], dict[str, str]]
 """Those that ran, and those that were replaced."""
 
 _KIT = f"{__package__}."
-_PARSERS = {"tool parser": "tool_call_parser", "reasoning parser": "reasoning_parser"}
 
 
 def ran_and_replaced(facts: Facts, options: Options, worker_kind: str, steered: bool) -> Parts:
@@ -55,7 +54,8 @@ def ran_and_replaced(facts: Facts, options: Options, worker_kind: str, steered: 
 
 
 def for_a_task(task: str, options: Options, arguments: Mapping[str, Any], usual: Parts) -> Parts:
-    ran = {part: arguments[name] for part, name in _PARSERS.items() if arguments.get(name)}
+    parsers = {"tool parser": "tool_call_parser", "reasoning parser": "reasoning_parser"}
+    ran = {part: arguments[name] for part, name in parsers.items() if arguments.get(name)}
     replaced = {}
     if task in tiny_models.PLAIN:
         ran["model"], replaced = tiny_models.NAMES[task], tiny_models.REPLACED

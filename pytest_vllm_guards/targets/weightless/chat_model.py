@@ -11,6 +11,7 @@ from . import model
 CONTEXT_LENGTH = 1024  # A letter is a token, so one tool and a long reply take half of it.
 CALL_PARSER, REASONING_PARSER = "hermes", "qwen3"
 """As engines name the parsers of what the template writes."""
+PARSER_ARGUMENTS = {"call": "tool_call_parser", "reasoning": "reasoning_parser"}
 OPENING = "vllm_guards_opening"
 """In the model's configuration: the tokens with which it begins every reply."""
 
@@ -46,3 +47,9 @@ def write_chat_model(architecture: str, *, reasons: bool) -> Path:
         max_position_embeddings=CONTEXT_LENGTH,
         **opening,
     )
+
+
+def only_parser(parser: str) -> dict[str, str | None]:
+    """As arguments. Two parsers of different families may not fit together, so the other is off."""
+    part, _, name = parser.partition(".")
+    return {**dict.fromkeys(PARSER_ARGUMENTS.values()), PARSER_ARGUMENTS[part]: name}

@@ -76,9 +76,7 @@ class StandIn(torch.nn.Module):
         hashes, wanted = [], []
         rows = batch.req_pool_indices.tolist()
         for request, row, (start, stop) in zip(script.running, rows, spans, strict=True):
-            if (
-                start == stop
-            ):  # SGLang admits an empty row of a batch, and a model computes nothing.
+            if start == stop:  # SGLang admits an empty row, of which a model computes nothing.
                 continue
             seen = int(cache[table[row, : positions[start]]].sum())
             steering, letters = script.steering_of(request), script.letters(request.tokenizer)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import inspect
 import tempfile
 from collections.abc import Iterable
@@ -24,7 +25,7 @@ def load(config: Any, device: Any) -> Any:
         source, drafter = release.module("v1.worker.gpu.model_runner"), "init_speculator"
     zeros = torch.zeros
     with (
-        current_config(config),
+        _current_config(config),
         mock.patch.object(source, drafter, return_value=None, create=True),
         mock.patch("torch.zeros", lambda *args, pin_memory=False, **more: zeros(*args, **more)),
         # The runner collects garbage to measure a device's memory, for most of a restart's time.
@@ -46,7 +47,14 @@ def initialize_cache(runner: Any, cache_config: Any) -> None:
         tables.apply_staged_writes = lambda: None
 
 
-def current_config(config: Any) -> Any:
+def initialize_without_cache(runner: Any, config: Any, cache_config: Any) -> None:
+    """For a model with no attention, under a scheduler that has blocks all the same."""
+    empty = dataclasses.replace(cache_config, kv_cache_groups=[], kv_cache_tensors=[])
+    with _current_config(config):
+        initialize_cache(runner, empty)
+
+
+def _current_config(config: Any) -> Any:
     return getattr(release.module("config"), f"set_current_{release.package()}_config")(config)
 
 

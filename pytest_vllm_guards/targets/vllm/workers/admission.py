@@ -7,7 +7,6 @@ ends the engine. A scripted worker alone would serve what kills the real one.
 from __future__ import annotations
 
 import copy
-import dataclasses
 from typing import Any
 
 import torch
@@ -53,10 +52,7 @@ class Admission:
 
 def _started(config: Any, device: torch.device, cache_config: Any) -> Any:
     started = runner.load(config, device)
-    # The stand-in model has no attention, so the runner gets no cache.
-    empty = dataclasses.replace(cache_config, kv_cache_groups=[], kv_cache_tensors=[])
-    with runner.current_config(config):
-        runner.initialize_cache(started, empty)
+    runner.initialize_without_cache(started, config, cache_config)
     runner.skip_device_copies()
     return started
 

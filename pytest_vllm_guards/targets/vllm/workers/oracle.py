@@ -31,7 +31,6 @@ class _Sequence:
 
 
 class OracleWorker(ReadingWorker):
-    has_cache = True
     known_fields = OF_PREEMPTION
     model: OracleModel
     asks: Mapping[str, Ask]
@@ -39,8 +38,6 @@ class OracleWorker(ReadingWorker):
     def load_model(self, **_: Any) -> None:
         self.sequences: dict[str, _Sequence] = {}
         self._batch: dict[str, tuple[Work, list[int]]] = {}
-        speculation = self.config.speculative_config
-        self._draft_length = speculation.num_speculative_tokens if speculation else 0
 
     def execute_model(self, scheduled: Any) -> Any:
         self.read_step(scheduled)

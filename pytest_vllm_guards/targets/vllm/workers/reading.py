@@ -70,6 +70,7 @@ _ALL = ACTED_ON | HARMLESS | OF_PREEMPTION | OF_ROUTING | OF_CACHE_CONTENTS | _O
 class ReadingWorker(DevicelessWorker):
     """A worker that stands in for the runner, and so reads the scheduler's messages itself."""
 
+    has_cache = True
     known_fields: ClassVar[Iterable[str]] = ()
     """More fields, as "Message.field", that a subclass acts on or may ignore."""
 
@@ -78,6 +79,8 @@ class ReadingWorker(DevicelessWorker):
         own = (each for base in type(self).__mro__ for each in vars(base).get("known_fields", ()))
         self.reader = Reader({*ACTED_ON, *HARMLESS, *own})
         self._is_serving = False
+        speculation = self.config.speculative_config
+        self._draft_length = speculation.num_speculative_tokens if speculation else 0
         _watch_calls()
 
     def initialize_from_config(self, cache_config: Any) -> None:

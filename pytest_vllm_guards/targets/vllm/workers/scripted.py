@@ -46,7 +46,6 @@ class _Step:
 
 
 class ScriptedWorker(ReadingWorker):
-    has_cache = True
     # The engine's own connector gets the first. Neither a cache nor an embedding is read here.
     known_fields: ClassVar[Iterable[str]] = (
         *OF_ROUTING,
@@ -58,8 +57,6 @@ class ScriptedWorker(ReadingWorker):
         super().init_device()
         self._sequences: dict[str, _Sequence] = {}
         self._drafts: dict[str, list[int]] = {}
-        speculation = self.config.speculative_config
-        self._draft_length = speculation.num_speculative_tokens if speculation else 0
 
     def load_model(self, **_: Any) -> None:
         self._rows = self.model_config.get_vocab_size()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from typing import Any
 from unittest import mock
 
@@ -35,9 +34,7 @@ class TinyModelWorker(AdaptedWorker):
         return tuple(self.model_runner.get_supported_tasks())
 
     def initialize_from_config(self, cache_config: Any) -> None:
-        empty = dataclasses.replace(cache_config, kv_cache_groups=[], kv_cache_tensors=[])
-        with runner.current_config(self.config):
-            super().initialize_from_config(empty)
+        runner.initialize_without_cache(self.model_runner, self.config, cache_config)
 
     def execute_model(self, scheduled: Any) -> Any:
         late_imports.note()
