@@ -17,6 +17,7 @@ class AdaptedWorker(DevicelessWorker):
 
         interpreter.close_gaps()
         interpreter.patch_the_language_once()
+        interpreter.spare_work()
         self.model_runner = runner.load(self.config, self.device)
 
     def initialize_from_config(self, cache_config: Any) -> None:

@@ -5,6 +5,8 @@ Three gaps in Triton's interpreter are closed through its private API, so its ve
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -57,6 +59,19 @@ def patch_the_language_once() -> None:
         return interpreter._LangPatchScope()
 
     interpreter._patch_lang = at_most_once
+
+
+def spare_work() -> None:
+    """Together these halve a kernel's time, and change none of its results."""
+    # It checks each integer sum for overflow, and then drops the verdict unless it is debugging.
+    builder = interpreter.interpreter_builder
+    builder.options = dataclasses.replace(builder.options, sanitize_overflow=builder.options.debug)
+    # It builds its table of types anew at each look-up.
+    look_up = interpreter._get_np_dtype
+    of_a_number = functools.cache(look_up)
+    interpreter._get_np_dtype = lambda it: (
+        look_up(it) if it.scalar.is_ptr() else of_a_number(it.scalar)
+    )
 
 
 def _tensor(data: Any, element: Any, kind: Any) -> Any:
