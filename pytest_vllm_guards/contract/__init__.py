@@ -413,6 +413,8 @@ class Target(abc.ABC):
 
     fork_safe: ClassVar[bool] = False
     """If true, `prepare` runs once and every start forks from it. Unsafe once CUDA has started."""
+    selected_guards: Collection[str] | None = None
+    """Those of this run, set before `prepare`. A target may skip work that none of them needs."""
 
     def prepare(self) -> None:  # noqa: B027
         """Do the slow work that no `Config` changes, such as imports."""

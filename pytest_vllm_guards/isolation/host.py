@@ -70,7 +70,7 @@ class Host:
                 traceback.print_exc()
                 self.channel.send({"error": _summary(error), "traceback": True})
 
-    def load(self, location: dict[str, Any], options: dict[str, Any]) -> bool:
+    def load(self, location: dict[str, Any], options: dict[str, Any], guards: list[str]) -> bool:
         """Make the target, and say whether engines may be forked from this process."""
         factory = _import(**location)
         parameters = inspect.signature(factory).parameters
@@ -85,6 +85,7 @@ class Host:
             raise GuardsError(f"bad option: {error}") from None
         if not isinstance(self.target, Target):
             raise GuardsError(f"{location['attribute']} is not a pytest_vllm_guards Target")
+        self.target.selected_guards = guards
         self.target.prepare()
         return self.target.fork_safe
 

@@ -6,7 +6,7 @@ import dataclasses
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,10 +53,12 @@ class Launcher:
         python: str,
         location: Location,
         options: Mapping[str, Any],
+        guards: Sequence[str],
         timeout: float,
         censor: Censor | None = None,
     ) -> None:
-        self._python, self._location, self._options = python, location, options
+        self._python = python
+        self._target = {"location": location, "options": options, "guards": guards}
         self._timeout, self.censor = timeout, censor or Censor()
         self._parents: dict[bool, Process] = {}
         self._loading: dict[bool, Process] = {}
@@ -115,5 +117,5 @@ class Launcher:
         except BaseException:
             process.close()
             raise
-        process.send("load", self._timeout, location=self._location, options=self._options)
+        process.send("load", self._timeout, **self._target)
         return process

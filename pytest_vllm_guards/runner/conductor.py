@@ -28,7 +28,9 @@ class Conductor:
     ) -> None:
         self._settings = settings
         arguments, seconds = settings.target_arguments, settings.start_timeout
-        self.launcher = Launcher(settings.python, location, arguments, seconds, settings.secrets)
+        self.launcher = Launcher(
+            settings.python, location, arguments, settings.guards, seconds, settings.secrets
+        )
         limits = Limits(settings.timeout, seconds, settings.memory, settings.settle)
         self.pool = Pool(ProcessStarter(self.launcher, limits, progress), limits, progress)
         self._ledger = Ledger(self.pool, settings.seed, settings.examples, settings.replay)

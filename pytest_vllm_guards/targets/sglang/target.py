@@ -143,6 +143,7 @@ class SglangTarget(WeightlessTarget):
         return found
 
     def _surface(self) -> dict[str, Any]:
-        document, dialect = self._front.client.ask("/openapi.json"), self._front.dialect
+        document = self._front.client.ask("/openapi.json") if self._needs_routes() else {}
+        dialect = self._front.dialect
         fields, routes = openapi.surface(document, dialect), ["chat", *dialect.token_routes]
         return {"fields": fields, "routes": routes} | openapi.routes_surface(document)

@@ -86,8 +86,8 @@ class VllmTarget(WeightlessTarget):
             late_imports.learn(scratch / "late-imports")
 
     def start(self, config: Config) -> Description:
-        is_first = config == Config() and not self._routes.exists()
-        with routes.read_meanwhile(self._routes) if is_first else contextlib.nullcontext():
+        reads = self._needs_routes() and config == Config() and not self._routes.exists()
+        with routes.read_meanwhile(self._routes) if reads else contextlib.nullcontext():
             start = self._start = Start(config, self._options).open()
         self._front = start.front
         late_imports.note()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...contract import GrammarCall, Reply, Request, Target
+from ...contract.requirements import CORE
 from . import spy
 
 
@@ -32,6 +33,10 @@ class FrontEnd(abc.ABC):
 
 class WeightlessTarget(Target):
     _front: FrontEnd
+
+    def _needs_routes(self) -> bool:
+        """A server's OpenAPI document takes seconds to make, and `core` reads nothing from it."""
+        return self.selected_guards is None or not set(self.selected_guards) <= set(CORE)
 
     def generate(self, request: Request) -> Reply:
         return self._front.generate(request)
