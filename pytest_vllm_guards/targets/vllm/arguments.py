@@ -15,7 +15,7 @@ _UNCHUNKED = dict.fromkeys(("max_model_len", "max_num_batched_tokens"), model.CO
 
 
 def of(config: Config, given: Options, worker: worker_choice.Worker) -> dict[str, Any]:
-    arguments = {
+    arguments: dict[str, Any] = {
         "enforce_eager": True,
         "max_num_seqs": 8,
         "max_num_batched_tokens": 64,  # Less than a long prompt, so that prefill is chunked.
