@@ -59,8 +59,10 @@ def _class_facts(kind):
     if issubclass(kind, enum.Enum):
         yield from (f"has {each.name} = {each.value!r}" for each in kind)
     if dataclasses.is_dataclass(kind):
-        yield from (f"has {each.name}" for each in dataclasses.fields(kind))
-        yield from ["is hashable"] * (kind.__hash__ is not None)
+        names = (each.name for each in dataclasses.fields(kind))
+        yield from (f"has {each}" for each in names if not each.startswith("_"))
+        if kind.__hash__ is not None:
+            yield "is hashable"
     yield from (f"needs {each}" for each in sorted(getattr(kind, "__abstractmethods__", ())))
 
 
