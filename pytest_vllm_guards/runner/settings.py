@@ -125,7 +125,8 @@ def read_settings(
         check_url(target, allow_remote=allow_remote)
     elif source.flag("launch") is not None:
         raise GuardsError("--vllm-guards-launch is for a target that is a URL")
-    profile = source.text("profile", Settings.profile)
+    if (profile := source.text("profile")) is None:
+        profile = Settings.profile
     if profile not in PROFILES:
         raise GuardsError(f"unknown profile {profile!r}; the profiles: {', '.join(PROFILES)}")
     report, baseline, written = map(source.path, ("report", "baseline", "write_baseline"))
@@ -169,10 +170,10 @@ def _restored(config: pytest.Config, source: _Source) -> Inputs:
 
 
 def _inputs(source: _Source) -> Inputs:
-    target = source.text("target", "")
-    launch = source.text("launch", "") if is_url(target) else ""
+    target = source.text("target") or ""
+    launch = source.text("launch") if is_url(target) else None
     options = [*(source.ini("option") or ()), *(source.flag("option") or ())]
-    return Inputs(target, launch, dict(map(_option, options)))
+    return Inputs(target, launch or "", dict(map(_option, options)))
 
 
 class _Source:
@@ -194,11 +195,11 @@ class _Source:
         with explaining(f"write {key} in quotes", TypeError), explaining(key, ValueError):
             return self._config.getini(key)
 
-    def text(self, name: str, default: Any = None) -> Any:
+    def text(self, name: str) -> str | None:
         value = self.ini(name) if self.flag(name) is None else self.flag(name)
         if isinstance(value, list):
             return ",".join(map(str, value))
-        return default if value is None else str(value).strip()
+        return None if value is None else str(value).strip()
 
     def path(self, name: str) -> Path | None:
         """A flag's path starts at the current folder, and an ini key's at its file."""
@@ -246,7 +247,7 @@ def _interpreter(source: _Source) -> str:
     """Links are not followed: a virtual environment's interpreter is one."""
     if (path := source.path("python")) is None:
         return sys.executable
-    given = source.text("python")
+    given = source.text("python") or ""
     found = shutil.which(given if os.sep not in given else path)
     if found is None:
         hint = f"; did you mean {path / 'bin' / 'python'}?" if path.is_dir() else ""
