@@ -159,7 +159,7 @@ OF_EACH_API: dict[str, dict[str, Changes]] = {
 
 # Real templates refuse other orders of roles, and real servers differ on the other options.
 EVERYDAY_ORDERS = ("user", "user-assistant-user")
-EVERYDAY_EXTRAS = ("name.text", "refusal.null", "audio.null", "function_call.null")
+EVERYDAY_EXTRAS = ("name.text", "refusal.null", "function_call.null")
 EVERYDAY_OPTIONS = {
     "responses": ("earlier-output",),
     "messages": ("system-parts", "no-thinking", "metadata"),

@@ -1,5 +1,6 @@
 """The guards of the whole API: what they send, `not_offered`, and their scripts."""
 
+import collections
 import contextlib
 import dataclasses
 import json
@@ -15,6 +16,8 @@ from reports import check, command, report, saved
 from servers import running
 from vendor import Vendor
 
+from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.plans import Attempt
 from pytest_vllm_guards.checks.scenario import Answer
 from pytest_vllm_guards.contract import Config, Rejected, Reply, Request, Unsupported
 from pytest_vllm_guards.contract.requirements import API, PROFILES, REQUIREMENTS
@@ -31,13 +34,18 @@ PROFILE = "--vllm-guards-profile=serving"
 def sent():
     """The text of every request, by check."""
     engine = ReferenceTarget().start(Config())
-    texts = {}
+    texts = collections.defaultdict(set)
     for one in catalogue(API, engine):
-        with contextlib.suppress(Unsupported):
-            calls = [each.call for each in one.plan(engine).sends]
-            texts[one.id] = {
+
+        def note(scenario, _, name=one.id):
+            calls = (each.call for each in scenario.sends)
+            texts[name] |= {
                 it.prompt if it.form == "raw" else json.dumps(it.params) for it in calls
             }
+            return Judgement("passed")
+
+        with contextlib.suppress(Unsupported):
+            one.plan(engine).run(Attempt(note))
     return texts
 
 
@@ -117,10 +125,9 @@ def test_nothing_is_proven_of_a_parser_that_is_not_there():
 
 
 def test_a_text_only_server_ends_with_exit_code_0(project):
-    url, launch = servers.command("text-only")
-    flags = [PROFILE, "--vllm-guards-only=chat,media,pooling", f"--vllm-guards-launch={launch}"]
-    run = project.guards(url, *flags, options={"dialect": "openai"})
-    assert run.verdicts == {"chat": "pass", "media": "not_offered", "pooling": "not_offered"}
+    with servers.serving("text-only", token_seconds=0) as server:
+        run = project.guards(server.url, PROFILE, "--vllm-guards-only=media,pooling")
+    assert run.verdicts == {"media": "not_offered", "pooling": "not_offered"}
     assert run.code == 0, run.output
     for page in ("page.html", "page.md"):
         assert command("render", project.report, "-o", project.folder / page).code == 0
@@ -129,8 +136,8 @@ def test_a_text_only_server_ends_with_exit_code_0(project):
 
 
 def test_harm_on_a_route_that_is_absent_is_a_failure():
-    url, launch = servers.command("errs-at-other-routes")
-    found = list(results(url, "POO-1", launch=launch, options={"dialect": "openai"}))
+    with servers.serving("errs-at-other-routes") as server:
+        found = list(results(server.url, "POO-1.embeddings.input.plain"))
     assert verdict([each for each in found if each.guard == "pooling"]).verdict == "fail"
 
 

@@ -153,7 +153,7 @@ def test_without_the_workers_admission_nothing_passes():
 
 def test_a_finding_is_shrunk_and_its_command_repeats_it(project):
     options = {"name": "two_fields_clash"}
-    run = project.guards("hardened_faults:planted", PROFILE, "-k", "LIM-5", options=options)
+    run = project.guards("hardened_faults:planted", PROFILE, "-k", "LIM-5.search", options=options)
     words = shlex.split(run.checks()["LIM-5.search"]["repeat"])[1:]
     (replay,) = [each.partition("=")[2] for each in words if "-replay=" in each]
     assert {"stop", "logit_bias"} <= set(json.loads(replay))
