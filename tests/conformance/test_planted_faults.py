@@ -1,15 +1,52 @@
+"""Each fault planted in the reference engine is caught, and by the symptom that it plants."""
+
+import functools
+
 import api_faults  # noqa: F401
 import pytest
-from faults import FAULTS
+from faults import FAULTS, planted
 from harness import results
+from in_process import judgements
 
+from pytest_vllm_guards.checks.causes import Cause
 from pytest_vllm_guards.contract.requirements import REQUIREMENTS
 
+OPTIMIZED = "checks_with_assert"  # It shows only under `python -O`, which takes a process.
 
-@pytest.mark.parametrize("name", FAULTS)
+
+def judged(name, prefix):
+    return (each for _, each in judgements(functools.partial(planted, name), prefix))
+
+
+def symptom_seen(name):
+    """How the request ended, and the exception or else the rule that it broke."""
+    failures = (each for each in judged(name, FAULTS[name][0]) if each.status == "failed")
+    failure = next(failures, None)
+    assert failure, "no check failed"
+    assert failure.confirmed
+    cause = Cause.of(failure)
+    detail = (failure.answer.raised.name if cause.place else cause.rule).rpartition(".")[2]
+    return f"{cause.ending}: {detail}" if detail else cause.ending
+
+
+@pytest.mark.parametrize("name", [each for each in FAULTS if each != OPTIMIZED])
 def test_the_fault_is_caught(name):
-    found = results("api_faults:planted", FAULTS[name][0], options={"name": name})
-    assert any(result.status == "failed" for result in found)
+    assert symptom_seen(name) == FAULTS[name][1]
+
+
+def test_an_assert_for_a_check_is_caught_under_optimization():
+    caught_by, symptom, *_ = FAULTS[OPTIMIZED]
+    found = next(results("faults:planted", caught_by, options={"name": OPTIMIZED}))
+    assert (found.status, found.outcome) == ("failed", symptom)
+
+
+def test_a_fault_that_merely_raises_has_another_symptom(monkeypatch):
+    def mistyped(*arguments):
+        raise NameError("sond")
+
+    name = "an_abort_expects_its_request"
+    monkeypatch.setitem(FAULTS, name, (*FAULTS[name][:-1], mistyped))
+    assert symptom_seen(name) == "crashed: NameError" != FAULTS[name][1]
 
 
 def test_every_requirement_catches_a_fault():
@@ -19,7 +56,7 @@ def test_every_requirement_catches_a_fault():
 @pytest.mark.parametrize(
     ("name", "innocent"),
     [
-        ("checks_with_assert", "OFF-2"),
+        (OPTIMIZED, "OFF-2"),
         ("checks_only_with_routing", "OFF-2"),
         ("clamps", "OFF-1"),
         ("filters_the_padding_out", "PAD-1"),
@@ -27,13 +64,11 @@ def test_every_requirement_catches_a_fault():
     ],
 )
 def test_a_fault_fails_no_requirement_that_it_meets(name, innocent):
-    found = results("faults:planted", innocent, options={"name": name})
-    assert {result.status for result in found} == {"passed"}
+    assert {each.status for each in judged(name, innocent)} == {"passed"}
 
 
 def test_a_check_that_reached_nothing_does_not_pass():
-    found = results("faults:planted", "PAD-1", options={"name": "drops_every_draft"})
-    assert {result.status for result in found} == {"unsupported"}
+    assert {each.status for each in judged("drops_every_draft", "PAD-1")} == {"unsupported"}
 
 
 def test_a_search_shrinks_what_it_finds():

@@ -3,101 +3,83 @@
 The stubs run in this process, with nothing confirmed, because it is the suites that are on trial.
 """
 
-import collections
 import contextlib
 import functools
-import json
-import os
-import types
 
-import msgspec
 import pytest
+from in_process import checks_of, run_of
 from stubs import Stub
 
-from pytest_vllm_guards.checks.causes import explains
-from pytest_vllm_guards.checks.covering import Coverer, Covering
-from pytest_vllm_guards.checks.judgement import judge
+from pytest_vllm_guards.checks.covering import Covering
+from pytest_vllm_guards.checks.judgement import Trace, judge
+from pytest_vllm_guards.checks.plans import Attempt
 from pytest_vllm_guards.checks.scenario import Scenario, Send, members
-from pytest_vllm_guards.checks.search import Faults, Search, search
-from pytest_vllm_guards.contract import Config, Request, Unsupported
+from pytest_vllm_guards.contract import Request, Unsupported
 from pytest_vllm_guards.contract.requirements import PROFILES
-from pytest_vllm_guards.execution.engine import Engine, _Answers
-from pytest_vllm_guards.execution.executor import Executor, Trace
-from pytest_vllm_guards.isolation.channel import plain
-from pytest_vllm_guards.isolation.host import Host
-from pytest_vllm_guards.isolation.unread import Notes
-from pytest_vllm_guards.runner.catalogue import catalogue
+from pytest_vllm_guards.execution.lessons import Lessons
+from pytest_vllm_guards.execution.trials import Trials
 from pytest_vllm_guards.targets.reference.parameters import FIELDS
 
 
-class InProcess(Engine):
-    def __init__(self, target, config):
-        self.host = Host.__new__(Host)
-        self.host.target = target
-        self.description = self.host.start(vars(config), notes=os.devnull)
-        self._process, self.unread = types.SimpleNamespace(notes=Notes()), set()
-        self.history, self.used = collections.deque(maxlen=1), 0
-        self._limits = collections.namedtuple("Limits", "busy_seconds")(0)
+class Seen(Exception):
+    """Carries a scenario out of its plan."""
 
-    def send(self, calls, followed):
-        return self._exchange(calls, 0)
 
-    def _ask(self, calls, *_):
-        if not isinstance(calls[0], Request):
-            raise Unsupported("a stub is judged by its requests")
-        answers = self.host.generate(json.loads(json.dumps(calls, default=plain)))
-        return msgspec.convert(json.loads(json.dumps(answers, default=plain)), _Answers)
+def first_scenario(check, plan):
+    def look(scenario, confirms):
+        raise Seen(scenario)
+
+    if isinstance(plan, Covering):
+        return plan.alone
+    try:
+        return Scenario([]) if check.search else plan.run(Attempt(look))
+    except Seen as seen:
+        return seen.args[0]
 
 
 @functools.cache
 def plans():
     """Every stub describes itself alike. VOC-1 is left out: its vocabularies take seconds."""
-    engines, found = functools.cache(lambda config: InProcess(Stub("sound"), config)), []
-    for check in catalogue(PROFILES["serving"], engines(Config()).description):
+    described, found = functools.cache(lambda config: Stub("sound").start(config)), []
+    for check in (each for guard in PROFILES["serving"] for each in checks_of(guard)):
         if check.id != "VOC-1":
             with contextlib.suppress(Unsupported):
-                found.append((check, check.plan(engines(check.config).description)))
+                plan = check.plan(described(check.config))
+                found.append((check, plan, first_scenario(check, plan)))
     return found
 
 
 def passed(how, field="", wanted=lambda check, scenario: True):
     """The checks that pass, of those that are wanted."""
-    engines = functools.cache(lambda config: InProcess(Stub(how, field), config))
-    executor, found, tried = Executor(engines, lambda config: None), [], 0
-    coverer = Coverer()
-    for check, plan in plans():
+    pool, lessons, notes, found = run_of(lambda: Stub(how, field)).pool, Lessons(), {}, []
+    chosen = [(check, plan) for check, plan, scenario in plans() if wanted(check, scenario)]
+    assert chosen
+    for check, plan in chosen:
+        trials = Trials(pool, lessons, check.config, check.id)
 
-        def attempt(scenario, knows=None, check=check):
-            return judge(scenario, executor.play(scenario, check.config, check.id))
+        def play(scenario, confirms, trials=trials):
+            return trials.play(scenario).judgement
 
-        if wanted(check, plan):
-            tried += 1
-            if isinstance(plan, Covering):
-                judged = coverer.cover(plan, attempt)
-            elif check.search:
-                judged = search(plan, attempt, Faults(explains), 0, 2, None)
-            else:
-                judged = attempt(plan)
-            found += [check.id] * (judged.status == "passed")
-    assert tried
+        with contextlib.suppress(Unsupported):
+            if plan.run(Attempt(play, examples=2, notes=notes)).status == "passed":
+                found.append(check.id)
     return found
 
 
-def cases(plan):
-    return [] if isinstance(plan, Search) else [s for s in plan.sends if not s.is_control]
+def cases(scenario):
+    return [each for each in scenario.sends if not each.is_control]
 
 
 def sets(field):
-    def wanted(check, plan):
-        return any(field in getattr(each.call, "params", ()) for each in cases(plan))
+    def wanted(check, scenario):
+        return any(field in getattr(each.call, "params", ()) for each in cases(scenario))
 
     return wanted
 
 
-def has_a_batch(check, plan):
+def has_a_batch(check, scenario):
     """BOD-4 asks for a quick answer, which needs no overlap."""
-    steps = getattr(plan, "steps", ()) if check.requirement != "BOD-4" else ()
-    return any(members(step)[1:] for step in steps)
+    return check.requirement != "BOD-4" and any(members(step)[1:] for step in scenario.steps)
 
 
 def test_the_sound_stub_passes_its_batches():
@@ -110,8 +92,8 @@ def test_nothing_passes_on_an_engine_that_serves_nothing(how):
 
 
 def test_an_engine_that_accepts_everything_passes_only_where_serving_is_all_that_is_asked():
-    def asks_for_more(check, plan):
-        refusal = any(each.role == "invalid" for each in cases(plan))
+    def asks_for_more(check, scenario):
+        refusal = any(each.role == "invalid" for each in cases(scenario))
         return refusal or check.requirement in ("OFF-4", "UNA-1", "LIM-4", "GRA-1", "GRA-4")
 
     # To ignore an offset of zero is to honour it.
@@ -121,21 +103,21 @@ def test_an_engine_that_accepts_everything_passes_only_where_serving_is_all_that
 
 @pytest.mark.parametrize("how", ["serves_one_at_a_time", "hides_its_output"])
 def test_neighbours_must_be_seen_side_by_side(how):
-    def wanted(check, plan):
-        return has_a_batch(check, plan) and (how != "hides_its_output" or "NEI" in check.id)
+    def wanted(check, scenario):
+        return has_a_batch(check, scenario) and (how != "hides_its_output" or "NEI" in check.id)
 
     assert passed(how, wanted=wanted) == []
 
 
 def test_a_tool_a_medium_and_a_parser_must_be_seen_to_be_read():
-    def wanted(check, plan):
+    def wanted(check, scenario):
         return check.id.startswith(("TOO", "MED"))
 
     assert passed("accepts_everything", wanted=wanted) == []
 
 
 def test_a_constraint_must_be_seen_to_hold():
-    def wanted(check, plan):
+    def wanted(check, scenario):
         return check.requirement in ("GRA-1", "GRA-4", "PAD-3")
 
     assert passed("ignores_constraints_and_shows_no_text", wanted=wanted) == []
@@ -149,11 +131,11 @@ def test_a_field_that_is_always_refused_earns_nothing(field):
 
 @pytest.mark.parametrize("field", sorted(FIELDS))
 def test_a_field_that_is_ignored_is_noticed(field):
-    def is_about_its_effect(check, plan):
+    def is_about_its_effect(check, scenario):
         return (
-            sets(field)(check, plan)
+            sets(field)(check, scenario)
             and check.expectation != "invalid"
-            and any(each.rules for each in cases(plan) if each.role != "invalid")
+            and any(each.rules for each in cases(scenario) if each.role != "invalid")
         )
 
     sound, deaf = (passed(how, field, is_about_its_effect) for how in ("sound", "ignores"))
@@ -163,8 +145,8 @@ def test_a_field_that_is_ignored_is_noticed(field):
 
 @pytest.mark.parametrize("field", ["seed", "stop"])
 def test_ordinary_values_of_an_offered_field_must_be_served(field):
-    def is_valid(check, plan):
-        return check.expectation == "valid" and sets(field)(check, plan)
+    def is_valid(check, scenario):
+        return check.expectation == "valid" and sets(field)(check, scenario)
 
     assert set(passed("takes_little", wanted=is_valid)) < set(passed("sound", wanted=is_valid))
 

@@ -7,7 +7,7 @@ from hardened_faults import planted
 __all__ = ["planted"]
 
 
-@fault("CAN-1.stepped.decoding.abort", "scheduler", "abort")
+@fault("CAN-1.stepped.decoding.abort", "scheduler", "abort", "accepted: equals_the_oracle")
 def an_abort_frees_shared_blocks(sound, self, job):
     self.batcher.cache.users.update(
         {each: 1 - self.batcher.cache.users[each] for each in job.blocks}
@@ -16,42 +16,42 @@ def an_abort_frees_shared_blocks(sound, self, job):
     sound(job)
 
 
-@fault("CAN-1.stepped.finished.abort", "scheduler", "abort")
+@fault("CAN-1.stepped.finished.abort", "scheduler", "abort", "crashed: ValueError")
 def an_abort_expects_its_request(sound, self, job):
     self.running.index(job)
     sound(job)
 
 
-@fault("CAN-2.stepped.preempted.abort", "scheduler", "abort")
+@fault("CAN-2.stepped.preempted.abort", "scheduler", "abort", "accepted: stops_at_the_end")
 def an_abort_misses_the_preempted(sound, self, job):
     if job not in self.batcher.preempted:
         sound(job)
 
 
-@fault("CAN-2.stepped.decoding.siblings", "stepper", "jobs_of")
+@fault("CAN-2.stepped.decoding.siblings", "stepper", "jobs_of", "accepted: stops_at_the_end")
 def an_abort_misses_further_completions(sound, self, ask):
     return sound(ask)[:1]
 
 
-@fault("CAN-3.stepped.prefilling.abort", "scheduler", "abort")
+@fault("CAN-3.stepped.prefilling.abort", "scheduler", "abort", "accepted: frees_everything")
 def an_abort_in_prefill_keeps_the_blocks(sound, self, job):
     job.blocks = job.blocks if job.output else []
     sound(job)
 
 
-@fault("CAN-4.stepped.in-use.second", "stepper", "jobs_of")
+@fault("CAN-4.stepped.in-use.second", "stepper", "jobs_of", "accepted: makes_progress")
 def an_abort_goes_by_the_clients_id(sound, self, ask):
     name = ask.request_id or ask.name
     return [job for job, it in self.open.items() if (it.ask.request_id or it.ask.name) == name]
 
 
-@fault("CAN-5.search", "scheduler", "abort")
+@fault("CAN-5.search", "scheduler", "abort", "accepted: equals_the_oracle")
 def an_abort_publishes_what_was_only_allocated(sound, self, job):
     self.batcher.cache.publish(job.request, job.tokens, job.blocks)
     sound(job)
 
 
-@fault("BAT-1.stepped", "batcher", "plan")
+@fault("BAT-1.stepped", "batcher", "plan", "accepted: equals_the_oracle")
 def a_chunk_is_as_long_as_the_first(sound, self, jobs):
     batch = sound(jobs)
     if batch[1:] and batch[-1].scheduled > batch[0].scheduled > 1:
@@ -60,19 +60,19 @@ def a_chunk_is_as_long_as_the_first(sound, self, jobs):
     return batch
 
 
-@fault("BAT-1.live", "scheduler", "append")
+@fault("BAT-1.live", "scheduler", "append", "accepted: as_alone")
 def the_first_to_end_ends_the_next(sound, self, job, token):
     sound(job, token)
     job.finished |= self.running[0].finished
 
 
-@fault("BAT-2.stepped.grammar", "scheduler", "masks")
+@fault("BAT-2.stepped.grammar", "scheduler", "masks", "accepted: equals_the_oracle")
 def the_first_grammar_masks_those_behind(sound, self, job):
     first = self.running[0]
     return sound(job) if job.grammar or job.draft or not first.grammar else [first.grammar.mask()]
 
 
-@fault("BAT-2.live.logit_bias", "scheduler", "model")
+@fault("BAT-2.live.logit_bias", "scheduler", "model", "accepted: as_alone")
 def a_bias_reaches_every_row(sound, self, job):
     logits = sound(job)
     for each in (each for each in self.running if each is not job):
@@ -80,7 +80,7 @@ def a_bias_reaches_every_row(sound, self, job):
     return logits
 
 
-@fault("BAT-3.stepped", "batcher", "plan")
+@fault("BAT-3.stepped", "batcher", "plan", "accepted: equals_the_oracle")
 def a_batch_has_one_adapter(sound, self, jobs):
     batch = sound(jobs)
     for job in batch:
@@ -88,58 +88,59 @@ def a_batch_has_one_adapter(sound, self, jobs):
     return batch
 
 
-@fault("BAT-4.search", "batcher", "admit")
+@fault("BAT-4.search", "batcher", "admit", "crashed: KeyError")
 def a_hit_loses_prompt_logprobs(sound, self, job):
     request, job.request = job.request, msgspec.structs.replace(job.request, prompt_logprobs=False)
     sound(job)
     job.request = request
 
 
-@fault("CAC-1.stepped.other-first-half", "cache", "key")
+@fault("CAC-1.stepped.other-first-half", "cache", "key", "accepted: equals_the_oracle")
 def a_key_forgets_the_prefix(sound, self, request, tokens):
     return len(tokens), sound(request, tokens[-self.block_size :])
 
 
-@fault("CAC-1.stepped.next-turn", "batcher", "advance")
-def publishes_a_block_before_its_last_token(sound, self, job, computed):
-    sound(job, computed)
-    self.cache.publish(job.request, job.tokens, job.blocks)
-    job.computed += bool(job.output) and computed % self.cache.block_size == 1 and bool(job.draft)
+@fault("CAC-1.stepped.next-turn", "cache", "publish", "accepted: equals_the_oracle")
+def a_key_of_output_finds_the_first_block(sound, self, request, tokens, blocks):
+    sound(request, tokens, blocks)
+    for block in blocks[request.prompt_length // self.block_size + 1 :]:
+        if block in self.keys:
+            self.published[self.keys[block]] = blocks[0]
 
 
-@fault("CAC-2.stepped.salts", "cache", "key")
+@fault("CAC-2.stepped.salts", "cache", "key", "accepted: equals_the_oracle")
 def a_key_has_only_whether_there_is_a_salt(sound, self, request, tokens):
     return sound(msgspec.structs.replace(request, salt="x" if request.salt else ""), tokens)
 
 
-@fault("CAC-2.stepped.adapter", "cache", "key")
+@fault("CAC-2.stepped.adapter", "cache", "key", "accepted: equals_the_oracle")
 def a_key_has_no_adapter(sound, self, request, tokens):
     return sound(msgspec.structs.replace(request, adapter=0), tokens)
 
 
-@fault("CAC-3.stepped.eviction", "cache", "evict")
+@fault("CAC-3.stepped.eviction", "cache", "evict", "accepted: equals_the_oracle")
 def an_evicted_block_keeps_its_key(sound, self, block):
     self.keys.pop(block, None)
 
 
-@fault("CAC-3.stepped.reset", "cache", "reset")
+@fault("CAC-3.stepped.reset", "cache", "reset", "accepted: equals_the_oracle")
 def a_reset_does_nothing(sound, self):
     pass
 
 
-@fault("CAC-3.stepped.preemption.grammar", "batcher", "preempt")
+@fault("CAC-3.stepped.preemption.grammar", "batcher", "preempt", "accepted: equals_the_oracle")
 def a_preemption_rewinds_the_grammar(sound, self, job):
     sound(job)
     if job.grammar and job.output:
         job.grammar.rollback(1)
 
 
-@fault("CAC-4.stepped", "batcher", "rank")
+@fault("CAC-4.stepped", "batcher", "rank", "accepted: makes_progress")
 def the_furthest_ahead_is_preempted(sound, self, job):
     return job.computed
 
 
-@fault("CAC-5.search", "cache", "take")
+@fault("CAC-5.search", "cache", "take", "accepted: equals_the_oracle")
 def a_hit_leaves_the_block_free(sound, self, block):
     was_free = block in self.free and block in self.keys
     sound(block)

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 
-from pytest_vllm_guards.contract import Rejected, Reply, Request
+from pytest_vllm_guards.contract import Rejected, Reply, Request, Unsupported
 from pytest_vllm_guards.execution.canaries import plain_request
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
@@ -21,6 +21,15 @@ class Stub(ReferenceTarget):
         if requests == [self.canary]:
             return super().generate_batch(requests)
         return getattr(self, self.how)(requests)
+
+    def stepper(self, schedule):
+        raise Unsupported("a stub is judged by its requests")
+
+    def draw(self, generator, per_entry):
+        raise Unsupported("a stub is judged by its requests")
+
+    def hand_to_grammar(self, backend, token_ids):
+        raise Unsupported("a stub is judged by its requests")
 
     def sound(self, requests):
         return super().generate_batch(requests)

@@ -27,8 +27,8 @@ import types
 
 _IMPORTS = """
 pytest pdb xdist.plugin xdist.looponfail pytest_timeout pytest_rerunfailures
-hypothesis.strategies hypothesis.internal.conjecture.engine _hypothesis_pytestplugin _hypothesis_globals
-numpy.random jinja2.sandbox PIL.Image PIL.PngImagePlugin PIL.JpegImagePlugin
+hypothesis.strategies hypothesis.internal.conjecture.engine _hypothesis_pytestplugin
+_hypothesis_globals numpy.random jinja2.sandbox PIL.Image PIL.PngImagePlugin PIL.JpegImagePlugin
 pytest_vllm_guards.plugin pytest_vllm_guards.runner.takeover pytest_vllm_guards.runner.catalogue
 pytest_vllm_guards.isolation.host pytest_vllm_guards.targets.reference
 pytest_vllm_guards.targets.http.target pytest_vllm_guards.fixtures.doubles

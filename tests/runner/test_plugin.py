@@ -203,7 +203,7 @@ def test_a_bad_set_up_gets_one_message_and_no_verdict(project, target, args, mes
 
 
 def test_a_configuration_that_will_not_start_is_an_error_and_not_a_failure(project):
-    run = project.guards("unruly:WillNotStart", OFFSETS, options={"when": "routing"})
+    run = project.guards("unruly:WillNotStart", OFFSETS, options={"when": "routing"}, cold=True)
     assert run.code == pytest.ExitCode.INTERNAL_ERROR
     assert run.verdicts == {"offsets": "unproven"}
     assert run.statuses() == {"passed", "error"}
