@@ -28,21 +28,7 @@ def fates(base: Side, fork: Side) -> list[Fate]:
         Fate("inherited", each.finding) if each in inherited else _come(each, base, fork)
         for each in fork.faults
     ]
-    found = [*_grouped(gone, base), *_grouped(present, fork)]
-    return sorted(found, key=lambda each: SEVERITIES.index(each.finding.severity))
-
-
-def _grouped(found: list[Fate], side: Side) -> list[Fate]:
-    """A report from before findings gives one for each failed check, and those are too many."""
-    if not side.predates_findings:
-        return found
-    groups: dict[object, Fate] = {}
-    for each in found:
-        check = side.checks[each.finding.id]
-        first = groups.setdefault((each.kind, each.note, check.requirement, check.outcome), each)
-        if first is not each:
-            first.finding.checks.append(check.id)
-    return list(groups.values())
+    return sorted(gone + present, key=lambda each: SEVERITIES.index(each.finding.severity))
 
 
 def _come(fault: Fault, base: Side, fork: Side) -> Fate:

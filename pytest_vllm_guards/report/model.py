@@ -16,6 +16,8 @@ FORMAT = 1
 
 Status = Literal["passed", "failed", "unsupported", "error", "not_run"]
 Verdict = Literal["pass", "fail", "unproven", "not_offered"]
+Reach = Literal["http", "http_with_flags", "library", "internal"]
+REACHES: tuple[Reach, ...] = get_args(Reach)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -49,6 +51,7 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     expected: str = ""
     got: str = ""
     output: str = ""
+    fix: str = ""
     repeat: str = ""
     waiver: str = ""
     confirmed: bool | None = None
@@ -77,6 +80,12 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
     confirmed: bool
     summary: str
     checks: list[str]
+    reach: Reach | None = None
+    """Who can cause it. Reports of earlier releases do not say."""
+    flags: list[str] = []
+    """Those of the server that it needs."""
+    serve: str = ""
+    """The command that starts the server."""
     sent: str = ""
     where: str = ""
     fix: str = ""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from .model import Finding, Report, Severity
 
 # As in a finding's `where`, and in what a check `got`.
-_RAISED = re.compile(r"\b(\w+) in ([\w<>]+)(?:, | \()[\w.-]+\.py")
+_RAISED = re.compile(r"\b(\w+) in ([\w<>]+)(?:, | \()[\w./-]+\.py")
 _SEVERITIES: dict[str | None, Severity] = {
     "crashed": "crash",
     "hung": "hang",
@@ -25,7 +24,7 @@ class Side:
         self.checks = {each.id: each for each in report.records}
         names = sorted({*_names(report), *_names(other)}, key=lambda name: (-len(name), name))
         self._names = re.compile("|".join(map(re.escape, names)), re.IGNORECASE)
-        findings = report.findings or _one_for_each_failure(report)
+        findings = report.findings or _by_requirement(report)
         self.faults = [Fault(each, self) for each in findings]
         self.predates_findings = bool(self.faults) and not report.findings
 
@@ -66,21 +65,7 @@ def paired(base: Side, fork: Side) -> set[Fault]:
 def _matches(
     before: Sequence[Fault], after: Sequence[Fault], same: Callable[[Fault, Fault], bool]
 ) -> set[Fault]:
-    """Only faults with something in common are compared, as there may be thousands."""
-
-    def marks(fault: Fault) -> list[object]:
-        return [fault.cause or fault.finding.id, *fault.place, *fault.checks]
-
-    having = defaultdict(list)
-    for old in before:
-        for mark in marks(old):
-            having[mark].append(old)
-    found: set[Fault] = set()
-    for new in after:
-        for old in {each for mark in marks(new) for each in having[mark]}:
-            if same(old, new):
-                found |= {old, new}
-    return found
+    return {each for old in before for new in after if same(old, new) for each in (old, new)}
 
 
 def _has_the_same_cause(old: Fault, new: Fault) -> bool:
@@ -124,13 +109,18 @@ def _names(report: Report) -> Iterator[str]:
     yield from filter(None, [report.target.engine, report.run.options.get("package")])
 
 
-def _one_for_each_failure(report: Report) -> Iterator[Finding]:
+def _by_requirement(report: Report) -> list[Finding]:
+    """In place of the findings that the earliest reports lack."""
+    found: dict[object, Finding] = {}
     for check in report.records:
         if check.status == "failed":
-            yield Finding(
+            first = Finding(
                 id=check.id,
                 severity=_SEVERITIES.get(check.outcome, "wrong_reply"),
                 confirmed=bool(check.confirmed),
                 summary=check.got or str(check.outcome),
-                checks=[check.id],
+                checks=[],
             )
+            key = check.requirement, check.outcome, check.search, *_RAISED.findall(check.got)[:1]
+            found.setdefault(key, first).checks.append(check.id)
+    return list(found.values())

@@ -6,16 +6,21 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 
 from ..support.text import one_line, quoted
-from .model import STATUSES, CheckResult, Finding, Report, RequirementText
-from .view import View, details
+from .model import STATUSES, CheckResult, Finding, Report
+from .view import View, details, labelled, remarks
 
 _MOST_NAMES = 8
 
 
-def failure(check: CheckResult, requirement: RequirementText) -> str:
-    rows = _rows({"check": check.id, **details(check, requirement)}, check)
-    head = f"{check.requirement}  {requirement.text}"
-    return "\n".join([head, *rows, *quoted(check.output).splitlines()])
+def failure(check: CheckResult, requirement: str) -> str:
+    rows = labelled({"check": check.id, **details(check, "")})
+    return "\n".join(
+        [f"{check.requirement}  {requirement}", *rows, *quoted(check.output).splitlines()]
+    )
+
+
+def headline(finding: Finding) -> str:
+    return one_line(f"{finding.severity}  {finding.summary}  {remarks(finding)}").rstrip()
 
 
 def findings(
@@ -28,12 +33,11 @@ def findings(
     unwaived = [each[:3] for each in View(report).findings if not each[3]]
     left = None if room is None else room - len(unwaived)
     for number, (finding, check, rows) in enumerate(unwaived):
-        count = len(finding.checks)
-        head = f"{finding.severity}  {finding.summary}" + f"  ({count} checks)" * (count > 1)
+        head = headline(finding)
         rows = {"check": check.id, **rows, "repeat": "", **show(finding)}
         if room is not None:
             rows.pop("reported", None)
-        lines = [f"  {each}" for each in _rows({k: v for k, v in rows.items() if v}, check)]
+        lines = [f"  {each}" for each in labelled({k: v for k, v in rows.items() if v})]
         if left is None:
             lines += [f"  {'checks':<10}{one_line(' '.join(finding.checks))}"]
             lines += quoted(check.output).splitlines()
@@ -78,7 +82,8 @@ def problems(report: Report, *, everything: bool = False) -> Iterator[str]:
         yield one_line(problem)
         shown = names if everything else names[:_MOST_NAMES]
         yield from (f"  {one_line(name)}" for name in shown)
-        yield from [f"  and {len(names) - len(shown)} more, which -v shows"] * (shown != names)
+        if shown != names:
+            yield f"  and {len(names) - len(shown)} more, which -v shows"
 
 
 def verdicts(report: Report) -> Iterator[str]:
@@ -92,9 +97,3 @@ def verdicts(report: Report) -> Iterator[str]:
     for name, guard in report.guards.items():
         cells = "".join(f"{counts[name, each]:>{len(each)}}  " for each in STATUSES)
         yield one_line(f"{name:<{width}}{guard.verdict:<{room}}{cells}{guard.reason}").rstrip()
-
-
-def _rows(rows: dict[str, str], check: CheckResult) -> Iterator[str]:
-    for label, value in rows.items():
-        for number, line in enumerate(check.history if label == "history" else [value]):
-            yield f"{label * (not number):<10}{one_line(line)}"

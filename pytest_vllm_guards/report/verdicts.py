@@ -68,4 +68,6 @@ def objections(report: Report, selected: Collection[str] | None = None) -> list[
             f"{name}: {it.verdict}, {it.reason}" for name, it in guards if it.verdict not in SOUND
         ]
     found += [f"{each.id}: failed" for each in checks if each.status == "failed"]
-    return found or ["no check passed"] * all(each.status != "passed" for each in checks)
+    if found or any(each.status == "passed" for each in checks):
+        return found
+    return ["no check passed"]

@@ -5,13 +5,20 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..contract.requirements import PROFILES
 from ..support.text import one_line
 from .model import STATUSES, CheckResult, Finding, Report, RequirementText
 from .verdicts import verdict
 from .weakening import weaknesses
+
+_REACHES = {
+    "http": "any HTTP client",
+    "http_with_flags": "any HTTP client, with {flags}",
+    "library": "a caller in the engine's process",
+    "internal": "only the kit's own calls",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,14 +75,13 @@ class View:
         for finding in self.report.findings:
             if checks := [records[each] for each in finding.checks if each in records]:
                 shown = finding.example or checks[0]
-                rows = details(shown, RequirementText(text="", fix=""), finding)
-                yield finding, shown, rows, all(each.waiver for each in checks)
+                yield finding, shown, details(shown, "", finding), all(it.waiver for it in checks)
 
     @property
     def headline(self) -> str:
         counts = Counter(each.severity.replace("_", " ") for each in self.report.findings)
         kinds = ", ".join(f"{count} {severity}" for severity, count in counts.items())
-        return f"{counts.total()} finding{'s' * (counts.total() > 1)}: {kinds}" if counts else ""
+        return f"{counts.total()} {'finding' if counts.total() == 1 else 'findings'}: {kinds}"
 
     def counts(self, guard: str) -> list[int]:
         return [self._counts[guard, each] for each in STATUSES]
@@ -127,25 +133,44 @@ class View:
         return {name: value for name, value in facts.items() if value}
 
 
-def guards_of(views: Iterable[View]) -> list[str]:
-    return list(dict.fromkeys(guard for view in views for guard in view.report.guards))
+def reach_of(finding: Finding) -> str:
+    """Who can cause it, in words."""
+    return _REACHES.get(finding.reach or "", "").format(flags=" ".join(finding.flags))
 
 
-def details(
-    check: CheckResult, requirement: RequirementText, finding: Finding | None = None
-) -> dict[str, str]:
-    unconfirmed = (finding or check).confirmed is False
+def remarks(finding: Finding) -> str:
+    """What follows its title."""
+    count = len(finding.checks)
+    parts = [reach_of(finding), f"{count} checks" if count > 1 else ""]
+    return f"({'; '.join(filter(None, parts))})" if any(parts) else ""
+
+
+def details(check: CheckResult, usual_fix: str, finding: Finding | None = None) -> dict[str, str]:
+    """Of a failed check, or of the finding that it is the example of."""
     rows = {
-        "sent": check.sent,
-        "history": "; ".join(check.history),
+        "serve": finding.serve if finding else "",
+        "sent": (finding and finding.sent) or check.sent,
+        "history": "\n".join(check.history),
         "expected": check.expected,
         "got": check.got,
         "where": finding.where if finding else "",
-        "blame": "unconfirmed: it was not seen to repeat on a fresh engine" * unconfirmed,
-        "fix": finding.fix if finding else requirement.fix,
+        "blame": _doubt(check) if (finding or check).confirmed is False else "",
+        "fix": (finding or check).fix or usual_fix,
         "reported": " ".join(check.reports),
         "waived": check.waiver,
         "repeat": (finding or check).repeat,
         "script": finding.script if finding else "",
     }
     return {label: value for label, value in rows.items() if value}
+
+
+def _doubt(check: CheckResult) -> str:
+    return f"unconfirmed: {check.reason or 'it was not seen to repeat on a fresh engine'}"
+
+
+def labelled(rows: Mapping[str, str]) -> Iterator[str]:
+    """A line for each row, and for each request of a history."""
+    for label, value in rows.items():
+        first, *others = value.split("\n") if label == "history" else [value]
+        yield f"{label:<10}{one_line(first)}"
+        yield from (f"{'':<10}{one_line(each)}" for each in others)

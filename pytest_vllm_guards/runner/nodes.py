@@ -11,7 +11,7 @@ import pytest
 from ..checks.plans import Check
 from ..contract.requirements import REQUIREMENTS
 from ..report import terminal
-from ..report.model import CheckResult, RequirementText
+from ..report.model import CheckResult
 from ..support.text import one_line
 from .catalogue import NODE_PREFIX
 
@@ -20,14 +20,7 @@ Run = Callable[[Check], tuple[CheckResult, str, str]]
 
 
 class GuardNode(pytest.Collector):
-    def __init__(
-        self,
-        *,
-        name: str,
-        checks: Sequence[Check],
-        run: Run,
-        **node: Any,
-    ) -> None:
+    def __init__(self, *, name: str, checks: Sequence[Check], run: Run, **node: Any) -> None:
         super().__init__(name=name, nodeid=NODE_PREFIX + name, **node)
         self._checks, self._run = checks, run
 
@@ -51,10 +44,7 @@ class CheckNode(pytest.Item):
             pytest.fail(problem, pytrace=False)
         if result.status == "failed":
             requirement = REQUIREMENTS[self.check.requirement]
-            text = terminal.failure(
-                result, RequirementText(text=requirement.text, fix=requirement.fix)
-            )
-            pytest.fail(text, pytrace=False)
+            pytest.fail(terminal.failure(result, requirement.text), pytrace=False)
         if result.status == "error":
             pytest.fail(f"set-up error: {one_line(result.reason)}", pytrace=False)
         if result.status != "passed":

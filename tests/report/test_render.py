@@ -34,6 +34,7 @@ def rendered(ending, *files):
     source = output.read_text()
     assert_inert(source)
     if ending == "md":
+        assert "&#" not in source
         source = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(source)
     return Page(source)
 
@@ -64,9 +65,22 @@ def test_several_reports_make_a_matrix(tmp_path, ending):
 def test_an_engines_text_stays_text_on_a_page(tmp_path, ending):
     plain, nasty = saying("plain", tmp_path / "a.json"), saying(NASTY, tmp_path / "b.json")
     expected, page = rendered(ending, plain, plain), rendered(ending, nasty, nasty)
-    assert (page.tags, page.attributes) == (expected.tags, expected.attributes)
+    assert page.attributes == expected.attributes
+    assert [it for it in page.tags if it != "code"] == [it for it in expected.tags if it != "code"]
     assert "<script>alert(1)</script> **bold** [x](javascript:y) | `z`" in page.text
     assert "<img src=x> &amp; www.example.com" in page.text
+
+
+@pytest.mark.parametrize("ending", ["html", "md"])
+def test_a_page_says_who_can_cause_a_finding_and_gives_no_stock_advice(tmp_path, ending):
+    how = {"reach": "http_with_flags", "flags": ["--fast"], "serve": "toy serve --fast"}
+    finding = model.Finding(
+        id="a", severity="crash", confirmed=True, summary="n=2**31 kills", checks=[CRASH.id], **how
+    )
+    text = rendered(ending, saved(tmp_path / "r.json", CRASH, findings=[finding])).text
+    assert "n=2**31 kills (any HTTP client, with --fast)" in text
+    assert "toy serve --fast" in text
+    assert "Allow offset" not in text
 
 
 def test_an_engines_text_stays_text_from_the_run_to_the_diff(project):
@@ -82,7 +96,7 @@ def test_an_engines_text_stays_text_from_the_run_to_the_diff(project):
         done = command("diff", old, new, "--all", "-o", page)
         assert_inert(done.output + page.read_text() + command("diff", old, new).output)
         shown = Page(MarkdownIt("commonmark").render(page.read_text()))
-        assert {*shown.tags} <= {"h2", "h3", "ul", "li", "p", "b", "code"}
+        assert {*shown.tags} <= {"h2", "h3", "ul", "li", "p", "strong", "code"}
     assert "alert(1)" in done.output
     assert "alert(1)" in shown.text
 
