@@ -12,7 +12,8 @@ from ..contract import Capability, Description, Request
 from ..contract.stepping import Schedule
 from ..support.text import brief
 
-_INCIDENTAL = {"max_tokens", "temperature"}
+_INCIDENTAL = {"max_tokens": range(1, 1025), "temperature": (0, 0.5, 1)}
+"""With these values they only make a request show its fault."""
 STEERING = ("drafts", "logits")
 _SMALL_CHARACTERS, _SMALL_OUTPUT = 1000, 16
 _COUNTS = ("n", "best_of")
@@ -114,14 +115,19 @@ def _suspect_in_a_request(request: Request, legal: Sequence[Call]) -> dict[str, 
     others = [values_of(each, *STEERING) for each in legal if isinstance(each, Request)]
     if request.drafts and not others:  # Even a control is odd in that.
         return {"drafts": request.drafts}
+    incidental = {name for name, usual in _INCIDENTAL.items() if _is_among(ours.get(name), usual)}
     differences = [{k for k in ours if repr(ours[k]) != repr(each.get(k))} for each in others]
     names = min(
         filter(None, differences),
-        key=lambda some: (len(some - _INCIDENTAL), len(some)),
+        key=lambda some: (len(some - incidental), len(some)),
         default=set[str](),
     )
     steering = [each for each in STEERING if each in names][:1]
-    return {name: ours[name] for name in sorted(steering or names - _INCIDENTAL or names)}
+    return {name: ours[name] for name in sorted(steering or names - incidental or names)}
+
+
+def _is_among(value: Any, usual: Sequence[float]) -> bool:
+    return type(value) in (int, float) and value in usual
 
 
 def values_of(request: Request, *more: str) -> dict[str, Any]:

@@ -5,23 +5,30 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from ..contract.stepping import Schedule
+from .calls import as_request
 from .judgement import Judgement
 from .scenario import Answer, Frame
 from .statements import statement
-from .suspects import kind_of, suspects
+from .suspects import kind_of, oddity_of, suspects
 
 _KIT = f"/{Path(__file__).parents[1].name}/"
 _STAND_INS = re.compile("/(workers|stand_ins)/")
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[^/]*/|^<")
-PLAIN = "plain-request"
+AT_RANDOM = "at-random"
 _SCHEDULE = "schedule"
 _PRESSURE = {"chunks", "small cache", "priorities", "overcommit"}
 """These only bring a schedule to the moment of its fault, and any of them may do so."""
+_NUMBERS = ("token_id", "count", "length", "integer", "float", "boolean")
+_FIELDS_FOR_ONE_FAULT = {"lone-surrogate": 2, "not-finite": 3}
+"""If such a value does the same harm in so many fields, the fault is in how a body is read."""
+
+Key = tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,15 +36,50 @@ class Cause:
     ending: str
     rule: str
     """With `ending`, the symptom."""
-    place: tuple[str, ...]
+    place: Key
     """Where the engine raised, if it printed that."""
     suspects: frozenset[str]
+    values: frozenset[str] = frozenset()
+    """A digest of each suspect field with its value."""
+    oddity: str = ""
+    """Of the value, if there is one suspect."""
+    spreads: bool = False
+    """The harm fell on other requests."""
+    leaks: bool = False
+    """It takes several requests, one after another."""
 
     @staticmethod
     def of(failure: Judgement) -> Cause:
-        assert failure.answer is not None
-        place, kinds = place_of(failure.answer), frozenset(kinds_of(failure)) - {PLAIN}
-        return Cause(ending_of(failure.answer), failure.rule, place.cause if place else (), kinds)
+        answer, odd = failure.answer, suspects(failure)
+        assert answer is not None
+        place = place_of(answer)
+        # Any text or list in a number's place is just of the wrong type, whatever its size.
+        numbers = {name for name in odd if answer.engine.fields.get(name) in _NUMBERS}
+        kinds = {name if name in numbers else kind_of(name, value) for name, value in odd.items()}
+        if failure.sent and isinstance(failure.sent[0], Schedule):
+            kinds, odd = {_SCHEDULE, *kinds} - _PRESSURE, {}
+        return Cause(
+            # Endless work meets the deadline or the bound of memory first, by the machine's speed.
+            ending="hung" if answer.ran_away else answer.outcome,
+            rule=failure.rule,
+            place=place.cause if place else (),
+            suspects=frozenset(kinds),
+            values=frozenset(map(_digest, odd.items())),
+            oddity=oddity_of([*odd.values()]) if answer.harmful and len(odd) == 1 else "",
+            spreads=answer.fatal or failure.role == "bystander",
+            leaks=failure.is_late and len(failure.history) > 1,
+        )
+
+    @property
+    def is_simulated(self) -> bool:
+        return _SCHEDULE in self.suspects
+
+    @property
+    def key(self) -> Key:
+        """What a finding's ID is made of. It stays the same from one release to the next."""
+        kinds = "+".join(sorted(self.suspects, key=lambda each: (each != _SCHEDULE, each)))
+        parts = [kinds or "plain-request", self.ending, self.rule, "leak" if self.leaks else ""]
+        return self.place or tuple(filter(None, parts))
 
     def is_like(self, other: Cause) -> bool:
         """Whether the engine did the same, whatever it was sent. This is what a trial asks."""
@@ -47,9 +89,40 @@ class Cause:
 
     def explains(self, other: Cause) -> bool:
         """Whether `other` is this fault again. Only this one need have been shrunk."""
-        if self.place or other.place:
+        if other.place:
             return self.place == other.place
-        return self.is_like(other) and self.suspects <= other.suspects
+        if self.values and self.values <= other.values:
+            # A server may keep a traceback to itself, and a slow death first shows in a neighbour.
+            if self.is_like(other) or (self.ending == "crashed" and other.spreads):
+                return True
+        if self.place or not self.is_like(other):
+            return False
+        # A rule that an ordinary request breaks is broken with any field. An error is too common.
+        return self.suspects <= other.suspects if self.suspects or self.rule else not other.suspects
+
+
+def faults(causes: Iterable[Cause]) -> dict[Cause, Key]:
+    """For each cause of a run, the key of the plainest one that explains it."""
+
+    def plainness(it: Cause) -> tuple[object, ...]:
+        evidence = not it.place, it.ending != "crashed"
+        return *evidence, len(it.suspects), it.leaks, it.oddity, it.key, sorted(it.values)
+
+    heads: list[Cause] = []
+    head_of = {}
+    for cause in sorted(set(causes), key=plainness):
+        head_of[cause] = next((each for each in heads if each.explains(cause)), cause)
+        if head_of[cause].key == cause.key:
+            heads.append(cause)
+    odd = {each for each in head_of.values() if each.oddity and not each.place}
+    fields = Counter(
+        (oddity, ending) for oddity, ending, _ in {(it.oddity, it.ending, it.key) for it in odd}
+    )
+    wide = {it for it in odd if fields[it.oddity, it.ending] >= _FIELDS_FOR_ONE_FAULT[it.oddity]}
+    return {
+        cause: (head.oddity, head.ending) if head in wide else head.key
+        for cause, head in head_of.items()
+    }
 
 
 class Place(NamedTuple):
@@ -60,13 +133,15 @@ class Place(NamedTuple):
     line: int
     function: str
     statement: str
+    refuses: str = ""
+    """The field that the function meant to refuse. However it words that, it has one fault."""
 
     @property
-    def cause(self) -> tuple[str, ...]:
+    def cause(self) -> Key:
         """No file, line or module, as code moves between releases."""
         if not self.function:
-            return "logged", self.statement or self.file
-        return self.function, self.exception.rpartition(".")[2], self.statement
+            return "logged", self.statement or PurePath(self.file).name
+        return self.function, self.exception.rpartition(".")[2], self.refuses or self.statement
 
 
 def place_of(answer: Answer) -> Place | None:
@@ -77,20 +152,11 @@ def place_of(answer: Answer) -> Place | None:
     named = [each.function for each in outer if not each.function.startswith("<")]
     function = named[-1] if named else frame.function
     text = statement(frame, answer.raised.text)
-    return Place(answer.raised.name, PurePath(frame.path).name, frame.line, function, text)
-
-
-def ending_of(answer: Answer) -> str:
-    """Endless work meets the deadline or the bound of memory first, by the machine's speed."""
-    return "hung" if answer.ran_away else answer.outcome
-
-
-def kinds_of(failure: Judgement) -> list[str]:
-    """What a failure with no traceback goes by: its suspect fields, or a schedule's features."""
-    kinds = [kind_of(*each) for each in suspects(failure).items()]
-    if failure.sent and isinstance(failure.sent[0], Schedule):
-        return [_SCHEDULE, *(each for each in kinds if each not in _PRESSURE)]
-    return kinds or [PLAIN]
+    refused = ""
+    if re.match(r"(if .*: )?raise ", text) and answer.outcome == "errored" and not answer.fatal:
+        fields = as_request(answer.request).params
+        refused = next((it for it in re.findall(r"\w+", answer.raised.text) if it in fields), "")
+    return Place(answer.raised.name, frame.path, frame.line, function, text, refused)
 
 
 def id_of(cause: Sequence[str]) -> str:
@@ -98,7 +164,11 @@ def id_of(cause: Sequence[str]) -> str:
     name = re.sub(r"[^\w+]+", "-", "-".join(cause[:2]), flags=re.ASCII)[:40].strip("-_")
     # Versions of Python differ in how they space, quote and bracket the same statement.
     bare = [re.sub(r"""[\s'"\\()]""", "", each) for each in cause]
-    return f"{name}-{hashlib.sha256(ascii(bare).encode()).hexdigest()[:6]}"
+    return f"{name}-{_digest(bare)[:6]}"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def origin(answer: Answer) -> tuple[str, Frame | None]:

@@ -99,6 +99,15 @@ class Judgement:
         return self.answer is not None and self.answer.fatal
 
     @property
+    def role(self) -> str:
+        return self.send.role if self.send else ""
+
+    @property
+    def is_late(self) -> bool:
+        """Whether its harm showed only after the requests that did it had been answered."""
+        return bool(self.history and self.confirmed)
+
+    @property
     def early(self) -> bool:
         """Whether it rests on a hang that was called before the deadline."""
         return any(each.answer and each.answer.early for each in (self, *self.others))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ..checks.causes import Cause
 from ..checks.judgement import Judgement, together, unfit
@@ -63,6 +63,8 @@ class Ledger:
         self._fruitless_searches = 0
         self._playing: Result | None = None
         self._gone = ""
+        self.on_failure: Callable[[Result], object] = lambda result: None
+        """Called as soon as a check is sure to fail, which may be long before it is given out."""
 
     def describe(self, config: Config) -> Description:
         if config not in self._descriptions:
@@ -128,6 +130,8 @@ class Ledger:
         self._playing = self._held[check.id] = Result(
             check, judgement.slim(), config, running, ended
         )
+        if judgement.status == "failed" and not judgement.early:
+            self.on_failure(self._playing)
 
     def _judged(
         self, check: Check, config: Config, engine: Description

@@ -154,7 +154,7 @@ def details(check: CheckResult, usual_fix: str, finding: Finding | None = None) 
         "expected": check.expected,
         "got": check.got,
         "where": finding.where if finding else "",
-        "blame": _doubt(check) if (finding or check).confirmed is False else "",
+        "blame": doubt(check) if (finding or check).confirmed is False else "",
         "fix": (finding or check).fix or usual_fix,
         "reported": " ".join(check.reports),
         "waived": check.waiver,
@@ -164,7 +164,7 @@ def details(check: CheckResult, usual_fix: str, finding: Finding | None = None) 
     return {label: value for label, value in rows.items() if value}
 
 
-def _doubt(check: CheckResult) -> str:
+def doubt(check: CheckResult) -> str:
     return f"unconfirmed: {check.reason or 'it was not seen to repeat on a fresh engine'}"
 
 

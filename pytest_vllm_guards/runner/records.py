@@ -9,9 +9,11 @@ from typing import Any
 from ..checks.calls import Call, in_words
 from ..checks.judgement import Judgement
 from ..checks.plans import Check
-from ..checks.scenario import Answer, Send
+from ..checks.scenario import Send
 from ..contract import Harm
 from ..contract.requirements import REQUIREMENTS
+from ..findings.fixes import fix_of
+from ..findings.output import printed
 from ..report.model import CheckResult
 from ..support.text import shortened
 from .catalogue import guard_of, node_id
@@ -19,6 +21,7 @@ from .settings import Settings
 
 _LONGEST_TEXT = 2000
 _LONGEST_HISTORY = 100
+_NO_RESTART = "the kit cannot restart this server to try again; --vllm-guards-launch lets it"
 
 
 def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckResult:
@@ -30,6 +33,7 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
         )
         names = dict.fromkeys([*filter(None, earlier), check.id])
         details["repeat"] = settings.repeat(*map(node_id, names), replay=replay)
+        details["fix"] = _kept(fix_of(judgement, check.requirement))
     return CheckResult(
         id=check.id,
         guard=REQUIREMENTS[check.requirement].guard,
@@ -74,23 +78,22 @@ def from_start(harm: Harm, settings: Settings) -> CheckResult:
 
 def _details(judgement: Judgement) -> dict[str, Any]:
     answer, history = judgement.answer, judgement.history[-_LONGEST_HISTORY:]
+    reason = judgement.reason if judgement.status == "error" else _kept(judgement.reason)
+    if judgement.confirmed is False and answer and not answer.engine.restartable:
+        reason = _NO_RESTART
     return {
         "status": judgement.status,
         "outcome": answer and answer.outcome,
-        "reason": judgement.reason if judgement.status == "error" else _kept(judgement.reason),
+        "reason": reason,
         "sent": _step(judgement.sent),
         "expected": _kept(judgement.expected),
         "got": _kept(judgement.got),
-        "output": _output(answer) if answer and judgement.status == "failed" else "",
+        "output": "\n".join(printed(answer)) if answer and judgement.status == "failed" else "",
         "reached": dict(sorted(judgement.reached.items())),
         "confirmed": judgement.confirmed,
         # On Python 3.10 an empty result is not the default itself, and so would be written out.
         "history": tuple(map(_earlier, history)) or (),
     }
-
-
-def _output(answer: Answer) -> str:
-    return "\n".join(answer.log.story) if answer.log else answer.output * answer.harmful
 
 
 def _earlier(step: Sequence[Send]) -> str:

@@ -15,12 +15,14 @@ from ..checks.judgement import Judgement
 from ..checks.plans import Check
 from ..contract import Description
 from ..contract.requirements import INCIDENTS, REQUIREMENTS
-from ..findings.clues import Clue
-from ..findings.grouping import Failure, findings
+from ..findings.failures import Failure
+from ..findings.grouping import findings
 from ..report import model
 from ..report.verdicts import objections, verdict
+from ..reproductions.proof import Proof
 from .catalogue import node_id
 from .catalogue import version as catalogue_version
+from .conductor import Record
 from .records import result_of
 from .settings import Settings
 
@@ -33,13 +35,16 @@ class Results:
         self._checks: dict[str, model.CheckResult] = {}
         self._incidents: dict[tuple[str, str], model.CheckResult] = {}
         self._failures: dict[tuple[str, int], Failure] = {}
+        self._proofs: dict[tuple[str, int], Proof | None] = {}
         self._parts: list[model.Parts] = []
         self.code = model.Code()
 
-    def add(self, result: model.CheckResult, parts: model.Parts | None, clue: Clue | None) -> None:
-        if clue is not None:
-            self._failures[result.id, clue.number] = Failure(result, clue)
-            if clue.number:
+    def add(self, record: Record) -> None:
+        result, parts, failure, proof = record
+        if failure is not None:
+            self._failures[result.id, failure.number] = failure
+            self._proofs[result.id, failure.number] = proof
+            if failure.number:
                 return
         if result.requirement in INCIDENTS:
             self._incidents.setdefault((result.id, result.guard), result)
@@ -53,17 +58,18 @@ class Results:
                 return
         self._parts.append(parts)
 
-    def findings(self) -> Iterator[tuple[model.Finding, list[Failure]]]:
+    def findings(self) -> Iterator[tuple[model.Finding, Failure, Proof | None]]:
         passed = [it.id for it in self._checks.values() if it.status == "passed" and not it.search]
         # By name, so that the order in which workers finish changes nothing.
-        for finding, group in findings([each for _, each in sorted(self._failures.items())]):
-            check, clue = group[0]
+        for finding, failure in findings([each for _, each in sorted(self._failures.items())]):
+            check = failure.check
+            finding.repeat = check.repeat
             # The hang has been held to the whole deadline, and a rerun need not wait so long.
-            quick = clue.early and self._settings.timeout == Settings.timeout
-            repeat = check.repeat + f" --vllm-guards-timeout={_RERUN_SECONDS}" * quick
+            if failure.early and self._settings.timeout == Settings.timeout:
+                finding.repeat += f" --vllm-guards-timeout={_RERUN_SECONDS}"
             if check.requirement == "RUN-1" and passed:  # Any run meets it, so take the least.
-                repeat = self._settings.repeat(node_id(min(passed)))
-            yield msgspec.structs.replace(finding, repeat=repeat), group
+                finding.repeat = self._settings.repeat(node_id(min(passed)))
+            yield finding, failure, self._proofs[check.id, failure.number]
 
     def report(
         self, catalogue: Sequence[Check], engine: Description | None, error: str
@@ -109,7 +115,7 @@ class Results:
                 for each in (INCIDENTS | REQUIREMENTS).values()
                 if each.guard in settings.guards or each.id in broken
             },
-            findings=[each for each, _ in self.findings()],
+            findings=[each for each, *_ in self.findings()],
             checks=checks,
             incidents=incidents,
             reached=dict(

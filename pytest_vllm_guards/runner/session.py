@@ -6,14 +6,11 @@ import contextlib
 import functools
 import json
 import os
-import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Generator, Sequence
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 import pytest
@@ -28,6 +25,7 @@ from ..report.model import CheckResult, Code, Report
 from ..report.storage import write_report
 from ..report.verdicts import objections
 from ..reproductions import folder
+from ..reproductions.bug_report import write_files
 from ..support.redaction import REDACTED
 from ..targets.http.address import is_url
 from . import reruns
@@ -36,11 +34,12 @@ from .command_line import CommandLine
 from .conductor import Conductor, Record
 from .extensions import extended
 from .gating import Gatekeeper
+from .interruptions import Interruptions
 from .lookup import locate
 from .nodes import CheckNode, GuardNode, fail_the_run
 from .results import Results, exit_code
 from .settings import Settings, flag_of
-from .summary import print_summary, say
+from .summary import Announcer, print_summary, say
 
 _KEY = "vllm_guards"
 _SAVE_SECONDS = 10.0
@@ -56,6 +55,7 @@ class GuardsSession:
         self._gatekeeper, self._saved = gatekeeper, 0.0
         self._config, self._settings, self._typed = config, settings, typed
         self._results = Results(settings)
+        self._announcer = Announcer(config, gatekeeper)
         self._cleanup = contextlib.ExitStack()
         self._description: Description | None = None
         self._catalogue: list[Check] = []
@@ -86,6 +86,8 @@ class GuardsSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: pytest.Config) -> None:
+        self._interruptions = Interruptions()
+        config.add_cleanup(self._interruptions.close)
         config.add_cleanup(self._cleanup.close)
         for name in _DISPLACED:
             if plugin := config.pluginmanager.get_plugin(name):
@@ -104,9 +106,6 @@ class GuardsSession:
             self._save()  # However this run ends, an earlier one's report is not left.
         except GuardsError as error:
             raise pytest.UsageError(f"vllm-guards: {error}") from None
-        if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, _interrupt)
-            self._cleanup.callback(signal.signal, signal.SIGTERM, previous)
         set_hypothesis_home_dir(self._cleanup.enter_context(tempfile.TemporaryDirectory()))
         self._cleanup.callback(set_hypothesis_home_dir, None)
 
@@ -125,6 +124,8 @@ class GuardsSession:
     def _conductor(self) -> Conductor:
         conductor = Conductor(self._settings, self._location, self._say)
         self._cleanup.callback(conductor.pool.close)
+        if not self._settings.repeats:
+            self._cleanup.callback(conductor.prove_failures(self._announcer.tell).close)
         return conductor
 
     def _say(self, line: str) -> None:
@@ -169,8 +170,10 @@ class GuardsSession:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        # Python's json keeps the NaN or the lone surrogate of an added case.
-        node.workerinput[_KEY] = json.dumps(self._meet_engine(), default=plain)
+        # An interrupt is raised again at collection, where pytest expects it.
+        with contextlib.suppress(KeyboardInterrupt), self._interruptions.allowed():
+            # Python's json keeps the NaN or the lone surrogate of an added case.
+            node.workerinput[_KEY] = json.dumps(self._meet_engine(), default=plain)
         self._conductor.pool.end_all()  # Each worker has an engine of its own.
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
@@ -186,9 +189,15 @@ class GuardsSession:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
-        self._meet_engine()
-        self._config.args = []
-        return (yield)
+        with self._interruptions.allowed():
+            self._meet_engine()
+            self._config.args = []
+            return (yield)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        with self._interruptions.allowed():
+            return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_make_collect_report(
@@ -232,7 +241,8 @@ class GuardsSession:
             return
         sent = msgspec.convert(getattr(report, _KEY, []), list[Record])
         for record in (*sent, *self._conductor.news()):
-            self._results.add(*record)
+            self._results.add(record)
+            self._announcer.tell(record)
         if time.monotonic() - self._saved > _SAVE_SECONDS:
             with contextlib.suppress(GuardsError):  # The last write will say so.
                 self._save()
@@ -244,7 +254,7 @@ class GuardsSession:
             return (yield)
         code, selected = exitstatus, self._selected if self._typed.narrows else None
         for record in self._conductor.news(interrupted=exitstatus not in _ORDINARY_ENDS):
-            self._results.add(*record)
+            self._results.add(record)
         try:
             report = self._conclude(finished=exitstatus in _ORDINARY_ENDS)
             if exitstatus in _ORDINARY_ENDS and self._settings.repeats:
@@ -280,23 +290,18 @@ class GuardsSession:
         report = self._so_far(finished=finished)
         try:
             self._gatekeeper.write(report)
+            if into := self._settings.repro:
+                start = self._config.invocation_params.dir
+                report.findings = [
+                    write_files(*each, report, into, start, self._say)
+                    for each in self._results.findings()
+                ]
         finally:
-            report = self._gatekeeper.gated(report)
+            self._report = report = self._gatekeeper.gated(report)
             if self._settings.report is not None:
                 write_report(report, self._settings.report)
-        self._report = report
         if not self._settings.repeats:
             reruns.remember(self._config, report)
-        if finished and self._settings.repro and self._description:
-            self._report = self._with_scripts(report, self._description, self._settings.repro)
-        return self._report
-
-    def _with_scripts(self, report: Report, engine: Description, into: Path) -> Report:
-        """The report is on disk already, in case this is cut short."""
-        pool = self._conductor.pool
-        pool.end_all()
-        if self._settings.report is not None:
-            write_report(report, self._settings.report)
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -305,7 +310,3 @@ class GuardsSession:
         if self._report is not None and not self._is_worker:
             short = reruns.remembers(self._config, self._report)
             print_summary(terminalreporter, self._report, self._settings, short)
-
-
-def _interrupt(number: int, frame: object) -> NoReturn:
-    raise KeyboardInterrupt("terminated")

@@ -9,10 +9,14 @@ from typing import Any
 
 import pytest
 
+from ..checks.causes import Cause
+from ..findings.grouping import findings as grouped
 from ..report import terminal
 from ..report.model import SEVERITIES, Finding, Report
 from ..report.view import View
 from ..support.text import one_line
+from .conductor import Record
+from .gating import Gatekeeper
 from .settings import Settings
 
 _SCREEN_LINES, _OTHER_LINES, _MINOR_REASONS = 56, 8, 2
@@ -26,6 +30,23 @@ def say(config: pytest.Config, line: str) -> None:
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
             writer.write_line(line)
             writer.flush()
+
+
+class Announcer:
+    """Gives each finding a line when it first shows, unless a baseline waives it."""
+
+    def __init__(self, config: pytest.Config, gatekeeper: Gatekeeper) -> None:
+        self._config, self._gatekeeper = config, gatekeeper
+        self._told: list[Cause] = []
+
+    def tell(self, record: Record) -> None:
+        failure = record.failure
+        if failure is None or any(each.explains(failure.cause) for each in self._told):
+            return
+        if not self._gatekeeper.review(record.check)[0]:
+            self._told.append(failure.cause)
+            ((finding, _),) = grouped([failure])
+            say(self._config, f"vllm-guards: found {terminal.headline(finding)}")
 
 
 def print_summary(writer: Any, report: Report, settings: Settings, short_reruns: bool) -> None:

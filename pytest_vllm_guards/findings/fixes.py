@@ -1,0 +1,43 @@
+"""Advice on one failure. Where the kit cannot tell what is wrong, there is none."""
+
+from __future__ import annotations
+
+from ..checks.calls import STEERING
+from ..checks.causes import place_of
+from ..checks.judgement import Judgement
+from ..checks.suspects import suspects
+from ..contract.requirements import CORE, REQUIREMENTS
+from . import schedules, titles
+
+_NARROW = ("GRA-4", "GRA-5", "GRA-6", "BOD-4")
+"""Like those of `core`, each is about one fault, and so is its stock advice."""
+
+
+def fix_of(failure: Judgement, requirement: str) -> str:
+    answer, known = failure.answer, REQUIREMENTS.get(requirement)
+    assert answer is not None
+    if known is None or schedules.among(failure.sent):
+        return ""
+    place, what = place_of(answer), titles.subject(failure)
+    if failure.is_late:
+        return f"Look for what {what} leaves behind: a slot, a task or shared state."
+    if failure.role == "control":
+        return f"Serve {what}: it is legal." if answer.harmful else ""
+    fields = [name for name in suspects(failure) if name != "logits"]
+    if (known.guard in CORE or known.id in _NARROW) and (failure.rule or fields):
+        return known.fix
+    if failure.rule or not fields or "hang_up" in fields or {*fields} & {*STEERING}:
+        return ""
+    if place and place.refuses:
+        return (
+            f"{place.function} is right to refuse this, but its {place.exception} becomes an "
+            "internal error. Raise an exception that the server answers with a client error."
+        )
+    if failure.role == "valid":
+        return f"Serve {what}: it is legal."
+    if failure.role == "invalid" and answer.outcome == "accepted":
+        return f"Refuse {what} with a client error."
+    if failure.role == "ordinary" or known.expectation not in ("invalid", "either"):
+        return ""
+    before = f"it reaches {place.function}" if place and place.function else "it is queued"
+    return f"Check {what} before {before}: serve it, or refuse it with a client error."
