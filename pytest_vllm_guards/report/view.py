@@ -154,7 +154,7 @@ def details(check: CheckResult, usual_fix: str, finding: Finding | None = None) 
         "expected": check.expected,
         "got": check.got,
         "where": finding.where if finding else "",
-        "blame": doubt(check) if (finding or check).confirmed is False else "",
+        "blame": f"unconfirmed: {doubt(check)}" if (finding or check).confirmed is False else "",
         "fix": (finding or check).fix or usual_fix,
         "reported": " ".join(check.reports),
         "waived": check.waiver,
@@ -165,7 +165,7 @@ def details(check: CheckResult, usual_fix: str, finding: Finding | None = None) 
 
 
 def doubt(check: CheckResult) -> str:
-    return f"unconfirmed: {check.reason or 'it was not seen to repeat on a fresh engine'}"
+    return check.reason or "it was not seen to repeat on a fresh engine"
 
 
 def labelled(rows: Mapping[str, str]) -> Iterator[str]:
