@@ -353,7 +353,7 @@ _OF_THE_RUN = (
     ),
     Requirement("RUN-3").worded(
         "The engine does not fail at random.",
-        "Unconfirmed: no history was seen to repeat this. Look for a race or a lack of resources.",
+        "If the kit launches the engine, it looks for the cause on fresh ones.",
     ),
 )
 INCIDENTS = {each.id: each for each in _OF_THE_RUN}
