@@ -91,10 +91,10 @@ class Cause:
         """Whether `other` is this fault again. Only this one need have been shrunk."""
         if other.place:
             return self.place == other.place
-        if self.values and self.values <= other.values:
-            # A server may keep a traceback to itself, and a slow death first shows in a neighbour.
-            if self.is_like(other) or (self.ending == "crashed" and other.spreads):
-                return True
+        # A server may keep a traceback to itself, and a slow death first shows in a neighbour.
+        same_harm = self.is_like(other) or (self.ending == "crashed" and other.spreads)
+        if same_harm and self.values and self.values <= other.values:
+            return True
         if self.place or not self.is_like(other):
             return False
         # A rule that an ordinary request breaks is broken with any field. An error is too common.

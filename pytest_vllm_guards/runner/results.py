@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-import msgspec
 import pytest
 
 from .. import __version__

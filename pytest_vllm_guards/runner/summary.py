@@ -28,7 +28,10 @@ def say(config: pytest.Config, line: str) -> None:
     writer, capture = map(config.pluginmanager.get_plugin, ("terminalreporter", "capturemanager"))
     if writer is not None and not hasattr(config, "workerinput"):
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
-            writer.write_line(line)
+            writer.ensure_newline()
+            if config.get_terminal_writer().width_of_current_line:  # Under -q, after the dots.
+                writer.line("")
+            writer.line(line)
             writer.flush()
 
 

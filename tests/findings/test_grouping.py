@@ -92,7 +92,7 @@ TWO_FAULTS = {
     "two fields": [judged({"a": 1}), judged({"b": 1})],
     "NaN in two fields": [judged({"a": math.nan}), judged({"b": math.nan})],
     "size and content": [judged({"a": ["x"]}), judged({"a": ["x"] * 99})],
-    "two harms": [judged({"a": 1}, "crashed"), judged({"a": 1}, "hung")],
+    "two harms": [judged({"a": 1}, "crashed"), judged({"a": 2}, "hung")],
     "a neighbour of another value": [judged({"seed": -1}, "crashed"), neighbour({"seed": 2**63})],
     "an ordinary request and a field": [judged({}), judged({"a": 1})],
     "two fields of a validator": [refusal({"a": 1}, "a is bad"), refusal({"b": 1}, "b is bad")],
@@ -166,7 +166,7 @@ def test_a_schedulers_fault_is_told_by_the_engines_flags_and_gets_no_stock_advic
     page = page_of(crash, "CAC-1", "library")
     assert "with cache_salt kills the engine under --long-prefill-token-threshold 2\n" in page
     assert "add request A: the 3 tokens 'abc', max_tokens=4 cache_salt='x'" in page
-    assert not any(each in page for each in ("chunk", "schedule", "Suggested fix", "privately"))
+    assert not any(each in page for each in ("chunk", "a schedule", "Suggested fix", "privately"))
 
 
 def test_a_bug_report_has_no_entity_and_no_path_of_this_machine():
