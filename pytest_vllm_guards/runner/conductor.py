@@ -104,7 +104,7 @@ class Conductor:
                 yield Record(record, parts)
                 continue
             failure = failure_of(each, record, number)
-            proof = self._proofs and self._proofs.of(failure, each, result.config)
+            proof = self._proofs.of(failure, each, result.config) if self._proofs else None
             yield _proved(record, parts, failure, proof)
 
 

@@ -5,7 +5,7 @@ import traceback
 
 import pytest
 
-from pytest_vllm_guards.checks.causes import id_of, kinds_of, place_of
+from pytest_vllm_guards.checks.causes import Cause, id_of, place_of
 from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.scenario import Answer
 from pytest_vllm_guards.contract import Description, Request
@@ -119,7 +119,8 @@ def test_a_logged_error_goes_by_its_wording():
 def test_a_schedule_goes_by_its_features_and_not_by_how_it_came_under_pressure():
     def kinds(setup, **features):
         schedule = Schedule((Move("send", Ask("A", "ab", **features)),), setup)
-        return kinds_of(Judgement("failed", sent=[schedule]))
+        answer = Answer(schedule, "accepted", Description(name="", version="", capabilities=()))
+        return Cause.of(Judgement("failed", answer=answer, sent=[schedule])).key[0]
 
-    assert kinds(Setup(chunk=4, priorities=True)) == kinds(Setup(cache_tokens=64)) == ["schedule"]
-    assert kinds(Setup(), adapter=1) == ["schedule", "adapter"]
+    assert kinds(Setup(chunk=4, priorities=True)) == kinds(Setup(cache_tokens=64)) == "schedule"
+    assert kinds(Setup(), adapter=1) == "schedule+adapter"
