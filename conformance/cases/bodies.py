@@ -71,16 +71,17 @@ def _rules_of_a_use(shape: Route, body: Mapping[str, Any]) -> list[Formula]:
 
 def _controls_of_a_use(engine: Subject, case: Variation, body: Mapping[str, Any]) -> list[Send]:
     entry, key = case.entry, case.entry.shape.conversation
-    if body == entry.shape.probe and entry.route != "detokenize":  # Some IDs have no text.
-        return controls(engine, entry, ())  # An empty reply to it is the fault that is looked for.
+    # Some IDs have no text, and a tokenizer may pass over messages. Other empty replies fail.
+    may_be_empty = entry.route == "detokenize" or (entry.route == "tokenize" and entry.legal)
+    evidence = [has_result()] if may_be_empty else []
     if body == entry.body(engine):
-        return controls(engine, entry, (), has_result())
+        return controls(engine, entry, (), *evidence)
     messages = body[key] if isinstance(body.get(key), list) else []
     ordinary = case.ordinary(engine) if case.optional else []
     if "system" in (*body, *(each.get("role") for each in messages)) or "instructions" in body:
         # The templates that have no system role, as Gemma 2's, also make the roles alternate.
         ordinary = [{key: turns("user", "user")}]
-    steps = controls(engine, entry, ordinary, has_result(), leaves_room(entry.room))
+    steps = controls(engine, entry, ordinary, *evidence, leaves_room(entry.room))
     if len(messages) > 3:  # What a turn takes depends on the template, so it is measured.
         one = Send(entry.request(engine, {key: dialogue(1)}), "control")
         room = leaves_room(entry.room, one, len(messages) - 3)

@@ -108,7 +108,7 @@ class SaysNothing(Habit):
     ("habit", "checks"),
     [
         (SaysNothing(), on(GENERATING[1:], "CHA-1.{}.turns.one")),
-        (SaysNothing(usage=False), ["BOD-1.chat.body.plain"]),
+        (SaysNothing(usage=False), ["BOD-1.chat.body.plain", "CHA-1.chat.turns.one"]),
         (SaysNothing(on=GENERATING), ["BOD-1.completions.body.plain"]),
         (SaysNothing(only_streams=True), on(GENERATING[1:], "CHA-1.{}.use.stream")),
     ],
@@ -147,6 +147,11 @@ class LosesResults(Habit):
 def test_each_input_must_get_its_result(how, checks):
     found = statuses(LosesResults(how=how), checks).values()
     assert [(it.status, it.outcome) for it in found] == [("failed", "accepted")] * len(checks)
+
+
+def test_a_server_that_only_embeds_fails_for_empty_results():
+    found = statuses(LosesResults(how="all", routes=["embeddings"]), ["POO-1.embeddings.input"])
+    assert [each.expected for each in found.values()] == ["one result for each input"]
 
 
 class EndsAtOnce(Habit):
