@@ -64,6 +64,7 @@ class Engine:
         """When it started, and when it was last sent a step, looked at, and found sound."""
         self.slowest = 0.0
         """How long the slowest answer took, but for a costly request's."""
+        self._has_given_output = False
         self._is_stuck = False
         """It has outlasted the kit's patience with doubtful answers, and served nothing since."""
 
@@ -126,7 +127,9 @@ class Engine:
             raise GuardsError(f"the target refuses a plain request: {refusal}") from None
         if answer.outcome != "accepted":
             return answer
-        if not answer.has_output:
+        self._has_given_output |= answer.has_output
+        # A server that only embeds, and never has a result, is left for its checks to fail.
+        if not answer.has_output and (self._has_given_output or not canary.is_body):
             return dataclasses.replace(answer, message="it generated nothing")
         return None
 
