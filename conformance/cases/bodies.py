@@ -71,9 +71,8 @@ def _rules_of_a_use(shape: Route, body: Mapping[str, Any]) -> list[Formula]:
 
 def _controls_of_a_use(engine: Subject, case: Variation, body: Mapping[str, Any]) -> list[Send]:
     entry, key = case.entry, case.entry.shape.conversation
-    # Some IDs have no text, and a tokenizer may pass over messages. Other empty replies fail.
-    may_be_empty = entry.route == "detokenize" or (entry.route == "tokenize" and entry.legal)
-    evidence = [has_result()] if may_be_empty else []
+    # A server may pass over a feature, and some IDs have no text. Any other empty reply fails.
+    evidence = [has_result()] if entry.legal or entry.route == "detokenize" else []
     if body == entry.body(engine):
         return controls(engine, entry, (), *evidence)
     messages = body[key] if isinstance(body.get(key), list) else []

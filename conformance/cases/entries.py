@@ -134,6 +134,8 @@ class Variation(Row):
 
 def in_words(changes: Changes, kind: str) -> Words:
     """For a finding's title: the changes themselves, or if they are long, where and what kind."""
+    if not changes:
+        return Words("an ordinary request")
     try:
         said = " with ".join(
             f"no {place}" if value is MISSING else f"{place}={json.dumps(value)}"
@@ -142,7 +144,7 @@ def in_words(changes: Changes, kind: str) -> Words:
     except TypeError:  # It is made only when it is sent.
         said = ""
     if not said or len(said) > _LONGEST_TITLE:
-        fields = " with ".join(dict.fromkeys(map(field_of, changes))) or "a request"
+        fields = " with ".join(dict.fromkeys(map(field_of, changes)))
         said = f"{fields} ({kind.replace('-', ' ')})"
     return Words(said)
 

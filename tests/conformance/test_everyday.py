@@ -224,6 +224,19 @@ def test_a_tokenizer_need_not_take_conversations():
     assert {each.status for each in found} == {"unsupported"}
 
 
+class HasNoTensors(Habit):
+    """As Ollama, to which a body with no prompt asks only that the model be loaded."""
+
+    def on_request(self, exchange, body):
+        loaded = {"choices": [{"text": "", "finish_reason": "stop"}]}
+        return "prompt_embeds" in (body or ()) and not exchange.answer(200, loaded)
+
+
+def test_a_feature_that_is_passed_over_is_no_empty_reply():
+    found = statuses(HasNoTensors(), ["MED-1.completions.tensor"]).values()
+    assert [each.status for each in found] == ["unsupported"]
+
+
 def test_a_dialect_may_take_one_prompt_at_a_time():
     found = statuses(Refuses(use="batches"), ["BOD-1.completions.use.batch"], dialect="ollama")
     assert [(each.status, each.outcome) for each in found.values()] == [("passed", "rejected")]
