@@ -78,8 +78,10 @@ def sets(field):
 
 
 def has_a_batch(check, scenario):
-    """BOD-4 asks for a quick answer, which needs no overlap."""
-    return check.requirement != "BOD-4" and any(members(step)[1:] for step in scenario.steps)
+    """BOD-4 asks for a quick answer, which needs no overlap. Nor does a batch of controls."""
+    batches = [members(step) for step in scenario.steps if members(step)[1:]]
+    has_a_case = any(not send.is_control for each in batches for send in each)
+    return has_a_case and check.requirement != "BOD-4"
 
 
 def test_the_sound_stub_passes_its_batches():
@@ -102,7 +104,9 @@ def test_an_engine_that_accepts_everything_passes_only_where_serving_is_all_that
 
 
 @pytest.mark.parametrize("how", ["serves_one_at_a_time", "hides_its_output"])
-def test_neighbours_must_be_seen_side_by_side(how):
+def test_neighbours_must_be_seen_side_by_side(how, monkeypatch):
+    monkeypatch.setattr("pytest_vllm_guards.execution.trials._RACES", 1)  # A stub has no luck.
+
     def wanted(check, scenario):
         return has_a_batch(check, scenario) and (how != "hides_its_output" or "NEI" in check.id)
 

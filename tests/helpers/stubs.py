@@ -18,7 +18,7 @@ class Stub(ReferenceTarget):
         return description
 
     def generate_batch(self, requests):
-        if requests == [self.canary]:
+        if [dataclasses.replace(each, drafts=()) for each in requests] == [self.canary]:
             return super().generate_batch(requests)
         return getattr(self, self.how)(requests)
 
