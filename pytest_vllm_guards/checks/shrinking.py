@@ -12,12 +12,13 @@ MOST_TRIALS = 64
 
 
 def _without_a_part(parts: int, items: list[_T]) -> Iterator[list[_T]]:
-    if len(items) > parts // 2:  # A shorter list has lost all that it can to larger parts.
+    if len(items) > 1:
         size = -(-len(items) // parts)
         yield from (items[:at] + items[at + size :] for at in range(0, len(items), size))
 
 
 _EVER_SMALLER_PARTS = [functools.partial(_without_a_part, 2**n) for n in range(1, 8)]
+HALVES = _EVER_SMALLER_PARTS[:1]
 
 
 def shortest(
@@ -30,13 +31,15 @@ def shortest(
 
     By default a list loses halves, then quarters, and at last single items, the earliest first.
     """
+    harmless: list[_T] = []
     for way in ways:
-        simpler, place, misses = list(way(value)), 0, 0
-        while misses < len(simpler) and trials:
-            place, trials = place % len(simpler), trials - 1
+        simpler, place = list(way(value)), 0
+        while trials and (untried := [n for n, it in enumerate(simpler) if it not in harmless]):
+            # To go on from the same place spares the changes that have just been of no use.
+            place, trials = next((n for n in untried if n >= place), untried[0]), trials - 1
             if fails(simpler[place]):
-                value, misses = simpler[place], 0
+                value = simpler[place]
                 simpler = list(way(value))
             else:
-                place, misses = place + 1, misses + 1
+                harmless.append(simpler[place])
     return value

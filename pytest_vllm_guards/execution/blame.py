@@ -11,7 +11,7 @@ from ..checks.calls import as_request
 from ..checks.causes import Cause
 from ..checks.judgement import Judgement
 from ..checks.scenario import Answer, Scenario, Send, Step, members
-from ..checks.shrinking import shortest
+from ..checks.shrinking import HALVES, shortest
 from ..contract import Request
 from ..errors import StartError
 from .engine import Engine
@@ -22,7 +22,6 @@ History = list[tuple[Send, ...]]
 _LONGEST_WAIT_SECONDS = 10.0
 _LAST_STEPS_TRIED_FIRST = (16, 256)
 _LAST_STEPS_SHOWN = 8
-_REPEATS = 2
 
 
 def late_failure(harm: Answer) -> Judgement:
@@ -62,14 +61,22 @@ class _Search:
         history = next(filter(self._repeats, [*tails, whole]), None)
         if history is None:
             return None
+        history = shortest(history, self._repeats, HALVES)
+        # Before the dear part. Harm that takes time may come some steps sooner or later.
+        if history[1:] and not self._steady(history, slack=len(history) // 5):
+            return None
         history = shortest(history, self._repeats)
         if len(history) == 1 and self._repeats([]):
             history = []
-        # Harm at random also comes in a long history, but not at the same step each time.
-        last = [self._repeats(history) for _ in range(_REPEATS)]
-        if not all(last) or len({len(each.judgement.answers) for each in last if each}) > 1:
-            return None
-        return self._blamed(history, last[0].judgement) if last[0] else None
+        seen = self._steady(history, slack=0)
+        return seen and self._blamed(history, seen)
+
+    def _steady(self, history: History, slack: int) -> Judgement | None:
+        """Harm at random also comes in a long history, but not at the same step each time."""
+        if (one := self._repeats(history)) and (other := self._repeats(history)):
+            apart = abs(len(one.judgement.answers) - len(other.judgement.answers))
+            return one.judgement if apart <= slack else None
+        return None
 
     def _repeats(self, history: History) -> Trial | None:
         trial = self._trials.afresh(self._scenario(history), self._deadline)

@@ -37,6 +37,8 @@ def confirmed(trials: Trials, scenario: Scenario, stray: Stray, *, replies: bool
                 stray(engine, failure)
                 raise
             return dataclasses.replace(failure, confirmed=False)
+        if again.judgement.lacking and not engine.description.restartable:
+            return dataclasses.replace(failure, confirmed=False)  # It has spoilt its own control.
         if again.shows(Cause.of(failure)):
             _learn(trials, failure, engine)
             return _with_proof(failure)

@@ -123,7 +123,7 @@ class Ledger:
         if last is None or last.config != config:
             offered = (it for it in self._to_play if _needs(it) <= {*engine.capabilities})
             configs = (_config(each, engine) for each in offered)
-            self._pool.expect(next((each for each in configs if each != config), None))
+            self._pool.expect(config, next((each for each in configs if each != config), None))
         self._playing = self._held[check.id] = Result(check, Judgement("not_run"), config)
         judgement, running = self._judged(check, config, engine)
         ended = self._pool.clock.monotonic()

@@ -12,6 +12,7 @@ from ..errors import StartError, StillBusy
 from ..isolation import misfits
 from ..isolation.link import Limits
 from ..support.text import one_line, quoted
+from .canaries import Canaries
 from .engine import Clock, Engine, Link
 
 _RESTART_TRIES = 3
@@ -42,7 +43,8 @@ class Pool:
         self._retired: list[Engine] = []
         self._silent: list[Engine] = []
         self._late_harm: list[tuple[Engine, Answer]] = []
-        self._last: dict[Config, Engine] = {}
+        self._canaries: dict[Config, Canaries] = {}
+        """Those of each configuration's last engine."""
         self._failures: dict[Config, StartError | Unsupported] = {}
         self._next: Config | None = None
 
@@ -50,8 +52,9 @@ class Pool:
         if config in self._current and not self._current[config].alive:
             self.retire(config)
         if config not in self._current:
-            is_a_restart = config in self._last
-            self._current[config] = self._last[config] = self._start(config)
+            is_a_restart = config in self._canaries
+            self._current[config] = self._start(config)
+            self._canaries[config] = self._current[config].canaries
             self._start_ahead(config if is_a_restart else None)
         self._current[config].calls_hangs_early = self.calls_hangs_early
         return self._current[config]
@@ -59,9 +62,11 @@ class Pool:
     def current(self, config: Config) -> Engine | None:
         return self._current.get(config)
 
-    def expect(self, config: Config | None) -> None:
-        """Say which configuration comes after the one that is about to be played."""
-        self._next = config
+    def expect(self, now: Config, then: Config | None) -> None:
+        """Say which configuration is about to be played, and which comes after it."""
+        self._next = then
+        if now in self._current:
+            self._start_ahead(None)
 
     def keep_only(self, configs: Collection[Config]) -> None:
         for config in self._current.keys() - configs:
@@ -166,12 +171,12 @@ class Pool:
 
     def _serving(self, config: Config, tries: int) -> Engine:
         engine = Engine(self._starter.start(config), config, self.limits, self.clock)
-        last = self._last.get(config)
+        last = self._canaries.get(config)
         if last and not engine.description.restartable:  # It is the same server as before.
-            engine.canaries = last.canaries
+            engine.canaries = last
         try:
             refusals = (
-                engine.refusal_of(it, engine.deadline) for it in engine.canaries.of_each_route()
+                engine.refusal_of(it, engine.deadline) for it in engine.canaries.of_each_use()
             )
             trouble = next(filter(None, refusals), None)
             printed = engine.link.explained([trouble] if trouble else [])
@@ -187,7 +192,7 @@ class Pool:
             raise misfits.of_fields(engine.link.unread)
         # What has started before, and now falls at its first request, is harmed at random.
         outcome, got = trouble.outcome, one_line(trouble.message)
-        is_a_restart = last and last.description.restartable
+        is_a_restart = last and engine.description.restartable
         if is_a_restart and tries > 1 and outcome != "accepted" and outcome != "rejected":
             harm = Harm(
                 name="plain", outcome=outcome, sent="a plain request", got=got, repeated=False

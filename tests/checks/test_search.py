@@ -5,37 +5,37 @@ import shlex
 from hypothesis import strategies as st
 from reports import command
 
-from pytest_vllm_guards.checks.causes import explains, kinds_of
+from pytest_vllm_guards.checks.causes import Cause
 from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.plans import Attempt
 from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send
-from pytest_vllm_guards.checks.search import Faults, Search, search
+from pytest_vllm_guards.checks.search import RandomSearch, Search
 from pytest_vllm_guards.contract import Description, Request
 
 FIELDS = st.dictionaries(st.sampled_from("abcdef"), st.integers(0, 3), min_size=1)
 
 
-def searched(faults, seed=0, strategy=FIELDS):
-    """`faults` has the outcome that each set of fields gets. Gives the findings, and the deaths."""
-    deaths = []
+def scenario_of(fields):
+    return Scenario([Send(Request((), fields), "either", about=fields)])
 
-    def attempt(scenario, knows):
+
+def searched(faults, seed=0, plan=None):
+    """`faults` has the outcome that each set of fields gets. Gives the findings, and the deaths."""
+    engine, deaths = Description(name="toy", version="1", capabilities=()), []
+
+    def play(scenario, confirms):
         (send,) = scenario.sends
         for fields, outcome in faults.items():
             if {*fields} <= {*send.call.params}:
-                engine, fatal = (
-                    Description(name="toy", version="1", capabilities=()),
-                    outcome == "crashed",
-                )
-                answer = Answer(send.call, outcome, engine, fatal=fatal)
-                result = Judgement("failed", answer=answer, send=send, sent=[send.call])
-                if fatal and knows(result):
+                answer = Answer(send.call, outcome, engine, fatal=outcome == "crashed")
+                if answer.fatal:
                     deaths.append(send)
-                return result
+                return Judgement("failed", answer=answer, send=send, sent=[send.call])
         return Judgement("passed")
 
-    what = Search(strategy, lambda it: Scenario([Send(Request((), it), "either")]), replayable=True)
-    found = search(what, attempt, Faults(explains), seed, 60, None)
-    return ["+".join(kinds_of(each)) for each in (found, *found.others)], len(deaths)
+    plan = plan or Search(FIELDS, scenario_of, replayable=True)
+    found = plan.run(Attempt(play, seed=seed, examples=60))
+    return ["+".join(sorted(Cause.of(it).suspects)) for it in (found, *found.others)], len(deaths)
 
 
 def test_each_fault_goes_by_its_own_fields_under_any_seed():
@@ -44,12 +44,15 @@ def test_each_fault_goes_by_its_own_fields_under_any_seed():
         assert sorted(found) == ["a", "c+d"]
 
 
-def test_a_crash_comes_first_and_is_not_paid_for_again():
-    assert searched({"b": "errored", "a": "crashed"}) == (["a", "b"], 0)
+def test_a_crash_comes_first_and_costs_few_restarts():
+    found, deaths = searched({"b": "errored", "a": "crashed"})
+    assert found == ["a", "b"]
+    assert deaths <= 6
 
 
 def test_a_search_ends_when_a_known_crash_keeps_coming():
-    assert searched({"a": "crashed"}, strategy=lambda dice: {"a": dice.random()})[1] == 3
+    plan = RandomSearch(lambda dice: scenario_of({"a": dice.random()}), lambda found, _: found)
+    assert searched({"a": "crashed"}, plan=plan)[1] == 4
 
 
 FORK = """

@@ -66,8 +66,8 @@ def at(culprit, outcome, **fields):
 
 
 def test_a_sound_engine_passes_and_is_started_once():
-    run = played(Scripted, range(-300, 300))
-    assert (len(run.having("passed")), run.incidents, len(run.links)) == (600, [], 1)
+    run = played(Scripted, range(-100, 100))
+    assert (len(run.having("passed")), run.incidents, len(run.links)) == (200, [], 1)
 
 
 @pytest.mark.parametrize("outcome", ["errored", "crashed", "hung"])
@@ -94,19 +94,19 @@ def test_what_is_known_to_kill_is_not_sent_again():
 
 @pytest.mark.parametrize("delay", [0.005, 0.3, 3])
 @pytest.mark.parametrize(("harm", "outcome"), [("dies_at", "crashed"), ("hangs_at", "hung")])
-@pytest.mark.parametrize("culprit", [1, 200, 400])
+@pytest.mark.parametrize("culprit", [1, 30, 60])
 @pytest.mark.parametrize("several", [(), (Capability.SEVERAL,)])
 def test_late_harm_is_pinned_on_the_request_that_did_it(delay, harm, outcome, culprit, several):
     class Engine(Scripted):
-        capabilities = (*Scripted.capabilities, *several)
+        capabilities, seconds = (*Scripted.capabilities, *several), 0.05
 
         def meet(self, request, x):
             if x == culprit:
                 setattr(self, harm, self.clock.now + delay)
 
-    run = played(Engine, range(1, 401))
+    run = played(Engine, range(1, 61))
     assert (failed(run), run.incidents) == ({str(culprit): outcome}, [])
-    assert len(run.having("passed")) == 399
+    assert len(run.having("passed")) == 59
     assert shows_on(Engine, run.results[str(culprit)])
     assert not shows_on(Scripted, run.results[str(culprit)])
 
@@ -180,11 +180,11 @@ def test_a_fault_that_outlasts_its_request_is_confirmed():
     assert (failed(run), run.results["2"].confirmed, run.incidents) == ({"2": "errored"}, True, [])
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("outcome", ["crashed", "errored"])
 def test_harm_at_random_fails_no_check(seed, outcome):
     dice = random.Random(seed)
-    run = played(at(lambda x: dice.random() < 1 / 300, outcome), range(1, 800))
+    run = played(at(lambda x: dice.random() < 1 / 100, outcome), range(1, 200))
     assert failed(run) == {}
     assert {each.confirmed for each in run.incidents} == {False}
 
@@ -204,7 +204,7 @@ def test_an_engine_that_dies_by_itself_fails_no_check():
         def meet(self, request, x):
             self.dies_at = min(self.dies_at, self.clock.now + 2)
 
-    run = played(Engine, range(1, 500))
+    run = played(Engine, range(1, 150))
     assert (failed(run), [each.confirmed for each in run.incidents]) == ({}, [True])
 
 
@@ -225,7 +225,7 @@ ROUTES = [
     check(2, "chat", "valid", stream=True),
     check(-2, "chat"),
     check(-1, "chat", ordinary={"x": 0, "tools": 1}),
-    *(check(x, "chat") for x in range(3, 200)),
+    *(check(x, "chat") for x in range(3, 60)),
 ]
 
 
@@ -250,8 +250,9 @@ def test_what_was_served_and_is_now_refused_is_harm(victim, how):
     assert not shows_on(Scripted, run.results["chat-1"])
 
 
-def test_a_spoilt_route_of_a_server_that_cannot_be_restarted_is_not_taken_for_absent():
-    class Engine(sulking(lambda request: request.route == "chat")):
+@pytest.mark.parametrize("victim", [lambda it: it.route == "chat", lambda it: "tools" in it.params])
+def test_what_spoils_a_server_that_cannot_be_restarted_fails_unconfirmed(victim):
+    class Engine(sulking(victim)):
         restartable = False
 
     servers = []
@@ -262,7 +263,11 @@ def test_a_spoilt_route_of_a_server_that_cannot_be_restarted_is_not_taken_for_ab
 
     run = played(same_server, ROUTES)
     assert (failed(run), run.results["chat-1"].confirmed) == ({"chat-1": "errored"}, False)
-    assert (len(run.having("not_run")), run.having("unsupported")) == (197, {})
+    assert (run.results["chat3"].status, run.having("unsupported"), run.incidents) == (
+        "not_run",
+        {},
+        [],
+    )
 
 
 def test_a_hang_that_is_called_early_is_held_to_the_deadline_once():

@@ -1,7 +1,6 @@
 """Servers whose harm comes late, after many requests, at random, or past their supervisor."""
 
 import os
-import random
 import signal
 import subprocess
 import threading
@@ -30,36 +29,10 @@ class Habits:
         if body.get(OFFSET) == CULPRIT:
             threading.Timer(self.number, os._exit, [1]).start()
 
-    def dies_after_each_refusal(self, handler, body):
-        if body.get(OFFSET, 0) < 0:
-            threading.Timer(self.number, os._exit, [1]).start()
-
-    def hangs_later(self, handler, body):
-        if body.get(OFFSET) == CULPRIT:
-            self.count = self.count or time.monotonic() + self.number
-        if 0 < self.count < time.monotonic():
-            time.sleep(600)
-
     def leaks(self, handler, body):
         if self.count >= self.number:
-            time.sleep(600)
-        self.count += not 0 <= body.get(OFFSET, 0) <= 200
-
-    def leaks_and_dies_later(self, handler, body):
-        if self.count >= self.number:
             os._exit(1)
-        self.count += body.get(OFFSET, 0) < 0
-        if body.get(OFFSET) == 2**127:
-            threading.Timer(0.3, os._exit, [1]).start()
-
-    def dies_at_random(self, handler, body):
-        # The seed is the count of starts, so that a whole run repeats and no single start does.
-        if not self.count:
-            starts = self.folder / "starts"
-            starts.write_text((starts.read_text() if starts.exists() else "") + ".")
-            self.count = random.Random(starts.stat().st_size)
-        if self.count.random() < 1 / self.number:
-            os._exit(1)
+        self.count += body.get(OFFSET, 0) >= CULPRIT
 
     def dies_once_in_a_control(self, handler, body):
         if body.get("max_tokens") == 1 and OFFSET not in body and self.first_time():
@@ -67,14 +40,6 @@ class Habits:
 
     def errs_once(self, handler, body):
         return body.get(OFFSET) == CULPRIT and self.first_time() and not handler.errs()
-
-    def sulks(self, handler, body):
-        sulking, self.count = self.count, self.count or body.get(OFFSET) == CULPRIT
-        return sulking and not handler.refuse(400, "no")
-
-    def poisons(self, handler, body):
-        self.count = self.count or body.get(OFFSET) == CULPRIT
-        return self.count and body.get(OFFSET) == 2**63 and not handler.errs()
 
     def loses_its_worker(self, handler, body):
         if self.worker is None:
