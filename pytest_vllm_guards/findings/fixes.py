@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from ..checks.calls import STEERING
 from ..checks.causes import place_of
 from ..checks.judgement import Judgement
 from ..checks.suspects import suspects
-from ..contract.requirements import CORE, REQUIREMENTS
+from ..contract.requirements import REQUIREMENTS
 from . import schedules, titles
-
-_NARROW = ("GRA-4", "GRA-5", "GRA-6", "BOD-4")
-"""Like those of `core`, each is about one fault, and so is its stock advice."""
 
 
 def fix_of(failure: Judgement, requirement: str) -> str:
@@ -24,9 +20,9 @@ def fix_of(failure: Judgement, requirement: str) -> str:
     if failure.role == "control":
         return f"Serve {what}: it is legal." if answer.harmful else ""
     fields = [name for name in suspects(failure) if name != "logits"]
-    if (known.guard in CORE or known.id in _NARROW) and (failure.rule or fields):
+    if known.fix and (failure.rule or fields):
         return known.fix
-    if failure.rule or not fields or "hang_up" in fields or {*fields} & {*STEERING}:
+    if failure.rule or not fields or "hang_up" in fields or "drafts" in fields:
         return ""
     if place and place.refuses:
         return (

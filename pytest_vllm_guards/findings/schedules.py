@@ -41,7 +41,7 @@ def among(calls: Sequence[Call]) -> Schedule | None:
 
 def subject(schedule: Schedule) -> str:
     options = {name for ask in schedule.asks for name in changes(ask)} - {"max_tokens", "priority"}
-    words = "a request"
+    words = f"one of {len(schedule.asks)} requests" if schedule.asks[1:] else "a request"
     if options:
         words += f" with {' and '.join(sorted(_FIELDS.get(each, each) for each in options))}"
     for verb, event in (("abort", "an abort"), ("reset", "a reset of the prefix cache")):

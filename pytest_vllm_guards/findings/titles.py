@@ -39,13 +39,6 @@ BY_RULE = {
     "frees_everything": "leaves blocks or state allocated",
 }
 """By the name of a rule's function. Any other rule is told by what it expects."""
-_UNEXPLAINED = {
-    "crashed": "dies",
-    "hung": "stops answering",
-    "errored": "gives an internal error",
-    "rejected": "refuses a legal request",
-    "accepted": "gives a wrong reply",
-}
 _HANG_UPS = {
     "uploading": "halfway through its upload",
     "sent": "right after its upload",
@@ -69,6 +62,8 @@ def of(failure: Judgement, severity: Severity) -> Title:
     effect = _effect(failure, severity)
     if schedule := schedules.among(failure.sent):
         under = schedules.conditions(schedule, failure.answer.engine)
+        if place := place_of(failure.answer):
+            effect += f" with {place.exception} in {place.function}"
         return Title(schedules.subject(schedule), effect + under)
     call = failure.sent[0] if failure.sent else failure.answer.request
     if failure.is_late and failure.history[1:] and failure.fatal:
@@ -77,7 +72,8 @@ def of(failure: Judgement, severity: Severity) -> Title:
 
 
 def unexplained(outcome: str) -> Title:
-    return Title("the engine", f"{_UNEXPLAINED[outcome]}, and no request was found to cause it")
+    effect = "gets a wrong reply" if outcome == "accepted" else EFFECTS[outcome]
+    return Title("something", f"{effect}, and no request was found to cause it")
 
 
 def subject(failure: Judgement) -> str:

@@ -97,7 +97,8 @@ def _fails_alike(old: Fault, new: Fault, name: str) -> bool:
         return False
     if old.checks[name].search and (here or there):
         return False
-    if old.cause and new.cause and not (old.finding.where or new.finding.where):
+    same_kit = old.side.report.kit.catalogue == new.side.report.kit.catalogue  # Rules get renamed.
+    if same_kit and old.cause and new.cause and not (old.finding.where or new.finding.where):
         return old.cause[1:] == new.cause[1:]  # All but the suspect fields.
     if old.side.predates_findings or new.side.predates_findings:
         return True

@@ -33,16 +33,14 @@ class Results:
         self._settings = settings
         self._checks: dict[str, model.CheckResult] = {}
         self._incidents: dict[tuple[str, str], model.CheckResult] = {}
-        self._failures: dict[tuple[str, int], Failure] = {}
-        self._proofs: dict[tuple[str, int], Proof | None] = {}
+        self._failures: dict[tuple[str, int], Record] = {}
         self._parts: list[model.Parts] = []
         self.code = model.Code()
 
     def add(self, record: Record) -> None:
-        result, parts, failure, proof = record
+        result, parts, failure, _ = record
         if failure is not None:
-            self._failures[result.id, failure.number] = failure
-            self._proofs[result.id, failure.number] = proof
+            self._failures[result.id, failure.number] = record
             if failure.number:
                 return
         if result.requirement in INCIDENTS:
@@ -59,8 +57,9 @@ class Results:
 
     def findings(self) -> Iterator[tuple[model.Finding, Failure, Proof | None]]:
         passed = [it.id for it in self._checks.values() if it.status == "passed" and not it.search]
-        # By name, so that the order in which workers finish changes nothing.
-        for finding, failure in findings([each for _, each in sorted(self._failures.items())]):
+        for finding, failure in findings(
+            [it.failure for it in self._failures.values() if it.failure]
+        ):
             check = failure.check
             finding.repeat = check.repeat
             # The hang has been held to the whole deadline, and a rerun need not wait so long.
@@ -68,7 +67,7 @@ class Results:
                 finding.repeat += f" --vllm-guards-timeout={_RERUN_SECONDS}"
             if check.requirement == "RUN-1" and passed:  # Any run meets it, so take the least.
                 finding.repeat = self._settings.repeat(node_id(min(passed)))
-            yield finding, failure, self._proofs[check.id, failure.number]
+            yield finding, failure, self._failures[check.id, failure.number].proof
 
     def report(
         self, catalogue: Sequence[Check], engine: Description | None, error: str

@@ -183,6 +183,19 @@ def test_two_faults_that_break_one_rule_differ_in_their_checks():
     assert "broke (1):" in difference(breaking(NAME), breaking(NAME, OTHER))
 
 
+def test_a_rule_that_a_newer_kit_has_renamed_is_no_new_fault():
+    def breaking(rule, **fields):
+        cause = ["seed", "accepted", rule]
+        return run(msgspec.structs.replace(A, where="", cause=cause), **fields)
+
+    base, fork = breaking("old"), breaking("new")
+    for each in (base, fork):
+        next(it for it in each.checks if it.id == NAME).got = ""
+    assert kinds(base, fork) == ["mended", "new"]
+    fork.kit = Kit(version="2", catalogue="b")
+    assert kinds(base, fork) == ["inherited"]
+
+
 @pytest.mark.parametrize(
     ("state", "heading"),
     [("passed", "broke"), ("not_run", "newly checked"), ("unsupported", "newly checked")],

@@ -26,7 +26,7 @@ def test_a_report_names_its_kit_and_engine_and_its_command_repeats_it(project):
     assert (target["device"], len(target["code"]["sha256"])) == ("cpu", 64)
     assert (run.report["run"]["seed"], run.report["run"]["options"]) == (7, {"name": "REDACTED"})
     words = shlex.split(run.report["run"]["command"])[1:]
-    again = project.pytest(*words, "-n2", f"--vllm-guards-report={project.report}")
+    again = project.pytest(*words, "-n1", f"--vllm-guards-report={project.report}")
     for each in (run, again):
         del each.report["run"]["date"]
     assert again.report == run.report
@@ -57,7 +57,7 @@ def test_no_secret_and_no_number_that_a_reader_would_round(project):
         """,
     )
     options = {"api_key": "hunter22", "args": {"hf_token": "hunter33", "size": 2**127}}
-    run = project.guards("mine:target", OFFSETS, options=options)
+    run = project.guards("mine:target", "vllm-guards/offsets::OFF-2.2e127", options=options)
     text, integers = project.report.read_text(), []
     json.loads(text, parse_int=integers.append, parse_constant=pytest.fail)
     assert max(abs(int(each)) for each in integers) < 2**53

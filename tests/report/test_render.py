@@ -123,7 +123,7 @@ def test_the_least_that_a_report_may_hold_is_enough(tmp_path):
         (lambda data: data[:-200], "truncated"),
         (lambda data: b"", "empty"),
         (lambda data: b"[]", "not a report"),
-        (lambda data: b"\xff" + data, "not valid JSON"),
+        (lambda data: b"\xff" + data, "not UTF-8"),
         (lambda data: data.replace(b'"format": 1', b'"format": 2'), "upgrade pytest-vllm-guards"),
         (lambda data: data.replace(b'"pass"', b'"fine"'), "Invalid enum value 'fine'"),
         (lambda data: b"[" * 100_000, "deeper than the limit of 64"),
