@@ -25,7 +25,14 @@ EFFECTS = {
 }
 ODDITIES = {"lone-surrogate": "a lone surrogate", "not-finite": "NaN or infinity"}
 BY_RULE = {
-    "same_as": "gets another reply than it should",
+    "same_as": "gets another reply than a request that means the same",
+    "as_alone": "gets another reply than on an idle engine",
+    "agrees_with": "is parsed in one way when streamed, and in another when not",
+    "grammar_gets": "does not reach the grammar whole",
+    "grammar_gets_only": "reaches the grammar with the tokens after its padding",
+    "grammar_gets_no_padding": "hands a negative token ID to the grammar",
+    "costs_the_same": "costs front-end time that grows with the vocabulary",
+    "rows_from": "gets the wrong routed-expert rows",
     "fits": "gets output that breaks the constraint",
     "samples_best": "makes the sampler pick the wrong token ID, or one that no token has",
     "draws_assigned_ids_from_everywhere": "does not draw from exactly the tokenizer's IDs",
@@ -161,7 +168,7 @@ def _call(call: Call) -> str:
     remarks = {
         f"POST {path}": path,
         in_words(bare): True,
-        f"(the model favours the token IDs {brief(call.logits)})": call.logits,
+        f"(the logits of these token IDs are raised: {brief(call.logits)})": call.logits,
         f"(the drafter proposes {brief(call.drafts)})": call.drafts,
         f"(the model outputs {brief(call.says)})": call.says,
         f"(the client disconnects {_HANG_UPS.get(call.hang_up)})": call.hang_up,

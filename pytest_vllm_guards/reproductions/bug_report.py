@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -50,7 +51,8 @@ def bug_report(finding: Finding, failure: Failure, proof: Proof, report: Report)
     if finding.serve:
         commands.insert(0, finding.serve)
     parts = [each for each in target.parts if check.requirement in each.requirements]
-    got = without_local_paths(check.got).removeprefix("accepted: ")
+    got = without_local_paths(check.got)
+    got = re.sub(r"^(accepted|errored|rejected): (InternalError: )?", "", got)
     expected = _EXPECTED.get(check.expected.partition(":")[0], check.expected)
     return pages.template(Path(__file__).with_name("templates") / "report.md").render(
         finding=finding,
