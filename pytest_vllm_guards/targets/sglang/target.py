@@ -15,8 +15,8 @@ from ...contract import Capability, Config, Description, Draw, Request, Unsuppor
 from ...contract.routes import ROUTES
 from ...errors import GuardsError
 from ..http import openapi, scripts
-from ..http.dialects import DIALECTS
 from ..weightless import late_imports, messages, preload, shared
+from ..weightless.scripts import Arguments
 from ..weightless.target import WeightlessTarget
 from . import arguments, generators, imports, parts
 from .options import Options
@@ -28,6 +28,15 @@ _GRAMMAR_BACKENDS = ("xgrammar", "llguidance", "outlines")
 _TO_EMBED = Request("", dict(ROUTES["embeddings"].probe), "json", route="embeddings")
 # Its operators pick a method by the device.
 _CPU_PATH = ("forward_cpu", "forward_native", "torch_native_backend")
+# With their defaults, the arguments by which the kit switches a feature on for its checks.
+_SWITCHES = dict.fromkeys(
+    (
+        *("enable_return_routed_experts", "disable_radix_cache", "disable_overlap_schedule"),
+        *("speculative_algorithm", "speculative_num_draft_tokens", "grammar_backend"),
+        *("speculative_ngram_max_bfs_breadth", "tool_call_parser", "reasoning_parser"),
+    ),
+    False,
+)
 _ALWAYS = {
     Capability.TOKENS,
     Capability.TEXT,
@@ -111,11 +120,23 @@ class SglangTarget(WeightlessTarget):
     def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> None:
         self._front.letters_grammar(backend).try_accept_tokens(list(token_ids))
 
-    def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
-        return scripts.unsteered(DIALECTS["sglang"], steps)
+    def _access(self, config: Config) -> scripts.Access:
+        typed = self._script_arguments(config).typed(negatable=False)
+        return scripts.Access(dialect="sglang", command="sglang serve --model-path MODEL", **typed)
 
-    def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
-        return scripts.run(file, f"http://127.0.0.1:{self._open(config).client.port}")
+    def _run_script(self, config: Config, form: str, words: Sequence[str]) -> tuple[int, str]:
+        from .server import Server
+
+        if not self._url:
+            shared.begin()
+            server = Server(
+                self._script_arguments(config).of_a_server(form), overlap=None, paced=True
+            )
+            self._url = f"http://127.0.0.1:{server.client.port}"
+        return scripts.run(words, self._url)
+
+    def _script_arguments(self, config: Config) -> Arguments:
+        return Arguments(arguments.of(config, self._options), self._options.engine_args, _SWITCHES)
 
     def _open(self, config: Config) -> Server:
         from .server import Server

@@ -129,14 +129,15 @@ class VllmTarget(WeightlessTarget):
             raise Unsupported(f"the kit cannot make a grammar of {backend}: {error!r}") from None
         grammar.validate_tokens(list(token_ids))
 
-    def _spell(self, steps: Sequence[Sequence[Request]]) -> dict[str, Any]:
+    def _access(self, config: Config) -> object:
         from .frontends import scripts
 
-        return scripts.spell(steps, self._options.frontend)
+        return scripts.access(Start(config, self._options))
 
-    def _run_script(self, config: Config, form: str, file: str) -> tuple[int, str]:
+    def _run_script(self, config: Config, form: str, words: Sequence[str]) -> tuple[int, str]:
         from .frontends import scripts
 
-        if config.task and form != "server":
-            raise Unsupported("the checks of a task ran on the server")
-        return scripts.run(form, file, Start(config, self._options))
+        if form == "library":
+            return scripts.run_in_the_library(Start(config, self._options), words)
+        self._url = self._url or scripts.serve(Start(config, self._options), form)
+        return scripts.run(words, self._url)

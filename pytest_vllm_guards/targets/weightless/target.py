@@ -33,6 +33,8 @@ class FrontEnd(abc.ABC):
 
 class WeightlessTarget(Target):
     _front: FrontEnd
+    _url = ""
+    """Of the server that this process has started for findings' scripts."""
 
     def _needs_routes(self) -> bool:
         """A server's OpenAPI document takes seconds to make, and `core` reads nothing from it."""

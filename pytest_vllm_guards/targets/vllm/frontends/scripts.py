@@ -1,4 +1,4 @@
-"""Spells requests for scripts that need no kit, and runs them on the weightless engine."""
+"""Says how a maintainer would start the engine, and runs findings' scripts on it."""
 
 from __future__ import annotations
 
@@ -9,43 +9,65 @@ import runpy
 import sys
 import tempfile
 from collections.abc import Sequence
-from typing import Any
 
-from ....contract import Request
-from ...http import scripts
-from ...http.dialects import DIALECTS
+from ...http.scripts import Access, run
 from ...weightless import late_imports
-from ..compat import parameters, release, server
+from ...weightless.scripts import Arguments, typed
+from ..compat import imports, release, server
 from ..starting import Start
+from .served import ServedFrontEnd
+
+__all__ = ["access", "run", "run_in_the_library", "serve"]
+
+# With their defaults, the arguments by which the kit switches a feature on for its checks.
+_SWITCHES = {
+    **dict.fromkeys(("enable_prompt_embeds", "enable_mm_embeds", "enable_auto_tool_choice"), False),
+    **dict.fromkeys(("speculative_config", "structured_outputs_config", "async_scheduling")),
+    **dict.fromkeys(("tool_call_parser", "reasoning_parser")),
+    "enable_return_routed_experts": False,
+}
 
 
-def spell(steps: Sequence[Sequence[Request]], frontend: str) -> dict[str, Any]:
-    forms = scripts.unsteered(DIALECTS["vllm"], steps)
-    requests = [each for step in steps for each in step]
-    if forms and frontend == "offline" and not any(each.is_body for each in requests):
-        forms["server"]["exact"] = False
-        if len(requests) == len(steps):
-            calls = [list(map(parameters.library_call, step)) for step in steps]
-            forms["library"] = {"model": release.package(), "steps": calls, "exact": False}
-    return forms
+def access(start: Start) -> Access:
+    frontend = start.options.frontend
+    given = _arguments(start).typed(negatable=True)
+    if frontend == "rust":
+        given["flags"].append(f"{release.variable('USE_RUST_FRONTEND')}=1")
+    # The class LLM has no token route, and to look for the flag would import the server.
+    opening = [] if frontend == "offline" else typed(server.token_route_switch(), negatable=True)
+    return Access(
+        dialect="vllm",
+        served=frontend != "offline" or bool(start.config.task),
+        command=f"{release.package()} serve MODEL",
+        route_flags={"generate": opening[0]} if opening else {},
+        **given,
+    )
 
 
-def run(form: str, file: str, start: Start) -> tuple[int, str]:
-    if form == "server":
-        port = start.server(start.options.frontend).client.port
-        late_imports.note()
-        return scripts.run(file, f"http://127.0.0.1:{port}")
-    arguments = start.arguments
+def serve(start: Start, form: str) -> str:
+    """Gives its URL."""
+    imports.import_engine(serving=True)
+    rust = start.options.frontend == "rust"
+    front = ServedFrontEnd(_arguments(start).of_a_server(form), rust=rust, paced=not rust)
+    late_imports.note()
+    return f"http://127.0.0.1:{front.client.port}"
+
+
+def run_in_the_library(start: Start, words: Sequence[str]) -> tuple[int, str]:
+    """Forked, because this process has imported the engine already."""
     with tempfile.TemporaryFile("w+", errors="replace") as output:
 
         def main() -> None:
-            sys.argv = [file, arguments["model"], json.dumps(server.for_the_library(arguments))]
+            sys.argv = [*words, start.arguments["model"], json.dumps(start.arguments)]
             with contextlib.redirect_stdout(output):
-                runpy.run_path(file, run_name="__main__")
+                runpy.run_path(words[0], run_name="__main__")
 
-        # Forked, because this process has imported the engine already.
         script = multiprocessing.get_context("fork").Process(target=main)
         script.start()
         script.join()
         output.seek(0)
         return script.exitcode or 0, output.read()
+
+
+def _arguments(start: Start) -> Arguments:
+    return Arguments(start.arguments, start.options.engine_args, _SWITCHES)
