@@ -1,44 +1,50 @@
-"""The script of each crash and hang of vLLM 0.36.0 shows it on stock, and not with the plugin."""
+"""On the newest vLLM, each finding that a client can cause has a script that needs only a URL.
+
+It shows the fault on stock, and not with examples/guarded_vllm. CHECKS=WORDS is passed to `-k`.
+"""
 
 import contextlib
+import os
 
 from engines import NEWEST, python_of, vllm
-from guarded import PROFILE, plugin  # noqa: F401
+from guarded import plugin  # noqa: F401
 
-from pytest_vllm_guards.contract import Config
+from pytest_vllm_guards.contract.requirements import PROFILES
 from pytest_vllm_guards.isolation.launcher import Location
-from pytest_vllm_guards.isolation.scripts import run_script
+from pytest_vllm_guards.isolation.scripts import ScriptRunner
+from pytest_vllm_guards.isolation.watch import RanAway
+from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.conductor import Conductor
 from pytest_vllm_guards.runner.settings import Settings
 
-SIMPLEST = {
-    "LIM-3.allowed_token_ids.size-1025": "crash",
-    "LIM-3.logit_bias.size-1025": "crash",
-    "LIM-3.stop_token_ids+min_tokens.size-128": "crash",
-    "LEN-3.max_tokens.2e31-1": "crash",
-    "NUM-3.seed.2e63": "crash",
-    "GRA-3.json_schema.costly-items": "crash",
-    "NUM-3.max_tokens.fraction": "hang",
-    "NUM-3.max_tokens.2e64": "hang",
-    "NUM-3.stop.surrogate": "hang",
-}
+
+def exit_codes(folder, findings):
+    """Each script runs under `python -I -S`, against a fresh server as started by default."""
+    settings = Settings("vllm", python=str(python_of(f"vllm-{NEWEST}")), profile="serving")
+    location = Location("pytest_vllm_guards.targets.vllm", "VllmTarget")
+    conductor, codes = Conductor(settings, location, print), {}
+    with contextlib.closing(conductor.pool):
+        configs = {it.id: it.config for it in catalogue(PROFILES["serving"], conductor.describe())}
+        for finding in findings:
+            config, file = configs[finding["checks"][0]], folder / finding["script"]
+            runner = ScriptRunner(conductor.launcher, conductor.pool.limits)
+            with contextlib.closing(runner):
+                try:
+                    code, said = runner.run(config, "default", [str(file)])
+                except RanAway as death:
+                    code, said = 1, death
+            print(finding["summary"], code, said)
+            codes[finding["summary"]] = code
+    return codes
 
 
 def test_scripts_tell_stock_from_guarded(project, plugin, monkeypatch):  # noqa: F811
-    flags = ("--vllm-guards-repro=repro", "--vllm-guards-timeout=10", "--vllm-guards-memory=1024")
-    run = vllm(project, NEWEST, PROFILE, *flags, "-k", " or ".join(SIMPLEST))
-    findings = run.report["findings"]
-    assert {each["checks"][0]: each["severity"] for each in findings} == SIMPLEST
-    assert all(each["confirmed"] for each in findings)
-
+    flags = ["--vllm-guards-repro=repro", "--vllm-guards-timeout=10", "--vllm-guards-memory=1024"]
+    flags += ["--vllm-guards-profile=serving", "-k", os.environ.get("CHECKS", "")]
+    run = vllm(project, NEWEST, *flags)
+    findings = [each for each in run.report["findings"] if each["reach"] == "http"]
+    assert "crash" in {each["severity"] for each in findings}
+    titles, folder = [each["summary"] for each in findings], project.folder / "repro"
+    assert exit_codes(folder, findings) == dict.fromkeys(titles, 1)
     monkeypatch.setenv("PYTHONPATH", str(plugin))
-    settings = Settings("vllm", python=str(python_of(f"vllm-{NEWEST}")))
-    location = Location("pytest_vllm_guards.targets.vllm", "VllmTarget")
-    with contextlib.closing(Conductor(settings, location, print).pool) as pool:
-        for finding in findings:
-            file = project.folder / "repro" / finding["script"]
-            source = file.read_text()
-            assert "pytest" not in source.rpartition("\n# pytest-vllm-guards")[0]
-            form = "server" if "argparse" in source else "library"
-            code, output = run_script(pool, Config(), form, file)
-            assert code == 0, (finding["id"], output)
+    assert exit_codes(folder, findings) == dict.fromkeys(titles, 0)

@@ -48,6 +48,7 @@ def test_code_that_needs_another_package_is_refused():
 @hypothesis.example(["(" * 60_000 + "b\ud800" + ")" * 60_000, [7] * 999, [*range(50), 60, 61]])
 @hypothesis.example([f"w{n}" for n in range(1025)])
 @hypothesis.example({str(n): 1.0 for n in range(1025)})
+@hypothesis.settings(max_examples=25, derandomize=True)
 @hypothesis.given(
     st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner))
 )

@@ -124,3 +124,18 @@ class RefusesChatsAfterASeed(Habit):
 def test_it_sends_the_history_and_the_canary_of_its_route(tmp_path):
     file = script(tmp_path, Send(CASE, "earlier"), Send(PLAIN, "valid", canary=CHAT))
     assert (exit_code(file, RefusesChatsAfterASeed()), exit_code(file)) == (1, 0)
+
+
+class SpoilsCacheHits(Habit):
+    def on_cache_hit(self, job):
+        job.state += 2**20 + 12345
+
+
+def test_a_wrong_reply_is_judged_by_its_rule_also_in_a_second_run(tmp_path):
+    params = {"max_tokens": 8, "temperature": 0}
+    cold = Send(Request(fresh("abcdefgh", 40), params), "control")
+    again = Send(Request(prompt_of(cold), params), "valid", [same_as(cold)])
+    file = script(tmp_path, cold, again, rule="rules.same_as")
+    for habit, code in ((SpoilsCacheHits(), 1), (Habit(), 0)):
+        with serving(habit) as server:
+            assert [run(file, server.url).returncode for _ in range(2)] == [code, code]
