@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from ..checks.calls import Call
 from ..checks.judgement import Judgement, Trace, judge
 from ..checks.scenario import Answer, Scenario, Send, evaluate, filled, members
 from ..contract import Busy, Config, Description, EngineDied, Rejected, Reply, Request, Unsupported
@@ -85,13 +86,18 @@ def judged(scenario: Scenario, serve: Serve, description: Description, seconds: 
     if trouble := engine.refusal_of(engine.canaries.plain, _FIRST_REPLY_SECONDS):
         raise Unsupported(f"the engine does not serve a plain request: {trouble.message}")
     engine.deadline = max(seconds, 20 * engine.slowest)
+    # A canary shows harm only if this engine has served it. The controls are about to be sent.
+    controls = [each.call for each in scenario.sends if each.is_control]
+    canaries = {repr(it.canary): it.canary for it in scenario.sends if it.canary}
+    others = (each for each in canaries.values() if each not in controls)
+    unserved: list[Call] = [each for each in others if engine.refusal_of(each, engine.deadline)]
     for _ in range(_TRIES):
-        if not (result := judge(scenario, _played(scenario, engine))).missed:
+        if not (result := judge(scenario, _played(scenario, engine, unserved))).missed:
             break
     return result
 
 
-def _played(scenario: Scenario, engine: Engine) -> Trace:
+def _played(scenario: Scenario, engine: Engine, unserved: list[Call]) -> Trace:
     """Up to the first harm."""
     trace, has_ordinary = Trace(), False
     for sends in map(members, scenario.steps):
@@ -101,8 +107,12 @@ def _played(scenario: Scenario, engine: Engine) -> Trace:
         answers = engine.ask(
             [filled(it.call, lambda part: evaluate(part, trace.answers)) for it in sends]
         )
+        if first.is_control and not answers[0].is_served:
+            unserved.append(first.call)
         canary = first.canary
-        if any(each.harmful for each in answers):
+        if canary in unserved:
+            canary, trace.stopped = engine.canaries.plain, "it does not serve a legal request"
+        elif any(each.harmful for each in answers):
             canary = canary or engine.canaries.plain
         answers = engine.outcome_of(answers, canary, first.wait)
         for send, answer in zip(sends, answers, strict=True):

@@ -21,7 +21,7 @@ from ..isolation.scripts import Form, ScriptRunner
 from ..isolation.watch import RanAway
 from ..targets.http.scripts import Access
 from .player import STOPS_SERVING, verdict
-from .sources import is_steered, source_of
+from .sources import for_any_server, is_steered, source_of
 
 _VARIABLE = re.compile(r"[A-Z_]+=")
 _HANG_SECONDS = 5.0  # For an engine with no model to wait for.
@@ -73,6 +73,7 @@ class Prover:
 
     def _of_requests(self, failure: Judgement, config: Config, access: Access) -> Proof:
         """Through the server as started by default, then with the kit's flags, then without it."""
+        assert failure.answer is not None
         assert failure.scenario is not None
         seconds = self._pool.limits.request_seconds
         routes = {getattr(each.call, "route", "") for each in failure.scenario.sends}
@@ -80,9 +81,13 @@ class Prover:
         switches = list(access.switches)
         if config.optimize:
             switches.append("PYTHONOPTIMIZE=1")
+        # Without the flags, a sound server might refuse the request too.
+        if switches and failure.answer.outcome != "rejected":
+            bare = for_any_server(failure) if failure.answer.harmful else failure
+            source = source_of(bare, access, seconds)
+            if self._shows(failure, source, config, "default"):
+                return self._over_http(access, flags, source, True)
         source = source_of(failure, access, seconds)
-        if switches and self._shows(failure, source, config, "default"):
-            return self._over_http(access, flags, source, True)
         # A stand-in's model says what it is told to. A client has to achieve that by a bias.
         is_proved = access.served and not (access.command and is_steered(failure))
         shown = None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..checks.judgement import Judgement
-from ..checks.scenario import Formula, Scenario, Send, filled, members
+from ..checks.scenario import Formula, Role, Scenario, Send, filled, members
 from ..checks.suspects import suspects
 from ..contract import Description, Request, Unsupported
 from ..execution.canaries import plain_request
@@ -62,6 +62,21 @@ def is_steered(failure: Judgement) -> bool:
     if failure.rule:
         return any(getattr(each.call, "logits", None) for each in failure.scenario.sends)
     return "logits" in suspects(failure)
+
+
+def for_any_server(failure: Judgement) -> Judgement:
+    """Harm for a server that may lack the check's feature, and so may refuse all of it."""
+    assert failure.answer is not None
+    assert failure.scenario is not None
+    last, plain = members(failure.scenario.steps[-1]), plain_request(failure.answer.engine)
+
+    def changed(send: Send) -> Send:
+        role: Role = "either" if send in last else "earlier"
+        return dataclasses.replace(send, role=role, canary=send.canary if failure.fatal else plain)
+
+    steps = failure.scenario.with_each(changed).steps
+    scenario = Scenario([Send(plain, "control"), Send(plain, "ordinary"), *steps])
+    return dataclasses.replace(failure, scenario=scenario)
 
 
 def _script(*parts: str) -> str:

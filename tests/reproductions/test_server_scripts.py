@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+from pytest_vllm_guards.conformance.cases.prefixes import fresh, prompt_of
+from pytest_vllm_guards.conformance.cases.rounding import as_alone
 from servers import Habit, serving
 
 from pytest_vllm_guards.checks.judgement import Judgement
@@ -124,6 +126,8 @@ class RefusesChatsAfterASeed(Habit):
 def test_it_sends_the_history_and_the_canary_of_its_route(tmp_path):
     file = script(tmp_path, Send(CASE, "earlier"), Send(PLAIN, "valid", canary=CHAT))
     assert (exit_code(file, RefusesChatsAfterASeed()), exit_code(file)) == (1, 0)
+    # Where chats were never served, or are spoilt already, their refusal shows nothing.
+    assert exit_code(file, RefusesChatsAfterASeed(spoilt=True)) == 2
 
 
 class SpoilsCacheHits(Habit):
@@ -134,8 +138,8 @@ class SpoilsCacheHits(Habit):
 def test_a_wrong_reply_is_judged_by_its_rule_also_in_a_second_run(tmp_path):
     params = {"max_tokens": 8, "temperature": 0}
     cold = Send(Request(fresh("abcdefgh", 40), params), "control")
-    again = Send(Request(prompt_of(cold), params), "valid", [same_as(cold)])
-    file = script(tmp_path, cold, again, rule="rules.same_as")
+    again = Send(Request(prompt_of(cold), params), "valid", [as_alone(cold)])
+    file = script(tmp_path, cold, again, rule="rounding.as_alone")
     for habit, code in ((SpoilsCacheHits(), 1), (Habit(), 0)):
         with serving(habit) as server:
             assert [run(file, server.url).returncode for _ in range(2)] == [code, code]

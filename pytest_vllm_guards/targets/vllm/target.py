@@ -130,12 +130,12 @@ class VllmTarget(WeightlessTarget):
         grammar.validate_tokens(list(token_ids))
 
     def _access(self, config: Config) -> object:
-        from .frontends import scripts
+        from . import scripts
 
         return scripts.access(Start(config, self._options))
 
     def _run_script(self, config: Config, form: str, words: Sequence[str]) -> tuple[int, str]:
-        from .frontends import scripts
+        from . import scripts
 
         if form == "library":
             return scripts.run_in_the_library(Start(config, self._options), words)

@@ -10,12 +10,12 @@ import sys
 import tempfile
 from collections.abc import Sequence
 
-from ...http.scripts import Access, run
-from ...weightless import late_imports
-from ...weightless.scripts import Arguments, typed
-from ..compat import imports, release, server
-from ..starting import Start
-from .served import ServedFrontEnd
+from ..http.scripts import Access, run
+from ..weightless import late_imports
+from ..weightless.scripts import Arguments, typed
+from .compat import imports, release, server
+from .frontends.served import ServedFrontEnd
+from .starting import Start
 
 __all__ = ["access", "run", "run_in_the_library", "serve"]
 
