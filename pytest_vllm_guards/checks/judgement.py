@@ -25,17 +25,6 @@ from .scenario import (
     refusal,
 )
 
-_LISTS = {
-    "token_ids",
-    "routing",
-    "logprobs",
-    "prompt_logprobs",
-    "calls",
-    "vectors",
-    "scores",
-    "tokens",
-    "choices",
-}
 _EXPECTED = {
     "control": "accepted: this is the check's legal request",
     "ordinary": "accepted or rejected: this is an ordinary request",
@@ -213,12 +202,12 @@ def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: 
 
 
 def _apply(rules: Sequence[Formula], answer: Answer, trace: Trace) -> None:
+    # A long text keeps a digest, so it can still be compared. A long list is gone.
+    replies = [each.reply for each in trace.answers.values()] if rules else []
+    abridged = {name for each in replies for name in each.abridged}
+    if gone := sorted(abridged - {"text", "reasoning", "finish_reason", "usage", "body", "events"}):
+        raise Unsupported(f"a reply's {gone[0]} are too many for the kit to keep")
     for rule in rules:
-        # A long text keeps a digest, so it can still be compared. A long list is gone.
-        named = [trace.answers.get(each) for each in rule.arguments if isinstance(each, Send)]
-        abridged = {name for each in (answer, *named) if each for name in each.reply.abridged}
-        if gone := sorted(abridged & _LISTS):
-            raise Unsupported(f"a reply's {gone[0]} are too many for the kit to keep")
         try:
             evaluate(rule, trace.answers, answer)
         except Unmet as unmet:

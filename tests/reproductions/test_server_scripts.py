@@ -5,8 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from pytest_vllm_guards.conformance.cases.prefixes import fresh, prompt_of
-from pytest_vllm_guards.conformance.cases.rounding import as_alone
+import traffic
 from servers import Habit, serving
 
 from pytest_vllm_guards.checks.judgement import Judgement
@@ -24,9 +23,9 @@ DONE = json.dumps({"choices": [{"text": "a", "finish_reason": "length"}]})
 EVENTS = {"Content-Type": "text/event-stream"}
 
 
-def script(folder, *steps, rule="", **access):
-    answer = Answer(CASE, "accepted" if rule else "errored", ENGINE)
-    failure = Judgement("failed", answer=answer, scenario=Scenario(steps), rule=rule)
+def script(folder, *steps, **access):
+    answer = Answer(CASE, "errored", ENGINE)
+    failure = Judgement("failed", answer=answer, scenario=Scenario(steps))
     file = folder / "script.py"
     file.write_text(source_of(failure, Access(dialect="vllm", **access), 5))
     return file
@@ -130,16 +129,12 @@ def test_it_sends_the_history_and_the_canary_of_its_route(tmp_path):
     assert exit_code(file, RefusesChatsAfterASeed(spoilt=True)) == 2
 
 
-class SpoilsCacheHits(Habit):
-    def on_cache_hit(self, job):
-        job.state += 2**20 + 12345
-
-
-def test_a_wrong_reply_is_judged_by_its_rule_also_in_a_second_run(tmp_path):
-    params = {"max_tokens": 8, "temperature": 0}
-    cold = Send(Request(fresh("abcdefgh", 40), params), "control")
-    again = Send(Request(prompt_of(cold), params), "valid", [as_alone(cold)])
-    file = script(tmp_path, cold, again, rule="rounding.as_alone")
-    for habit, code in ((SpoilsCacheHits(), 1), (Habit(), 0)):
-        with serving(habit) as server:
-            assert [run(file, server.url).returncode for _ in range(2)] == [code, code]
+def test_a_wrong_reply_is_judged_by_its_rule_also_in_a_second_run(project):
+    check = "vllm-guards/caching::CAC-1.live.repeat.chat"
+    with serving(traffic.KeysByTheBeginning(token_seconds=0)) as server:
+        flags = ("--vllm-guards-profile=serving", "--vllm-guards-repro=repro")
+        (finding,) = project.guards(server.url, *flags, check).report["findings"]
+        file = project.folder / "repro" / finding["script"]
+        assert [run(file, server.url).returncode for _ in range(2)] == [1, 1]
+    with serving(traffic.Traffic(token_seconds=0)) as server:
+        assert [run(file, server.url).returncode for _ in range(2)] == [0, 0]
