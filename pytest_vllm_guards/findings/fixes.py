@@ -31,9 +31,9 @@ def fix_of(failure: Judgement, requirement: str) -> str:
         )
     if failure.role == "valid":
         return f"Serve {what}: it is legal."
-    if failure.role == "invalid" and answer.outcome == "accepted":
-        return f"Refuse {what} with a client error."
+    before = f"it reaches {place.function}" if place and place.function else "it is queued"
+    if failure.role == "invalid":
+        return f"Refuse {what} with a client error, before {before}."
     if failure.role == "ordinary" or known.expectation not in ("invalid", "either"):
         return ""
-    before = f"it reaches {place.function}" if place and place.function else "it is queued"
     return f"Check {what} before {before}: serve it, or refuse it with a client error."

@@ -193,7 +193,7 @@ def test_a_log_loses_its_prefixes_and_its_access_lines():
     [
         (judged({"padding": "max_length"}, role="ordinary"), "POO-3", ""),
         (judged({"a": 1}, "accepted", rule="rules.fits"), "GRA-3", ""),
-        (judged({"a": 1}, "accepted", "invalid"), "TOK-2", "Refuse a=1 with a client error."),
+        (judged({"a": 1}, "accepted", "invalid"), "TOK-2", "Refuse a=1 with a client error"),
         (judged({"a": 1}, "rejected", "valid"), "NUM-1", "Serve a=1: it is legal."),
         (judged({"a": 1}, **raised("g()")), "NUM-3", "Check a=1 before it reaches admit"),
         (ONE_FAULT["one validator"][0], "NUM-3", "admit is right to refuse this"),
