@@ -7,12 +7,13 @@ sound server may still do is ruled out by controls, and never by the wording of 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import FirstOf, Plan
+from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.plans import Attempt, Plan
 from pytest_vllm_guards.checks.scenario import Answer, Formula, Scenario, Send, Words, expect, rule
-from pytest_vllm_guards.contract import Capability, Request, Unsupported
+from pytest_vllm_guards.contract import Capability, Reply, Request, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES, Route
 
 from .entries import Changes, Entry, Variation, resolved
@@ -117,10 +118,31 @@ def _until_it_speaks(engine: Subject, steps: list[Send], case: Send, request: Re
     tokens = min(_LONG_REPLY, (engine.described.context_length or _LONG_REPLY) // 4)
     rules = [*case.rules, says_something(*witnesses)]
     last = replace(case, call=asked(tokens, temperature=1), rules=rules)
-    return FirstOf(
-        *(Scenario([*steps, replace(case, call=it, evidence=[says_something()])]) for it in tries),
-        Scenario([*dict.fromkeys([*steps, *witnesses]), last]),
-    )
+    speaks = [says_something()]
+    first = [Scenario([*steps, replace(case, call=each, evidence=speaks)]) for each in tries]
+    return WhileSilent([*first, Scenario([*dict.fromkeys([*steps, *witnesses]), last])])
+
+
+@dataclass(frozen=True)
+class WhileSilent:
+    tries: Sequence[Scenario]
+
+    def run(self, attempt: Attempt) -> Judgement:
+        for scenario in self.tries:
+            found = attempt(scenario)
+            has_spoken = found.answer and not _is_silent(found.answer.reply)
+            if found.status != "unsupported" or found.lacking or has_spoken:
+                break
+        return found
+
+
+def _is_silent(reply: Reply) -> bool:
+    """Reasoning counts, also where a server only tells how much of it there was."""
+    details = [each for each in (reply.usage or {}).values() if isinstance(each, dict)]
+    if any(each.get("reasoning_tokens") for each in (reply.usage or {}, *details)):
+        return False
+    completions: Sequence[Any] = reply.choices or [reply]
+    return not all(each.text or each.calls for each in completions)
 
 
 @rule
@@ -149,20 +171,13 @@ def has_tokens(answer: Answer) -> None:
 
 @rule
 def says_something(answer: Answer, *witnesses: Answer) -> None:
-    """Reasoning counts, also where a server only tells how much of it there was."""
     reply = answer.reply
-    details = [each for each in (reply.usage or {}).values() if isinstance(each, dict)]
-    if any(each.get("reasoning_tokens") for each in (reply.usage or {}, *details)):
-        return
-    completions: Sequence[Any] = reply.choices or [reply]
-    if all(each.text or each.calls for each in completions):
-        return
-    if reply.text is None:
+    if reply.text is None and not reply.calls:
         raise Unsupported("the target does not show the text of a reply")
-    ended_at_once = reply.finish_reason == "stop" and answer.length <= 1
-    if ended_at_once and not all(each.reply.text for each in witnesses):
+    ended_at_once = _is_silent(reply) and reply.finish_reason == "stop" and answer.length <= 1
+    if ended_at_once and any(_is_silent(each.reply) for each in witnesses):
         raise Unsupported("the model ends at once, and cannot be made to say more")
-    expect(False, "a reply with text or a tool call", "an empty one")
+    expect(not _is_silent(reply), "a reply with text or a tool call", "an empty one")
 
 
 @rule

@@ -103,8 +103,10 @@ def everyday_bodies(engine: Subject) -> Rows[Variation]:
         yield from entry.each("body", {"plain": {}})
         yield from entry.each("text", shapes.PROSE, *entry.shape.texts) if entry.shape.texts else ()
     for route, uses in USES.items():
-        sampled = {"sampled": SAMPLED, "sampled+stream": {**SAMPLED, "stream": True}}
-        yield from ENTRIES[route].each("use", sampled | uses)
+        # The API of messages has no seed and no bias, so only this makes its reply repeat.
+        sampled = {**SAMPLED, "top_k": 1} if route == "messages" else SAMPLED
+        more = {"sampled": sampled, "sampled+stream": {**sampled, "stream": True}}
+        yield from ENTRIES[route].each("use", more | uses)
 
 
 def no_json(engine: Subject) -> Rows[Variation]:

@@ -173,8 +173,8 @@ def everyday_conversations(engine: Subject) -> Rows[Variation]:
         yield from entry.each("turns", {"one": turns("user", content="a b"), **longer}, key)
         in_parts = turns("user", content=[text_part(kind=kind)])
         yield from entry.each("content", {"one-part": in_parts}, key)
-        uses: dict[str, Changes] = {"stream": {key: dialogue(3), "stream": True}}
-        for label, messages in {"system": dialogue(1), "system+turns": dialogue(3)}.items():
+        uses: dict[str, Changes] = {"stream": {"stream": True}}
+        for label, messages in {"system": dialogue(1), "system+turns": dialogue(5)}.items():
             if entry.route in SYSTEM:
                 uses[label] = {SYSTEM[entry.route]: "Be brief.", key: messages}
             else:
