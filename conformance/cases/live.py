@@ -268,11 +268,12 @@ def beside(
 
 
 def repeated(client: Client, alone: Sequence[Send]) -> tuple[list[Step], list[tuple[Send, Send]]]:
-    """The steps that send each alone, and a second time where there is a reason to doubt it."""
+    """Each is sent alone. A random one is sent twice, and after a difference so is one in turn."""
     steps: list[Step] = []
     pairs = []
-    for first in alone:
-        again = Send(first.call, "control") if client.rounds > 1 or is_random(first.call) else first
+    for n, first in enumerate(alone):
+        has_its_turn = client.rounds > 1 and n == client.round % len(alone)
+        again = Send(first.call, "control") if has_its_turn or is_random(first.call) else first
         steps += dict.fromkeys([first, again])
         pairs.append((first, again))
     return steps, pairs

@@ -158,9 +158,12 @@ def _tables(
             return False
         if is_random(again[0].alone.request):
             return sum(each.differs for each in again) <= rounds / 8
-        return all(chance > 0.02 for chance, _ in _tipping(again, USUAL_RATE))
+        return is_steady
 
     width = len(case) // rounds // 2
+    twice = {id(it.later): it for row in table(repeats) for it in row if it.alone is not it.later}
+    greedy = [each for each in twice.values() if not is_random(each.alone.request)]
+    is_steady = all(chance > DOUBT for chance, _ in _tipping(greedy, USUAL_RATE))
     kept = list(map(counts, range(width)))
     one, other = ([[*itertools.compress(row, kept)] for row in table(it)] for it in (case, control))
     return one, other

@@ -292,7 +292,7 @@ def with_a_feature(client: Client, name: str, first: bool) -> Plan:
 
 def switched_on(client: Client, name: str, first: bool, alone: Sequence[Send]) -> Mapping[str, Any]:
     """A stop is one that the neighbours will say while this request runs."""
-    share = 1 / 3 if first else 2 / 3
+    share = 1 / 3 if first else 1 / 2
     if name in ("stop", "stop_sequences") or (name == "bad_words" and not client.is_exact):
         return {name: stops_in(share, *alone)}
     if name == "stop_token_ids" and not client.is_exact:
@@ -308,11 +308,11 @@ def switched_on(client: Client, name: str, first: bool, alone: Sequence[Send]) -
 
 @formula
 def stops_in(share: float, *answers: Answer) -> list[str]:
-    """Of each text, the shortest piece that first comes after this share of it."""
-    stops = []
-    for text in (each.reply.text for each in answers if each.reply.text):
-        end = int(len(text) * share) + 1
-        starts = (n for n in reversed(range(end - 1)) if text.index(text[n:end]) == n)
+    """Of each text a short piece, which first comes after this share of the shortest."""
+    texts = [each.reply.text for each in answers if each.reply.text]
+    end, stops = int(min(map(len, texts), default=0) * share) + 1, []
+    for text in texts:
+        starts = (n for n in reversed(range(end - 2)) if text.index(text[n:end]) == n)
         stops.append(text[next(starts, 0) : end])
     return sorted({each for each in stops if each.strip() and "\ufffd" not in each}) or ["zzq"]
 
