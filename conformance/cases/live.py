@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
+from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.plans import Attempt, Plan
 from pytest_vllm_guards.checks.scenario import (
@@ -74,7 +75,7 @@ class Client:
         known = {text: token for token, text in self.engine.described.characters.items()}
         return [known.get(each, n) for n, each in enumerate(string.ascii_lowercase, 1)]
 
-    def prompt(self, label: str, length: int) -> list[int] | str:
+    def prompt(self, label: str, length: int) -> Any:
         """Labels share no prefix, so that one check leaves nothing in the cache for another."""
         return random_prompt(self.alphabet, length, f"{label} {self.route} {self.round}")
 
@@ -137,7 +138,8 @@ class Comparison:
         engine, counts, was_wrong = self.client.engine, list(ROUNDS), False
         outputs = list(self.outputs or outputs_of(engine))
         tries = list(itertools.product(self.builds, self.lengths or output_lengths(engine)))
-        note = f"any batch fails on the route {self.client.route!r}"
+        # A fault of any batch shows in the control of every check, and is proved only once.
+        proved: dict[str, Judgement] = attempt.notes.setdefault("faults of any batch", {})
         while True:
             build, length = tries[0]
             client = replace(self.client, output=outputs[0], length=length, rounds=counts[0])
@@ -149,12 +151,11 @@ class Comparison:
                 return result if is_confirmed else attempt(scenario)
             if result.status == "failed" and is_final:
                 if result.about == IN_A_BATCH and not client.is_exact:
-                    attempt.notes[note] = result.slim()
+                    proved[client.route] = result.slim()
                 return result
             if result.status == "failed":
-                if result.about == IN_A_BATCH and note in attempt.notes:
-                    known: Judgement = attempt.notes[note]
-                    return known
+                if result.about == IN_A_BATCH and client.route in proved:
+                    return proved[client.route]
                 counts, was_wrong = [each for each in counts if each >= SURE_ROUNDS], True
                 continue
             if was_wrong and result.status == "passed":
@@ -176,11 +177,10 @@ class Comparison:
         repeats = listed(*(send for each in rounds for pair in each.repeats for send in pair))
         count, judges = len(rounds), {}
         if control:  # What goes wrong there is a fault of any batch, and none of the case.
-            last, rules = (
-                control[-1],
-                [as_alone(count, client.is_exact, listed(*control[:-1]), repeats)],
-            )
-            judges[last] = control[-1] = replace(last, rules=rules, about=IN_A_BATCH)
+            last = control.pop()
+            rules = [as_alone(count, False, listed(*control), repeats)]
+            judges[last] = replace(last, rules=rules, about=IN_A_BATCH)
+            control.append(judges[last])
         last = case.pop()
         seen = (listed(*map(answer_to, case)), repeats, listed(*control))
         evidence = [is_explained(count, *seen), *rounds[-1].evidence]
@@ -243,28 +243,23 @@ def beside(
     """
     stand_ins = sent_alone(
         client.request(client.prompt(f"in its place {n}", 7), "z", max_tokens=client.length + 8)
-        for n in range(sum(_rows(each.call) for each in case))
+        for n in range(sum(_rows(as_request(each.call)) for each in case))
     )
     batch = [Send(each.call, "bystander") for each in alone]
-    quiet = [Send(each.call, "control") for each in (*stand_ins, *alone)]
-    pairs = [*zip(alone, batch, strict=True)]
-    control = [*zip(alone, quiet[len(stand_ins) :], strict=True)]
+    quiet, extras = (sent_alone(as_request(it.call) for it in some) for some in (alone, stand_ins))
+    pairs, control = [*zip(alone, batch, strict=True)], [*zip(alone, quiet, strict=True)]
+    controls: list[Step] = [(*quiet[:place], *extras, *quiet[place:])]
+    evidence = []
     if case_alone:
         pairs.insert(0, (case_alone, case[-1]))
-        control.insert(0, (stand_ins[0], quiet[0]))
-    steps, repeats = repeated(client, [*alone, case_alone] if case_alone else alone)
-    if case_alone:
-        repeats.insert(0, repeats.pop())
+        control.insert(0, (stand_ins[0], extras[0]))
+        controls.insert(0, stand_ins[0])
+        evidence.append(ran_beside(case[-1], *batch[:-1]))
     if client.is_exact:
-        control = []
-    else:
-        others = quiet[len(stand_ins) :]
-        steps += stand_ins[:1] if case_alone else []
-        steps.append((*others[:place], *quiet[: len(stand_ins)], *others[place:]))
-    evidence = [ran_beside(case[-1], *batch[:-1])] if case_alone else []
-    return Round(
-        [*steps, (*batch[:place], *case, *batch[place:])], pairs, repeats, control, evidence
-    )
+        control, controls = [], []
+    steps, repeats = repeated(client, [first for first, _ in pairs])
+    steps += [*controls, (*batch[:place], *case, *batch[place:])]
+    return Round(steps, pairs, repeats, control, evidence)
 
 
 def repeated(client: Client, alone: Sequence[Send]) -> tuple[list[Step], list[tuple[Send, Send]]]:
@@ -274,14 +269,13 @@ def repeated(client: Client, alone: Sequence[Send]) -> tuple[list[Step], list[tu
     for n, first in enumerate(alone):
         has_its_turn = client.rounds > 1 and n == client.round % len(alone)
         again = Send(first.call, "control") if has_its_turn or is_random(first.call) else first
-        steps += dict.fromkeys([first, again])
+        steps[:0] = dict.fromkeys([first, again])  # The case may quote the replies of the others.
         pairs.append((first, again))
     return steps, pairs
 
 
-def _rows(request: object) -> int:
+def _rows(request: Request) -> int:
     """How many rows of a batch it may take. To overtake it, another request is sent."""
-    assert isinstance(request, Request)
     return 2 if "n" in request.params or request.hang_up == "overtaken" else 1
 
 
@@ -291,8 +285,7 @@ def among_bystanders(
     """The scenario's last request joins three running ones, which may be given these logits."""
     *controls, last = scenario.steps
     (intruder,) = members(last)
-    assert isinstance(intruder.call, Request)
-    call = replace(intruder.call, costly=False)
+    call = replace(as_request(intruder.call), costly=False)
 
     def build(client: Client) -> Round:
         requests = staying(client, "bystander")
@@ -349,17 +342,9 @@ def random_prompt(alphabet: Sequence[Any], length: int, seed: str | None = None)
     return " ".join(drawn) if isinstance(alphabet, str) else drawn
 
 
-def one_turn(prompt: str | Formula) -> Any:
-    return as_messages(prompt) if isinstance(prompt, Formula) else _messages(prompt)
-
-
-def _messages(text: str) -> list[dict[str, str]]:
-    return [{"role": "user", "content": text}]
-
-
 @formula
-def as_messages(text: str) -> list[dict[str, str]]:
-    return _messages(text)
+def one_turn(text: str) -> list[dict[str, str]]:
+    return [{"role": "user", "content": text}]
 
 
 @formula

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.plans import Attempt
 from pytest_vllm_guards.checks.scenario import (
@@ -20,7 +21,7 @@ from pytest_vllm_guards.checks.scenario import (
     formula,
     rule,
 )
-from pytest_vllm_guards.contract import Request, Unsupported
+from pytest_vllm_guards.contract import Unsupported
 
 from .live import Client, Comparison, Output, Round, outputs_of, random_prompt, sent_alone
 from .rounding import Pair, shared_length
@@ -101,14 +102,14 @@ class Reuse:
             originals, twin = _twin(client, "repeat" if self.adapters else kind, length, steady[0])
             request = client.request(prompt_of(twin))
             if self.adapters:
-                twin = replace(twin, call=replace(_request(twin.call), adapter=kind), about={})
+                twin = replace(twin, call=replace(as_request(twin.call), adapter=kind), about={})
                 request = replace(client.request(prompt_of(twin)), adapter=kind)
             if self.cold == "salt":
                 request = replace(request, params={**request.params, "cache_salt": new_salt()})
             steps += [*originals, twin]
             pairs.append((twin, Send(request, "valid", about=twin.about)))
         again = Send(client.request(prompt_of(originals[0])), "valid", about=A_HIT)
-        evidence = [proves_a_hit(again, steady[0])]
+        evidence = [shows_a_hit(steady[0], again)]
         if self.cold != "restart":
             evidence.append(is_cold(steady[0]))
         cold = [each for _, each in pairs]
@@ -123,7 +124,7 @@ def salts(client: Client, attempt: Attempt) -> Judgement:
     first = Send(client.request(fresh(client.alphabet, length), cache_salt=new_salt()), "control")
     hit = Send(client.request(prompt_of(first), cache_salt=salt_of(first)), "valid")
     other = client.request(prompt_of(first), cache_salt=new_salt())
-    case = Send(other, "valid", [is_cold(short)], [proves_a_hit(hit, short)])
+    case = Send(other, "valid", [is_cold(short)], [shows_a_hit(short, hit)])
     return attempt(Scenario([short, first, hit, case]))
 
 
@@ -192,7 +193,7 @@ def _repeats(client: Client, length: int) -> Round:
         again = Send(client.request(prompt_of(first), stream=stream), "valid", about=A_HIT)
         steps += [first, again]
         pairs.append((first, again))
-    return Round(steps, pairs, [steady] * 2, evidence=[is_a_hit(steady[0])])
+    return Round(steps, pairs, [steady] * 2, evidence=[shows_a_hit(steady[0])])
 
 
 def _failure_of_the_key(client: Client, length: int, attempt: Attempt) -> Judgement | None:
@@ -215,13 +216,8 @@ def _failure_of_the_key(client: Client, length: int, attempt: Attempt) -> Judgem
     return result if result.status == "failed" else None
 
 
-def _request(call: object) -> Request:
-    assert isinstance(call, Request)
-    return call
-
-
 def _prompt(answer: Answer) -> Any:
-    request = _request(answer.request)
+    request = as_request(answer.request)
     if "messages" in request.params:
         return request.params["messages"][0]["content"]
     return request.prompt or request.params.get("prompt") or request.params["input"]
@@ -237,15 +233,6 @@ def _own_tokens(answer: Answer, short: Answer) -> int:
 def _is_a_hit(answer: Answer, short: Answer) -> bool:
     cached = (answer.reply.cached_tokens or 0) - (short.reply.prompt_length or 0)
     return cached >= max(_ANY_PROMPTS, _own_tokens(answer, short) / 4)
-
-
-def _demand_a_hit(answer: Answer, short: Answer) -> None:
-    if answer.reply.cached_tokens is None:
-        raise Unsupported("no reply changed, but the engine gives no cached_tokens to show a hit")
-    if not _is_a_hit(answer, short):
-        tokens = answer.reply.prompt_length or _own_tokens(answer, short)
-        doubt = Unsupported if (answer.reply.seconds or 0) > _SLOW_SECONDS / 2 else Lacking
-        raise doubt(f"the engine caches no prefix, not even of a prompt of about {tokens} tokens")
 
 
 @formula
@@ -270,17 +257,19 @@ def new_salt() -> str:
 
 @formula
 def salt_of(answer: Answer) -> Any:
-    return _request(answer.request).params["cache_salt"]
+    return as_request(answer.request).params["cache_salt"]
 
 
 @rule
-def is_a_hit(answer: Answer, short: Answer) -> None:
-    _demand_a_hit(answer, short)
-
-
-@rule
-def proves_a_hit(answer: Answer, repeat: Answer, short: Answer) -> None:
-    _demand_a_hit(repeat, short)
+def shows_a_hit(answer: Answer, short: Answer, repeat: Answer | None = None) -> None:
+    """Of the repeat, or else of this very request."""
+    answer = repeat or answer
+    if answer.reply.cached_tokens is None:
+        raise Unsupported("no reply changed, but the engine gives no cached_tokens to show a hit")
+    if not _is_a_hit(answer, short):
+        # A slow engine has not been sent the longest prompts.
+        doubt = Unsupported if (answer.reply.seconds or 0) > _SLOW_SECONDS / 2 else Lacking
+        raise doubt("the engine caches no prefix, not even of the longest prompt that was sent")
 
 
 @rule

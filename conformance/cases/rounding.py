@@ -35,9 +35,10 @@ class Pair(NamedTuple):
     def parting(self) -> float:
         """How many tokens they agree in before the first that differs, if one does."""
         one, other = self.alone.reply, self.later.reply
-        if one.token_ids and other.token_ids and list(one.token_ids) != list(other.token_ids):
-            return shared_length(one.token_ids, other.token_ids)
-        if one.text == other.text and bool(one.token_ids) <= bool(other.token_ids or one.text):
+        ours, theirs = list(one.token_ids or ()), list(other.token_ids or ())
+        if ours != theirs:
+            return shared_length(ours, theirs)
+        if one.text == other.text:
             return math.inf
         text = one.text or ""
         return shared_length(text, other.text or "") * self.length // max(1, len(text))
@@ -90,6 +91,8 @@ def is_explained(answer: Answer, rounds: int, case: list[Answer], *controls: lis
     table, control = _tables(rounds, [*case, answer], *controls)
     if not table[0]:
         raise Unsupported("the engine does not repeat its replies, even to a request that is alone")
+    if not any(_output(pair.alone) for row in table for pair in row):
+        raise Unsupported("the target shows neither the text nor the IDs of a reply")
     if rounds == 1:
         explained = not any(pair.differs for pair in table[0])
     else:
@@ -172,14 +175,14 @@ def _tables(
 def _beyond_rounding(pair: Pair, neighbours: Sequence[Answer]) -> str:
     """What is wrong with a reply that no tipped token can explain."""
     own, got = pair.alone.reply, pair.later.reply
-    if not (_output(pair.alone) or own.finish_reason):
-        raise Unsupported("the target shows neither the text nor the IDs of a reply")
     if got.completions != own.completions:
         return f"{got.completions} completions in place of {own.completions}"
     for name in ("logprobs", "prompt_logprobs") if got.text and own.text else ():
         if bool(getattr(got, name)) != bool(getattr(own, name)):
             return f"{name} only when alone, or only when not"
-    at_the_limit = got.finish_reason == own.finish_reason == "length"
+    # Some engines run on past the limit, to finish a character of several bytes.
+    is_ascii = f"{own.text}{got.text}".isascii()
+    at_the_limit = is_ascii and got.finish_reason == own.finish_reason == "length"
     for other in (each.reply for each in neighbours):
         if got.prompt_length and own.prompt_length != got.prompt_length == other.prompt_length:
             return "the usage of another request"

@@ -22,6 +22,7 @@ from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import Ask, Move, Phase, Schedule, Setup
 from pytest_vllm_guards.simulation import invariants, schedules
 
+from .live import Procedure
 from .subject import Subject
 
 _T = TypeVar("_T")
@@ -150,29 +151,21 @@ def shrunk(engine: Subject, only: Sequence[str], found: Judgement, attempt: Atte
 
 
 def search(engine: Subject, leaning: schedules.Leaning) -> Plan:
-    return _Search(engine, leaning)
+    def drawn(dice: random.Random) -> Scenario:
+        without, backends = engine.described.unstepped, engine.described.grammar_backends
+        return simulated(engine, [schedules.drawn(dice, leaning, without, backends)])
 
-
-@dataclasses.dataclass(frozen=True)
-class _Search:
-    engine: Subject
-    leaning: schedules.Leaning
-
-    def run(self, attempt: Attempt) -> Judgement:
+    def run(attempt: Attempt) -> Judgement:
         if attempt.replay is None:
-            shrink = functools.partial(shrunk, self.engine, ())
-            return RandomSearch(self._drawn, shrink, EXAMPLES_EACH).run(attempt)
+            shrink = functools.partial(shrunk, engine, ())
+            return RandomSearch(drawn, shrink, EXAMPLES_EACH).run(attempt)
         try:
             schedule = msgspec.convert(attempt.replay, Schedule)
         except msgspec.ValidationError as error:
             raise Unsupported(f"--vllm-guards-replay is no schedule: {error}") from None
-        found: Judgement = simulated(self.engine, [schedule]).run(attempt)
-        return found
+        return simulated(engine, [schedule]).run(attempt)
 
-    def _drawn(self, dice: random.Random) -> Scenario:
-        described = self.engine.described
-        without, backends = described.unstepped, described.grammar_backends
-        return simulated(self.engine, [schedules.drawn(dice, self.leaning, without, backends)])
+    return Procedure(run)
 
 
 @rule

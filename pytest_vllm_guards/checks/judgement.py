@@ -185,7 +185,9 @@ def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: 
         raise Unsupported("it was cancelled before any output; the engine still serves")
     if send.role == "invalid":
         raise Unmet(_EXPECTED[send.role])
-    if answer.reply.cancelled or answer.reply.hung_up:
+    # A client may also leave too late for its moment, and still before the end.
+    has_left = as_request(send.call).hang_up and answer.reply.finish_reason is None
+    if answer.reply.cancelled or answer.reply.hung_up or has_left:
         return
     _apply(send.rules, answer, trace)
     if isinstance(send.call, Request) and not answer.has_output:

@@ -5,7 +5,6 @@ import random
 import pytest
 from lockstep import Lockstep
 
-
 NOISES = [{"one_in": 40, "noisy_from": 5}, {"one_in": 40}, {"one_in": 10}]
 
 

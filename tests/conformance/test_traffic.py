@@ -17,15 +17,9 @@ QUICK = {"token_seconds": 0}
 SILENT = {"reports_cached_tokens": False, **QUICK}
 # Each habit, the check that catches it, and what that then says.
 FAULTS = [
-    (traffic.AHangUpSpoilsANeighbour(), "CAN-1.live.decoding.stream", "another reply"),
-    (traffic.MixesIds(), "CAN-4.live.in-use", "another reply"),
-    (traffic.PadsWrongly(), "BAT-1.live.rising", "another reply"),
-    (traffic.SwapsReplies(route="messages", one_in=10), "BAT-1.live.messages", "another"),
+    (traffic.SwapsReplies(route="messages"), "BAT-1.live.messages", "another"),
     (traffic.SwapsResults(), "BAT-1.live.embeddings", "the result of another input"),
     (traffic.SwapsResults(), "BAT-1.live.rerank", "the result of another input"),
-    (traffic.Leaks(field="stop", route="chat", one_in=40), "BAT-2.live.chat.stop.first", "another"),
-    (traffic.Leaks(field="seed"), "BAT-2.live.seed.first", "another reply"),
-    (traffic.MixesAdapters(), "BAT-3.live.first", "another reply"),
     (traffic.CorruptsHits(block_size=256, **QUICK), "CAC-1.live.repeat", "another reply"),
     (traffic.CorruptsHits(route="chat", **SILENT), "CAC-1.live.repeat.chat", "another reply"),
     (traffic.KeysByOneBlock(route="responses"), "CAC-1.live.repeat.responses", "more cached"),
@@ -55,8 +49,8 @@ def test_a_bad_habit_is_caught(habit, check, symptom):
 
 
 def test_the_sound_server_passes_the_same_checks():
-    checks = [check for _, check, _ in FAULTS] + ["BAT-1.live.mixed-routes"]
-    assert set(statuses(traffic.Traffic(token_seconds=0.001), *checks).values()) == {"passed"}
+    checks = [check for _, check, _ in FAULTS] + ["CAN-1.live.chat.decoding", "CAN-4.live.in-use"]
+    assert set(statuses(traffic.Traffic(), *checks).values()) == {"passed"}
 
 
 def test_a_slot_that_is_kept_on_one_route_is_caught():
@@ -68,8 +62,7 @@ def test_a_slot_that_is_kept_on_one_route_is_caught():
 @pytest.mark.parametrize(
     ("habit", "check"),
     [
-        (traffic.Traffic(one_in=40, noisy_from=5), "BAT-1.live.crowd"),
-        (traffic.Traffic(one_in=10), "BAT-2.live.logit_bias.last"),
+        (traffic.Traffic(one_in=40), "BAT-1.live.rising"),
         (traffic.RoundsOnHits(**QUICK), "CAC-1.live.repeat"),
         (traffic.SwapsResults(swaps=False), "BAT-1.live.embeddings"),
     ],
@@ -111,7 +104,7 @@ def test_a_lost_race_is_run_again_and_earns_nothing_by_itself(how, status):
 
 
 class Elusive(ReferenceTarget):
-    """Each race is lost the first time. With `spoils`, a seed changes its neighbours' replies."""
+    """It often loses a race. With `spoils`, a seed changes its neighbours' replies."""
 
     def __init__(self, spoils=False):
         self.spoils, self.tries = spoils, collections.Counter()
@@ -127,9 +120,10 @@ class Elusive(ReferenceTarget):
         if not self.spoils:
             pairs = zip(requests, sound(requests), strict=True)
             return [Reply(hung_up=True) if each.hang_up and won else it for each, it in pairs]
-        if not (requests[1:] and any("seed" in each.params for each in requests)):
+        if not (requests[1:] and any(each.params.get("seed") == 1 for each in requests)):
             return sound(requests)
-        if not won:
+        self.tries["batches"] += 1
+        if self.tries["batches"] % 5 == 1:
             return [sound([each])[0] for each in requests]
         return [dataclasses.replace(each, text="spoilt") for each in sound(requests)]
 

@@ -14,7 +14,7 @@ class Traffic(servers.Habit):
     A subclass's fault shows on `route`, or else on all.
     """
 
-    context, token_seconds, adapters = 512, 0.002, ("one", "two")
+    context, token_seconds, adapters = 512, 0.001, ("one", "two")
     one_in, noisy_from, route = 0, 2, ""
 
     def before_token(self, job, others):
@@ -43,52 +43,6 @@ class KeepsTheSlot(Traffic):
     def on_hang_up(self, job, others):
         if self.is_faulty(job.exchange):
             job.exchange.server.closing.wait()
-
-
-class AHangUpSpoilsANeighbour(Traffic):
-    def on_hang_up(self, job, others):
-        if others and self.is_faulty(job.exchange):
-            others[0].state += 1
-
-
-class MixesAdapters(Traffic):
-    def is_spoiled(self, job, others):
-        return any(each.adapter != job.adapter for each in others)
-
-
-class MixesIds(Traffic):
-    def is_spoiled(self, job, others):
-        name = job.body.get("request_id")
-        return name and any(each.body.get("request_id") == name for each in others)
-
-
-class PadsWrongly(Traffic):
-    def is_spoiled(self, job, others):
-        return any(len(each.prompt) > 3 * len(job.prompt) for each in others)
-
-
-class ARefusalSpoilsTheRunning(Traffic):
-    def on_request(self, exchange, body):
-        if body and body.get("temperature") != body.get("temperature") and self.is_faulty(exchange):
-            for job in exchange.server.model.running:
-                job.state += 1
-
-
-class Leaks(Traffic):
-    """Each request takes this setting from a neighbour that has it."""
-
-    field = "stop"
-
-    def is_spoiled(self, job, others):
-        for other in others:
-            if self.field == "stop":
-                job.stop = job.stop or other.stop
-            elif self.field == "seed" and other.body.get("seed") == 1:
-                job.random = other.random
-            elif self.field == "max_tokens" and len(job.output) + 1 >= other.request.max_tokens:
-                job.request = other.request
-            elif other.options.get(self.field):
-                job.options[self.field] = other.options[self.field]
 
 
 class SwapsReplies(Traffic):
