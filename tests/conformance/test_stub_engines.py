@@ -21,6 +21,13 @@ from pytest_vllm_guards.execution.trials import Trials
 from pytest_vllm_guards.targets.reference.parameters import FIELDS
 
 
+@pytest.fixture(autouse=True)
+def no_second_looks(monkeypatch):
+    """A stub takes no harm and has no luck, so canaries and repeated races would only take time."""
+    monkeypatch.setattr("pytest_vllm_guards.execution.executor._wants_a_canary", lambda *_: False)
+    monkeypatch.setattr("pytest_vllm_guards.execution.trials._RACES", 1)
+
+
 class Seen(Exception):
     """Carries a scenario out of its plan."""
 
@@ -104,13 +111,19 @@ def test_an_engine_that_accepts_everything_passes_only_where_serving_is_all_that
 
 
 @pytest.mark.parametrize("how", ["serves_one_at_a_time", "hides_its_output"])
-def test_neighbours_must_be_seen_side_by_side(how, monkeypatch):
-    monkeypatch.setattr("pytest_vllm_guards.execution.trials._RACES", 1)  # A stub has no luck.
-
+def test_neighbours_must_be_seen_side_by_side(how):
     def wanted(check, scenario):
         return has_a_batch(check, scenario) and (how != "hides_its_output" or "NEI" in check.id)
 
     assert passed(how, wanted=wanted) == []
+
+
+def test_on_each_route_that_generates_too():
+    def wanted(check, scenario):
+        return check.id in {f"BAT-1.live.{each}" for each in ("chat", "responses", "messages")}
+
+    assert passed("sound", wanted=wanted)
+    assert passed("serves_one_at_a_time", wanted=wanted) == []
 
 
 def test_a_tool_a_medium_and_a_parser_must_be_seen_to_be_read():
