@@ -8,6 +8,7 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import warm
 
@@ -106,3 +107,13 @@ def results(target, prefix="", *, options=None, timeout=30, settle=0, **more):
         yield from (each for each, *_ in conductor.news() if each.id.startswith("RUN-"))
     finally:
         conductor.pool.close()
+
+
+def unconfirmed(target, check, **how):
+    """The result of this one check, as first seen: a failure is not played again twice."""
+
+    def played_once(trials, scenario, *_, **__):
+        return trials.play(scenario).judgement
+
+    with mock.patch("pytest_vllm_guards.execution.ledger.confirmed", played_once):
+        return next(results(target, check, **how))
