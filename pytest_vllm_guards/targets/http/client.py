@@ -111,7 +111,7 @@ class Response:
 
     def _decoded(self, data: bytes) -> str:
         """The key is removed now, before a message is cut in the middle of it."""
-        return redacted(data.decode("utf-8-sig", errors="replace"), self._secrets)
+        return redacted(data.removeprefix(codecs.BOM_UTF8).decode(errors="replace"), self._secrets)
 
 
 class Late(TimeoutError):

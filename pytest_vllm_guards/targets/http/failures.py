@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import email.utils
+import functools
 import json
 import re
 import time
@@ -17,6 +18,8 @@ from ...contract import Busy, InternalError, Rejected
 # A 424 is about what stands behind the server: TGI answers so when a shard has failed.
 _NOT_ABOUT_THE_REQUEST = (401, 408, 424)
 NOT_IMPLEMENTED = 501
+# Millions of short numbers would take ten times their text, if equal ones were not one object.
+_FLOAT, _INT = map(functools.lru_cache(2**14), (float, int))
 
 
 class BadReply(InternalError):
@@ -38,7 +41,7 @@ class UnexplainedError(InternalError):
 
 def parsed(text: str) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, parse_float=_FLOAT, parse_int=_INT)
     except (ValueError, RecursionError):
         raise BadReply(f"the reply is not JSON: {text[:200]!r}") from None
 

@@ -24,13 +24,13 @@ def read_reply(response: Response, request: Request, dialect: Dialect) -> Reply:
         raise response.failure()
     if request.params.get("encoding_format") not in _AS_JSON and response.media_type == _BYTES:
         return Reply(output_length=min(response.size, 1), finish_reason="stop")
-    body = response.text
-    with understood(body):
+    raw = abridged(Reply(body=response.text))  # Now, so that a large text is not held meanwhile.
+    with understood(raw.body or ""):
         if (request.stream or request.is_body) and response.is_stream:
             reply = _streamed(response, request, dialect)
         else:
-            reply = _whole(parsed(body), request, dialect)
-        return abridged(dataclasses.replace(reply, body=body))
+            reply = _whole(parsed(response.text), request, dialect)
+        return abridged(dataclasses.replace(reply, body=raw.body, abridged=raw.abridged))
 
 
 def read_cancelled(response: Response) -> Reply:
