@@ -35,11 +35,17 @@ def abridged(reply: Reply) -> Reply:
     return dataclasses.replace(reply, **changes, abridged=[*reply.abridged, *changes])
 
 
-def shortened(text: str) -> str:
-    if len(text) <= LIMIT:
-        return text
-    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-    return f"{text[:_HEAD]}... ({len(text):,} characters, SHA-256 {digest})"
+def shortened(*pieces: str) -> str:
+    """The text of these pieces. A long one is never put together, to spare the memory."""
+    length = sum(map(len, pieces))
+    if length <= LIMIT:
+        return "".join(pieces)
+    digest, head = hashlib.sha256(), ""
+    for piece in pieces:
+        head += piece[: _HEAD - len(head)]
+        for start in range(0, len(piece), LIMIT):
+            digest.update(piece[start : start + LIMIT].encode(errors="surrogatepass"))
+    return f"{head}... ({length:,} characters, SHA-256 {digest.hexdigest()})"
 
 
 def _with_short_texts(choice: Choice) -> Choice:

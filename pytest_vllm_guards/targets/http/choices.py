@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...contract import Choice, InternalError, Reply
+from ...support.abridging import LIMIT, shortened
 from .client import Arrival
 
 # Anthropic's API leaves these out of `input_tokens`.
@@ -52,7 +53,7 @@ class _Pieces:
     def choice(self, index: int) -> Choice:
         return Choice(
             index=index,
-            text="".join(self.texts),
+            text=shortened(*self.texts),
             token_ids=self.token_ids,
             finish_reason=self.finish_reason,
             reasoning="".join(self.reasonings) or None,
@@ -117,6 +118,7 @@ class Output:
             output_length=length,
             routing=pieces.routing,
             span=self._span(),
+            abridged=["text"] if sum(map(len, pieces.texts)) > LIMIT else [],
         )
 
     def _span(self) -> tuple[float, float] | None:

@@ -30,7 +30,8 @@ def read_reply(response: Response, request: Request, dialect: Dialect) -> Reply:
             reply = _streamed(response, request, dialect)
         else:
             reply = _whole(parsed(response.text), request, dialect)
-        return abridged(dataclasses.replace(reply, body=raw.body, abridged=raw.abridged))
+        names = [*reply.abridged, *raw.abridged]
+        return abridged(dataclasses.replace(reply, body=raw.body, abridged=names))
 
 
 def read_cancelled(response: Response) -> Reply:
