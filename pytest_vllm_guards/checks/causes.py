@@ -24,6 +24,7 @@ AT_RANDOM = "at-random"
 _SCHEDULE = "schedule"
 _PRESSURE = {"chunks", "small cache", "priorities", "overcommit"}
 """These only bring a schedule to the moment of its fault, and any of them may do so."""
+_BARE_REFUSAL = len("HTTP 400: Bad Request".split())
 _NUMBERS = ("token_id", "count", "length", "integer", "float", "boolean")
 _FIELDS_FOR_ONE_FAULT = {"lone-surrogate": 2, "not-finite": 3}
 """If such a value does the same harm in so many fields, the fault is in how a body is read."""
@@ -47,6 +48,8 @@ class Cause:
     """The harm fell on other requests."""
     leaks: bool = False
     """It takes several requests, one after another."""
+    refusal: str = ""
+    """A digest of the engine's reason for refusing a legal request, if it gave one."""
 
     @staticmethod
     def of(failure: Judgement) -> Cause:
@@ -58,6 +61,7 @@ class Cause:
         kinds = {name if name in numbers else kind_of(name, value) for name, value in odd.items()}
         if failure.sent and isinstance(failure.sent[0], Schedule):
             kinds, odd = {_SCHEDULE, *kinds} - _PRESSURE, {}
+        is_explained = answer.outcome == "rejected" and len(answer.message.split()) > _BARE_REFUSAL
         return Cause(
             # Endless work meets the deadline or the bound of memory first, by the machine's speed.
             ending="hung" if answer.ran_away else answer.outcome,
@@ -68,6 +72,7 @@ class Cause:
             oddity=oddity_of([*odd.values()]) if answer.harmful and len(odd) == 1 else "",
             spreads=answer.fatal or failure.role == "bystander",
             leaks=failure.is_late and len(failure.history) > 1,
+            refusal=_digest(answer.message) if is_explained and not failure.rule else "",
         )
 
     @property
@@ -91,6 +96,8 @@ class Cause:
         """Whether `other` is this fault again. Only this one need have been shrunk."""
         if other.place:
             return self.place == other.place
+        if self.refusal and self.refusal == other.refusal:
+            return True
         # A server may keep a traceback to itself, and a slow death first shows in a neighbour.
         same_harm = self.is_like(other) or (self.ending == "crashed" and other.spreads)
         if same_harm and self.values and self.values <= other.values:
@@ -106,7 +113,15 @@ def faults(causes: Iterable[Cause]) -> dict[Cause, Key]:
 
     def plainness(it: Cause) -> tuple[object, ...]:
         evidence = not it.place, it.ending != "crashed"
-        return *evidence, len(it.suspects), it.leaks, it.oddity, it.key, sorted(it.values)
+        return (
+            *evidence,
+            len(it.suspects),
+            it.leaks,
+            it.oddity,
+            it.key,
+            sorted(it.values),
+            it.refusal,
+        )
 
     heads: list[Cause] = []
     head_of = {}

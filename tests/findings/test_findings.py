@@ -59,7 +59,6 @@ def test_three_faults_are_three_findings_with_three_scripts(project):
 @pytest.mark.parametrize(
     ("habit", "number", "selection", "severity"),
     [
-        ("clamps", 0, "OFF-2.minus", "lax"),
         ("ignores_n", 0, "LIM-4.n-2", "wrong_reply"),
         ("dies_later", 0.3, "OFF-2.2e31", "crash"),
     ],
@@ -116,7 +115,9 @@ def test_a_folder_that_cannot_be_written_stops_the_run_before_the_engine_starts(
 
 @pytest.mark.parametrize("flag", ["-q", "-n1"])
 def test_a_finding_has_a_line_of_its_own_before_the_end(project, flag):
-    run = project.guards("faults:planted", flag, "-k", "OFF-2.minus", options={"name": "clamps"})
+    run = project.guards(
+        "faults:planted", flag, "-k", "OFF-2.minus-1 or OFF-2.minus-2", options={"name": "clamps"}
+    )
     (finding,) = run.report["findings"]
     during = run.output.partition("[100%]")[0]
     assert during.count(f"\nvllm-guards: found lax  {finding['summary']}") == 1

@@ -67,7 +67,12 @@ def refusal(params, words, outcome="errored"):
     return judged(params, outcome, **raised(f"raise ValueError({words!r})", words))
 
 
+def refused(message):
+    return [judged({name: 1}, "rejected", "valid", message=message) for name in "ab"]
+
+
 ONE_FAULT = {
+    "one reason to refuse": refused("HTTP 400: cannot determine the type"),
     "one statement": [judged({"a": 1}, **raised("g()")), judged({"b": 1}, **raised("g()"))],
     "a traceback that a route hides": [judged({"a": 1}, **raised("g()")), judged({"a": 1})],
     "a field, alone and beside another": [judged({"a": 1}), judged({"a": 2, "b": 1})],
@@ -87,6 +92,7 @@ ONE_FAULT = {
     "any value, a surrogate too": [judged({"a": "x"}), judged({"a": SURROGATE})],
 }
 TWO_FAULTS = {
+    "refusals with no reason": refused("HTTP 400: Bad Request"),
     "two statements": [judged({"a": 1}, **raised("g()")), judged({"a": 1}, **raised("h()"))],
     "a traceback of another value": [judged({"a": 1}, **raised("g()")), judged({"a": 2})],
     "two fields": [judged({"a": 1}), judged({"b": 1})],
