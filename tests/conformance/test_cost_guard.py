@@ -3,26 +3,29 @@
 import random
 
 import pytest
-from harness import results
+from in_process import judgements
 
-from pytest_vllm_guards.targets.reference import ReferenceTarget
+from pytest_vllm_guards.contract import Capability, Description, Reply, Target
 
 
-class Clocked(ReferenceTarget):
+class Clocked(Target):
     """Each request costs `base` seconds, `extra` more on the large vocabulary, and noise."""
 
     def __init__(self, base, extra, noise):
         self.base, self.extra, self.noise, self.now = base, extra, noise, 0.0
 
     def start(self, config):
-        self.large = (config.vocab_size or 0) > 10_000
+        if (config.vocab_size or 0) > 10_000:
+            self.base += self.extra
         self.random = random.Random(config.vocab_size)
-        described = super().start(type(config)())
-        return type(described)(**{**vars(described), "vocab_size": config.vocab_size})
+        capabilities = {Capability.TEXT, Capability.VOCAB_COST, Capability.SEVERAL}
+        return Description(
+            name="clocked", version="1", capabilities=capabilities, vocab_size=config.vocab_size
+        )
 
     def generate(self, request):
-        self.now += self.base + self.extra * self.large + self.random.random() * self.noise
-        return super().generate(request)
+        self.now += self.base + self.random.random() * self.noise
+        return Reply(text="a")
 
     def front_end_seconds(self):
         return self.now
@@ -38,7 +41,6 @@ class Clocked(ReferenceTarget):
     ],
 )
 def test_the_conclusion(base, extra, noise, status, words):
-    options = {"base": base, "extra": extra, "noise": noise}
-    (result,) = results("test_cost_guard:Clocked", "VOC-1", options=options)
-    assert result.status == status
-    assert words in result.reason
+    ((_, judgement),) = judgements(lambda: Clocked(base, extra, noise), "VOC-1")
+    assert judgement.status == status
+    assert words in judgement.reason

@@ -109,11 +109,16 @@ def results(target, prefix="", *, options=None, timeout=30, settle=0, **more):
         conductor.pool.close()
 
 
-def unconfirmed(target, check, **how):
-    """The result of this one check, as first seen: a failure is not played again twice."""
+def without_confirming():
+    """In this context a failure stands as it was first seen, and is not played twice more."""
 
     def played_once(trials, scenario, *_, **__):
         return trials.play(scenario).judgement
 
-    with mock.patch("pytest_vllm_guards.execution.ledger.confirmed", played_once):
+    return mock.patch("pytest_vllm_guards.execution.ledger.confirmed", played_once)
+
+
+def unconfirmed(target, check, **how):
+    """The result of the first check that begins with this ID."""
+    with without_confirming():
         return next(results(target, check, **how))

@@ -7,6 +7,7 @@ interpreter needs a new one: see `cold` in harness.py.
 
 import atexit
 import contextlib
+import faulthandler
 import fcntl
 import functools
 import gc
@@ -16,6 +17,7 @@ import json
 import os
 import runpy
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -32,7 +34,7 @@ _hypothesis_globals numpy.random jinja2.sandbox PIL.Image PIL.PngImagePlugin PIL
 pytest_vllm_guards.plugin pytest_vllm_guards.runner.takeover pytest_vllm_guards.runner.catalogue
 pytest_vllm_guards.isolation.host pytest_vllm_guards.targets.reference
 pytest_vllm_guards.targets.http.target pytest_vllm_guards.fixtures.doubles
-pytest_vllm_guards.conformance.core.offsets pytest_vllm_guards.checks.search
+pytest_vllm_guards.conformance.core.offsets pytest_vllm_guards.checks.search servers
 """.split()
 _IMPORTS_IF_THERE = ("anyio.pytest_plugin", "anyio._backends._asyncio")
 _MOST_DESCRIPTORS = 8
@@ -110,15 +112,39 @@ def fork_the_kits_hosts():
     """From now on, in this process."""
     from pytest_vllm_guards.isolation import process
 
-    process.subprocess = types.SimpleNamespace(**{**vars(subprocess), "Popen": popen})
+    process.subprocess = _with_popen(popen)
+
+
+def _with_popen(function):
+    return types.SimpleNamespace(**{**vars(subprocess), "Popen": function})
+
+
+def _launch(command, *, env, **how):
+    """The kit watches only the processes below its host, so the mock is forked from that."""
+    servers = sys.modules["servers"]
+    if not command.startswith(shlex.join([sys.executable, servers.__file__])):
+        return subprocess.Popen(command, env=env, **how)
+
+    def serve():
+        gc.freeze()  # No object of the host may close a descriptor that the server has opened.
+        gc.enable()
+        os.closerange(3, 1024)  # `Popen` takes this for the start of the program.
+        faulthandler.disable()
+        try:
+            servers.main(*shlex.split(command)[2:6])
+        except BaseException:
+            traceback.print_exc()
+        os._exit(1)
+
+    return subprocess.Popen(command, preexec_fn=serve, **how)
 
 
 def _serve(listener):
     global _address
     _address = listener.getsockname()
-    del sys.path[0]
     for name in _IMPORTS:
         importlib.import_module(name)
+    del sys.path[0]
     for name in _IMPORTS_IF_THERE:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)
@@ -128,6 +154,7 @@ def _serve(listener):
         if name.partition(".")[0] in packages:
             module.__doc__ = f"{module.__doc__} PYTEST_DONT_REWRITE"
     fork_the_kits_hosts()
+    sys.modules["pytest_vllm_guards.targets.http.launch"].subprocess = _with_popen(_launch)
     gc.freeze()
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
         with listener.accept()[0] as line:

@@ -11,6 +11,7 @@ from harness import results
 from pytest_vllm_guards.isolation import tracebacks
 
 CASES = ("OFF-3.minus-1", "OFF-3.length+1")
+BRIEF = "from pytest_vllm_guards.isolation import link; link._STOP_SECONDS = 0.2"
 
 
 def misbehave(how, timeout=30, **options):
@@ -35,7 +36,8 @@ def misbehave(how, timeout=30, **options):
         ("flood", "crashed", "exited with code 1", "the end"),
     ],
 )
-def test_misbehaviour_is_one_failed_check(how, outcome, got, output, fork):
+def test_misbehaviour_is_one_failed_check(how, outcome, got, output, fork, monkeypatch):
+    monkeypatch.setattr("pytest_vllm_guards.execution.engine._DYING_SECONDS", 0.1)
     result = misbehave(how, fork=fork)
     assert (result.status, result.outcome) == ("failed", outcome)
     assert got in result.got
@@ -45,7 +47,7 @@ def test_misbehaviour_is_one_failed_check(how, outcome, got, output, fork):
 
 @pytest.mark.parametrize("how", ["hang", "hang_later"])
 def test_a_hang_is_one_failed_check(how):
-    result = misbehave(how, timeout=2)
+    result = misbehave(how, timeout=1)
     assert (result.status, result.outcome, result.output) == ("failed", "hung", "last words")
 
 
@@ -86,9 +88,12 @@ def test_an_interrupted_run_leaves_no_process_and_an_incomplete_report(project, 
     pids, scratch = project.folder / "pids", project.folder / "tmp"
     scratch.mkdir()
     project.report.write_text('{"complete": true}')
+    project.write("brief.py", BRIEF)
     process = project.popen(
+        "-pbrief",  # The engine hangs, so it would be given the whole time to stop.
         "--vllm-guards-target=unruly:Unruly",
         "--vllm-guards-option=how=hang",
+        "--vllm-guards-settle=0",
         f"--vllm-guards-option=pids={pids}",
         f"--vllm-guards-report={project.report}",
         env={"TMPDIR": str(scratch)},

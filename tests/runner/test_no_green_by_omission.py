@@ -62,18 +62,18 @@ def is_green(run):
     return run.code == 0 or bool(passing)
 
 
-@pytest.mark.parametrize(
-    "inherited",
-    [
-        "-k OFF-1",
-        "-m gpu -n2",
-        "--deselect vllm-guards/offsets::OFF-2 --deselect vllm-guards/offsets::OFF-3",
-        "--collect-only",
-        "--setup-plan",
-        "vllm-guards/offsets::OFF-1.length",
-        "--vllm-guards-write-baseline=guards.toml",
-    ],
-)
+# Any one of these that took effect would spoil the run, so they share one.
+NARROWING = [
+    "-k OFF-1",
+    "--deselect vllm-guards/offsets::OFF-2 --deselect vllm-guards/offsets::OFF-3",
+    "--collect-only",
+    "--setup-plan",
+    "vllm-guards/offsets::OFF-1.length",
+    "--vllm-guards-write-baseline=guards.toml",
+]
+
+
+@pytest.mark.parametrize("inherited", [" ".join(NARROWING), "-m gpu -n2"], ids=["all", "workers"])
 def test_addopts_narrow_nothing(project, inherited):
     project.write("pytest.ini", f"[pytest]\naddopts = {inherited}")
     run = project.guards("faults:planted", OFFSETS, options=CLAMPS)
@@ -109,7 +109,7 @@ def pytest_runtest_call(item):
 """
     project.write("conftest.py", HOOK + dies)
     sound = {"name": "upstream_unmasked"}
-    run = project.guards("mine", OFFSETS, "-n2", *flags, options=sound)
+    run = project.guards("mine", OFFSETS, "-n2", "--max-worker-restart=1", *flags, options=sound)
     assert (run.code, run.report["complete"], run.verdicts) == (1, False, {"offsets": "unproven"})
     assert "OFF-2.minus-1" in run.checks(status="not_run")
     assert not (project.folder / "guards.toml").exists()

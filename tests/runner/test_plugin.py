@@ -123,6 +123,7 @@ def test_ini_keys_configure_a_run_and_leave_a_projects_own_tests_runnable(projec
         vllm_guards_option = ["name=clamps"]
         vllm_guards_only = "offsets"
         vllm_guards_timeout = 20
+        vllm_guards_settle = 0
         vllm_guards_report = "report.json"
         """,
     )
