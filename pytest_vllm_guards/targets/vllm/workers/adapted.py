@@ -13,11 +13,10 @@ from ..probes.steps import steering_of
 
 class AdaptedWorker(DevicelessWorker):
     def load_model(self, **_: Any) -> None:
-        from . import interpreter  # Only a start needs Triton, not the import of this class.
+        from . import interpreter, shortcuts  # Only a start needs Triton, not this class's import.
 
         interpreter.close_gaps()
-        interpreter.patch_the_language_once()
-        interpreter.spare_work()
+        shortcuts.install()
         self.model_runner = runner.load(self.config, self.device)
 
     def initialize_from_config(self, cache_config: Any) -> None:

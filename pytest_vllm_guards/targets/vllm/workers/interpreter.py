@@ -5,8 +5,6 @@ Three gaps in Triton's interpreter are closed through its private API, so its ve
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,35 +41,6 @@ def close_gaps() -> None:
         scope.set_attr(language, "range", typed_range)
 
     interpreter._patch_lang_core = with_typed_range
-
-
-def patch_the_language_once() -> None:
-    """Triton patches and restores its whole language at each call, for most of a step's time.
-
-    No kernel is compiled in this process, so the patches can stay.
-    """
-    patch_language, patched = interpreter._patch_lang, set()
-
-    def at_most_once(function: Any) -> Any:
-        if (module := function.__globals__["__name__"]) not in patched:
-            patched.add(module)
-            patch_language(function)
-        return interpreter._LangPatchScope()
-
-    interpreter._patch_lang = at_most_once
-
-
-def spare_work() -> None:
-    """Together these halve a kernel's time, and change none of its results."""
-    # It checks each integer sum for overflow, and then drops the verdict unless it is debugging.
-    builder = interpreter.interpreter_builder
-    builder.options = dataclasses.replace(builder.options, sanitize_overflow=builder.options.debug)
-    # It builds its table of types anew at each look-up.
-    look_up = interpreter._get_np_dtype
-    of_a_number = functools.cache(look_up)
-    interpreter._get_np_dtype = lambda it: (
-        look_up(it) if it.scalar.is_ptr() else of_a_number(it.scalar)
-    )
 
 
 def _tensor(data: Any, element: Any, kind: Any) -> Any:
