@@ -30,5 +30,7 @@ def apply(scratch: Path, *, forks: bool, own_worker: bool) -> None:
         os.environ.update(TOKENIZERS_PARALLELISM="false", OMP_NUM_THREADS="1")
     if not own_worker:  # The kit's workers need no device, no hub and none of the user's caches.
         os.environ.update(HF_HUB_OFFLINE="1", CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
+        # The same functions then run as they are written, and no start has to trace them first.
+        os.environ["TORCHDYNAMO_DISABLE"] = "1"
         os.environ[variable("CACHE_ROOT")] = str(scratch / "cache")
         os.environ[variable("CONFIG_ROOT")] = str(scratch / "config")

@@ -7,9 +7,11 @@ from . import release
 
 # Whatever an engine would otherwise import afresh at each start. A release may lack any of them.
 _IMPORTED_LATE = (
+    "entrypoints.common.cli_args",
     "entrypoints.launchers.cli_args",
     "entrypoints.openai.cli_args",
     "entrypoints.serve",
+    "model_executor.layers.quantization.online.base",
     "v1.engine.async_llm",
     "v1.engine.core",
     "v1.engine.llm_engine",
