@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-import sys
 from typing import Any, NamedTuple
 
 from ....contract import Request, Unsupported
 from ...fields import STRUCTURAL, kind_of
 from . import release
-
-if sys.version_info >= (3, 14):
-    import annotationlib
 
 # By the kit's name, the name in `StructuredOutputsParams`.
 CONSTRAINTS = {
@@ -45,13 +40,11 @@ def fields() -> dict[str, str]:
 
 def annotations_of(kind: type) -> dict[str, str]:
     """As text. A class may name types that it imports only for a type checker."""
+    from typing_extensions import Format, get_annotations  # The engine needs it, and the kit not.
+
     found: dict[str, str] = {}
     for base in kind.__mro__:
-        if sys.version_info >= (3, 14):
-            own = inspect.get_annotations(base, format=annotationlib.Format.FORWARDREF)
-        else:
-            own = inspect.get_annotations(base)
-        for name, each in own.items():
+        for name, each in get_annotations(base, format=Format.FORWARDREF).items():
             found.setdefault(name, each.__name__ if type(each) is type else str(each))
     return found
 

@@ -22,7 +22,7 @@ def listed(engine_args: Mapping[str, Any]) -> list[str]:
     """As "call.NAME" or "reasoning.NAME", with those of the user's parser plugins."""
     names: list[str] = []
     for part, (home, name, load, plugin) in _MANAGERS.items():
-        if manager := getattr(release.optional_module(home), name, None):
+        if manager := release.find(name, home):
             if engine_args.get(plugin):
                 getattr(manager, load)(engine_args[plugin])
             names += (f"{part}.{each}" for each in sorted(manager.list_registered()))

@@ -9,7 +9,6 @@ import dataclasses
 import importlib
 import os
 import re
-from collections.abc import Sequence
 from typing import Any
 
 PACKAGE_VARIABLE = "GUARDS_ENGINE_PACKAGE"
@@ -48,12 +47,10 @@ def optional_module(name: str) -> Any:
         return None
 
 
-def find(name: str, modules: Sequence[str]) -> Any:
-    """What has moved between releases, from the first of these modules that has it."""
-    for each in map(optional_module, modules):
-        if hasattr(each, name):
-            return getattr(each, name)
-    raise LookupError(f"no {name} in {' or '.join(f'{package()}.{each}' for each in modules)}")
+def find(name: str, *modules: str) -> Any:
+    """What has moved between releases, from the first of these modules that has it, or None."""
+    homes = (each for each in map(optional_module, modules) if hasattr(each, name))
+    return getattr(next(homes, None), name, None)
 
 
 def qualified(thing: object) -> str:
@@ -83,10 +80,6 @@ def model_of(worker: Any) -> Any:
         except (AttributeError, NotImplementedError):
             continue
     return getattr(runner, "model", None)
-
-
-def can_enqueue() -> bool:
-    return hasattr(module().LLM, "enqueue")
 
 
 def fields(kind: Any) -> set[str]:

@@ -14,7 +14,6 @@ from ....contract.routes import ROUTES
 from ...http import openapi
 from . import release
 
-_APPLICATIONS = ("entrypoints.launchers.app", "entrypoints.openai.api_server")
 _POOLING = ("embed", "scoring", "score")
 
 
@@ -46,7 +45,9 @@ def _write(file: Path) -> None:
 
 
 def _document() -> Any:
-    build = release.find("build_app", _APPLICATIONS)
+    build = release.find("build_app", "entrypoints.launchers.app", "entrypoints.openai.api_server")
+    if build is None:
+        raise LookupError("the server has no build_app where the kit looks for it")
     parser = release.module("utils.argparse_utils").FlexibleArgumentParser()
     arguments = release.module("entrypoints.cli.serve").make_arg_parser(parser).parse_args([])
     application = build(arguments, ("generate",))

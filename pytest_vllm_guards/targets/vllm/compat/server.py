@@ -49,9 +49,8 @@ def http_status(error: Exception, *, in_engine: bool) -> int | None:
     `in_engine` means after rendering. The server is then in `AsyncLLM.generate`, which lets
     only some exceptions through and wraps the others.
     """
-    homes = map(release.optional_module, ("entrypoints.serve", "entrypoints.utils"))
-    home = next((each for each in homes if hasattr(each, "create_error_response")), None)
-    if home is None:
+    respond = release.find("create_error_response", "entrypoints.serve", "entrypoints.utils")
+    if respond is None:
         return None
     if in_engine:
         engine = mock.Mock(add_request=mock.Mock(side_effect=error), log_requests=False)
@@ -60,7 +59,7 @@ def http_status(error: Exception, *, in_engine: bool) -> int | None:
             anext(generate(engine, "", None, "0")).send(None)
         except Exception as passed_on:
             error = passed_on
-    return int(home.create_error_response(error).error.code)
+    return int(respond(error).error.code)
 
 
 def error_of(output: Any) -> Exception | None:

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ....contract import EngineDied, InternalError, Rejected, Reply, Request, Unsupported
+from ....contract import EngineDied, InternalError, Rejected, Reply, Request
 from ...weightless import tickets
 from ...weightless.errors import is_client_error
 from ...weightless.steering import extra_arguments
@@ -59,8 +59,6 @@ class OfflineFrontEnd(FrontEnd):
 
     def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         alone = len(requests) == 1
-        if not alone and not release.can_enqueue():
-            raise Unsupported("this release's LLM cannot queue requests one by one")
         issued = tickets.issue(requests)
         sent = {
             ticket: self._submit(each, ticket, alone)

@@ -38,7 +38,7 @@ def draw(generator: str, per_entry: int, tokenizer: Any, entries: int) -> Draw:
 
 
 def _from_dataset(tokenizer: Any, count: int) -> list[int]:
-    dataset = getattr(release.optional_module("benchmarks.datasets"), PYTHON, None)
+    dataset = release.find(PYTHON, "benchmarks.datasets")
     if dataset is None:
         raise Unsupported(f"{release.package()}.benchmarks.datasets.{PYTHON} cannot be imported")
     length = _SHORT_PROMPT + tokenizer.num_special_tokens_to_add()

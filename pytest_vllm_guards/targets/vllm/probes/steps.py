@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from ...weightless import tickets
+from ...weightless import late_imports, tickets
 from ...weightless.steering import Steering, steering_in
 from ..compat import grammars
 
@@ -42,6 +42,7 @@ class Recorder:
         return self._step()
 
     def _update_and_note(self, scheduled: Any, sampled: Any, *args: Any, **kwargs: Any) -> Any:
+        late_imports.note()  # A grammar backend, for one, is imported by its first request.
         self._count += 1
         accepted = {
             name: len(sampled.sampled_token_ids[sampled.req_ids.index(name)]) - 1

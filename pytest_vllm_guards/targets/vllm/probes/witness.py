@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ...weightless import late_imports, spy
+from ...weightless import spy
 from ...weightless.shared import shared
 from ..compat import release
 from . import steps
@@ -55,6 +55,7 @@ def note(**seen: Any) -> None:
     shared("worker").write_text(json.dumps(seen))
 
 
+@functools.cache  # Once is enough, and each step calls it.
 def note_drafts_taken() -> None:
     shared("drafts-taken").touch()
 
@@ -86,7 +87,6 @@ def install() -> None:
             spy.install(
                 release.module("v1.structured_output.backend_types").StructuredOutputGrammar
             )
-            late_imports.note()
         try:
             return admit(self, request, *args, **kwargs)
         except Exception:

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 
-from ...weightless import chat_model, late_imports
+from ...weightless import chat_model
 from ...weightless.steering import Steering
 from ..compat import grammars, outputs, release, routing
 from ..probes import witness
@@ -68,7 +68,6 @@ class ScriptedWorker(ReadingWorker):
         self._routing = routing.for_config(self.config, cache_config)
 
     def execute_model(self, scheduled: Any) -> Any:
-        late_imports.note()  # A grammar backend is imported by its first request.
         self._admission.admit(scheduled)
         self.read_step(scheduled)
         for request in scheduled.finished_req_ids:

@@ -8,7 +8,6 @@ from unittest import mock
 
 import torch
 
-from ...weightless import late_imports
 from ..compat import release, runner
 from .adapted import AdaptedWorker
 from .reading import passed_on
@@ -37,7 +36,6 @@ class TinyModelWorker(AdaptedWorker):
         runner.initialize_without_cache(self.model_runner, self.config, cache_config)
 
     def execute_model(self, scheduled: Any) -> Any:
-        late_imports.note()
         with torch.inference_mode(), passed_on(scheduled):
             output = self.model_runner.execute_model(_without_blocks(scheduled))
             if output is None and self.model_runner.is_pooling_model:
