@@ -30,9 +30,8 @@ class Outside:
         self._serve, self.description = serve, description
 
     def ask(self, calls: Sequence[Request], seconds: float, **_: bool) -> list[Answer]:
-        results: list[Reply | Exception] = [TimeoutError(f"no answer in {seconds:.0f} s")] * len(
-            calls
-        )
+        silence = TimeoutError(f"no answer in {seconds:.0f} s")
+        results: list[Reply | Exception] = [silence for _ in calls]
 
         def serve() -> None:
             try:

@@ -74,7 +74,10 @@ class Prover:
     def _of_requests(self, failure: Judgement, config: Config, access: Access) -> Proof:
         """Through the server as started by default, then with the kit's flags, then without it."""
         assert failure.answer is not None
-        assert failure.scenario is not None
+        if failure.scenario is None:  # Harm that came late, and that no request explains.
+            return (
+                self._over_http(access, [], "", None) if access.served else Proof(reach="library")
+            )
         seconds = self._pool.limits.request_seconds
         routes = {getattr(each.call, "route", "") for each in failure.scenario.sends}
         flags = [*access.flags, *(v for k, v in access.route_flags.items() if k in routes)]

@@ -130,7 +130,7 @@ def test_ollama_is_held_only_to_the_media_of_its_model(capability, image):
         return not handler.answer(200, {"choices": [choice], "usage": usage})
 
     found = judged(("MED-2.chat.image", "MED-1.completions.tensor"), "library", meddle)
-    assert list(found.values()) == [image, "unsupported"]
+    assert [found[each] for each in sorted(found)] == ["unsupported", image]
 
 
 FIELD_CHECKS = ("OFF-2.length+1", "TOK-2.logit_bias.minus-1", "LIM-2.n.minus-2", "LIM-4.n-2")

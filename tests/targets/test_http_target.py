@@ -251,7 +251,7 @@ def test_harm_drops_neither_steering_nor_a_route():
 )
 def test_the_probe_that_ends_a_server_is_named(habit, probe):
     with pytest.raises(GuardsError, match=probe):
-        describe(habit, timeout=1)
+        describe(habit, timeout=0.4)
 
 
 TWO_STARTS = """

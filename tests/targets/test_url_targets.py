@@ -53,7 +53,7 @@ def test_a_malformed_url_is_refused_and_not_repeated(url):
 
 
 def test_a_sound_server_proves_what_can_be_seen_and_no_more(project):
-    with serving() as server:
+    with serving(token_seconds=0) as server:
         run = project.guards(f"{server.url}/v1/", "-n2", options=ROWS)
     assert run.verdicts == {
         "offsets": "pass",
@@ -98,8 +98,10 @@ def test_the_users_tokenizer_names_the_holes(tmp_path):
 
 def test_a_dialect_renames_the_offset_and_widens_its_range():
     with serving("sglang") as server:
-        assert statuses(server.url, "OFF-2", options={"dialect": "sglang"}) == {"passed"}
-        assert statuses(server.url, "OFF-2", options={"dialect": "openai"}) == {"unsupported"}
+        assert statuses(
+            server.url, ("OFF-2.minus", "OFF-2.length"), options={"dialect": "sglang"}
+        ) == {"passed"}
+        assert statuses(server.url, "OFF-2.minus", options={"dialect": "openai"}) == {"unsupported"}
 
 
 @pytest.mark.parametrize(("fault", "status"), [(None, "passed"), ("starts_one_late", "failed")])
@@ -146,7 +148,7 @@ def test_a_feature_that_is_forbidden_is_rejected_and_no_internal_error():
 )
 def test_a_bad_answer_fails(habit, outcome, words):
     with serving(habit) as server:
-        (result,) = results(server.url, "OFF-3.minus-1", timeout=2)
+        (result,) = results(server.url, "OFF-3.minus-1", timeout=0.5 if outcome == "hung" else 30)
     assert (result.status, result.outcome) == ("failed", outcome)
     assert words in result.got
     assert "/elsewhere" not in [path for path, _ in server.seen]
@@ -166,7 +168,7 @@ def test_a_bad_answer_fails(habit, outcome, words):
 )
 def test_a_server_that_serves_nothing_is_a_set_up_error(habit, words):
     with serving(habit) as server, pytest.raises(GuardsError, match=words):
-        next(results(server.url, timeout=1))
+        next(results(server.url, timeout=0.4 if habit.startswith(("drips", "hangs")) else 30))
 
 
 def test_refusing_all_but_the_canary_earns_nothing():
@@ -191,7 +193,7 @@ def test_a_launched_server_is_restarted(project):
 
 
 def test_a_launched_python_server_is_tried_under_optimization(project):
-    run = project.guards(*launching("asserts"), "-k", "minus-1 and not OFF-3")
+    run = project.guards(*launching("asserts"), "-k", "OFF-2.minus-1 or OFF-6.minus-1")
     assert run.statuses("OFF-2.minus-1") == {"passed"}
     assert run.statuses("OFF-6.minus-1") == {"failed"}
 
