@@ -12,12 +12,14 @@ from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.plans import Attempt
 from pytest_vllm_guards.checks.scenario import (
     Answer,
+    Formula,
     Lacking,
     Scenario,
     Send,
     Step,
     Words,
     expect,
+    filled,
     formula,
     rule,
 )
@@ -32,6 +34,7 @@ NEAR = (
 )
 A_HIT = {"prefix_cache": Words("a prompt that hits the prefix cache")}
 A_NEAR_HIT = {"prefix_cache_key": Words("a prompt that is nearly one in the prefix cache")}
+A_SALT = {"cache_salt": Words("a cached prompt with another cache_salt")}
 _SHORTEST, _LONGEST, _SLOW_SECONDS = 40, 5120, 2
 _FILLERS, _ROUNDS = 32, 16
 _ANY_PROMPTS = 8
@@ -71,6 +74,9 @@ class Reuse:
     adapters: Sequence[str] = ()
 
     def run(self, attempt: Attempt) -> Judgement:
+        return _for_the_report(self._result(attempt))
+
+    def _result(self, attempt: Attempt) -> Judgement:
         # The Responses API takes no lower limit than 16.
         output = 16 if self.client.route == "responses" else 8
         client = replace(self.client, length=output, streams=False)
@@ -100,10 +106,12 @@ class Reuse:
         pairs = []
         for kind in self.adapters or NEAR:
             originals, twin = _twin(client, "repeat" if self.adapters else kind, length, steady[0])
-            request = client.request(prompt_of(twin))
             if self.adapters:
-                twin = replace(twin, call=replace(as_request(twin.call), adapter=kind), about={})
-                request = replace(client.request(prompt_of(twin)), adapter=kind)
+                call = replace(as_request(twin.call), adapter=kind)
+                twin = replace(twin, call=call, about={"adapter": kind})
+            request = replace(
+                client.request(prompt_of(twin)), adapter=as_request(twin.call).adapter
+            )
             if self.cold == "salt":
                 request = replace(request, params={**request.params, "cache_salt": new_salt()})
             steps += [*originals, twin]
@@ -124,8 +132,17 @@ def salts(client: Client, attempt: Attempt) -> Judgement:
     first = Send(client.request(fresh(client.alphabet, length), cache_salt=new_salt()), "control")
     hit = Send(client.request(prompt_of(first), cache_salt=salt_of(first)), "valid")
     other = client.request(prompt_of(first), cache_salt=new_salt())
-    case = Send(other, "valid", [is_cold(short)], [shows_a_hit(short, hit)])
-    return attempt(Scenario([short, first, hit, case]))
+    case = Send(other, "valid", [is_cold(short)], [shows_a_hit(short, hit)], about=A_SALT)
+    return _for_the_report(attempt(Scenario([short, first, hit, case])))
+
+
+def _for_the_report(result: Judgement) -> Judgement:
+    """Without what was drawn, so that two runs write the same."""
+    if not result.send:
+        return result
+    drawn = Words("drawn anew")
+    call = filled(result.send.call, lambda it: drawn if isinstance(it, Formula) else it)
+    return replace(result, sent=[call])
 
 
 def _length_that_hits(client: Client, attempt: Attempt) -> tuple[int, Judgement]:

@@ -90,7 +90,7 @@ def test_the_cache_passes_only_with_a_hit(habit, lacking):
 def test_a_second_run_draws_prompts_that_the_first_has_not_cached():
     with serving(traffic.CorruptsHits(**QUICK)) as server:
         first, second = (next(results(server.url, "CAC-1.live.repeat")) for _ in range(2))
-    assert (first.status, second.status) == ("failed", "failed")
+    assert (first.status, first) == ("failed", second)
 
 
 @pytest.mark.parametrize(
