@@ -148,24 +148,27 @@ class Comparison:
             result = attempt(scenario) if is_final else attempt.glance(scenario)
             if result.status == "failed" and result.rule != as_alone().name:
                 is_confirmed = is_final or (result.answer and result.answer.harmful)
-                return result if is_confirmed else attempt(scenario)
+                return _without_evidence(result if is_confirmed else attempt(scenario))
             if result.status == "failed" and is_final:
-                if result.about == IN_A_BATCH and not client.is_exact:
+                result = _without_evidence(result)
+                if result.send and result.send.is_control:
                     proved[client.route] = result.slim()
                 return result
+            differs = result.status == "failed" or result.reason == UNEXPLAINED
+            if differs and client.route in proved:
+                return proved[client.route]
             if result.status == "failed":
-                if result.about == IN_A_BATCH and client.route in proved:
-                    return proved[client.route]
                 counts, was_wrong = [each for each in counts if each >= SURE_ROUNDS], True
                 continue
             if was_wrong and result.status == "passed":
-                result = Judgement("unsupported", UNEXPLAINED)
-            if result.reason == UNEXPLAINED and counts[1:]:
+                result, differs = Judgement("unsupported", UNEXPLAINED), True
+            too_quick = result.missed or (differs and client.rounds > 1 and _seldom_met(result))
+            if too_quick and tries[1:]:
+                del tries[0]
+            elif differs and counts[1:]:
                 del counts[0]
             elif result.reason == ALIKE and outputs[1:]:
                 del outputs[0]
-            elif result.missed and tries[1:]:
-                del tries[0]
             else:
                 return result
 
@@ -192,6 +195,22 @@ class Comparison:
         steps += (step for each in rounds for step in each.afterwards)
         steps = [tuple(judges.get(each, each) for each in members(step)) for step in steps]
         return Scenario(steps, self.caveat)
+
+
+def _without_evidence(failure: Judgement) -> Judgement:
+    """Its script must pass on an engine that is mended, and then has no difference to explain."""
+    if failure.scenario is None:
+        return failure
+    return replace(
+        failure, scenario=failure.scenario.with_each(lambda it: replace(it, evidence=()))
+    )
+
+
+def _seldom_met(result: Judgement) -> bool:
+    batched = [answer for send, answer in result.answers.items() if not send.is_control]
+    streams = [each for each in batched if as_request(each.request).stream]
+    met = [one for one in streams if any(overlap(one, it) for it in batched if it is not one)]
+    return len(met) < len(streams) * 2 / 3
 
 
 @dataclass(frozen=True)

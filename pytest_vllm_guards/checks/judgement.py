@@ -223,6 +223,7 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:
         yield Unsupported(trace.stopped)
     if not any(send.is_control and answer.has_output for send, answer in trace.answers.items()):
         yield Unsupported("no legal request of the check got any output")
+    met = []
     for batch in map(members, scenario.steps):
         # Those behind a costly request are sent while it is unanswered, and need not meet it.
         apart = (
@@ -231,8 +232,9 @@ def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:
         if batch[1:] and not apart and batch[0] in trace.answers:
             answers = (trace.answers[each] for each in batch)
             served = [each for each in answers if each.outcome == "accepted"]
-            if not any(overlap(each, served[-1]) for each in served[:-1]):
-                yield Missed("the requests of the batch were not seen to run side by side")
+            met.append(any(overlap(each, served[-1]) for each in served[:-1]))
+    if met and 2 * sum(met) <= len(met):
+        yield Missed("the requests of the batch were not seen to run side by side")
     own = (answer for send, answer in trace.answers.items() if send.role != "earlier")
     leavers = [each for each in own if as_request(each.request).hang_up]
     if 2 * sum(each.reply.hung_up for each in leavers) < len(leavers):

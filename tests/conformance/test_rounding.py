@@ -73,7 +73,7 @@ def test_a_fault_fails_and_its_scenario_alone_tells_it_from_rounding(check, nois
     result = Lockstep(FAULTS[check], **noise).result(check)
     assert (result.status, result.severity) == ("failed", "corruption")
     assert Lockstep(FAULTS[check], **noise, model=1).play(result.scenario).status == "failed"
-    assert Lockstep(one_in=10).play(result.scenario).status != "failed"
+    assert Lockstep(**noise).play(result.scenario).status == "passed"
 
 
 @pytest.mark.parametrize("noise", NOISES, ids=str)

@@ -17,7 +17,7 @@ QUICK = {"token_seconds": 0}
 SILENT = {"reports_cached_tokens": False, **QUICK}
 # Each habit, the check that catches it, and what that then says.
 FAULTS = [
-    (traffic.SwapsReplies(route="messages"), "BAT-1.live.messages", "another"),
+    (traffic.SwapsReplies(route="messages", token_seconds=0.002), "BAT-1.live.messages", "another"),
     (traffic.SwapsResults(), "BAT-1.live.embeddings", "the result of another input"),
     (traffic.SwapsResults(), "BAT-1.live.rerank", "the result of another input"),
     (traffic.CorruptsHits(block_size=256, **QUICK), "CAC-1.live.repeat", "another reply"),

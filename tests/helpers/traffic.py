@@ -46,13 +46,12 @@ class KeepsTheSlot(Traffic):
 
 
 class SwapsReplies(Traffic):
-    """Two requests that meet go on with each other's text."""
+    """A request that joins others gets the text of one of them."""
 
     def is_spoiled(self, job, others):
-        for other in others:
-            if not (hasattr(job, "swapped") or hasattr(other, "swapped")):
-                job.swapped = other.swapped = True
-                job.state, other.state = other.state, job.state
+        if not job.output:
+            job.first_state = job.state
+            job.state = next((it.first_state for it in others if it.output), job.state)
 
 
 class SwapsResults(Traffic):
