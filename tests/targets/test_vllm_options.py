@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from pytest_vllm_guards.errors import GuardsError
 from pytest_vllm_guards.targets.vllm import VllmTarget, options, parts, plugins
 from pytest_vllm_guards.targets.vllm.probes.witness import Facts
 from pytest_vllm_guards.targets.weightless import preload
@@ -81,6 +82,17 @@ def test_a_missing_preload_is_named(project):
     run = project.guards("vllm", options={"preload": "json, no_such_module"})
     assert run.code not in (0, 1)
     assert "cannot preload no_such_module" in run.output
+
+
+class TellsOfRoutes(VllmTarget):
+    def prepare(self):
+        raise GuardsError(f"needs the routes: {self._needs_routes()}")
+
+
+@pytest.mark.parametrize(("profile", "needed"), [("core", False), ("hardened", True)])
+def test_only_a_run_beyond_core_reads_the_routes(project, profile, needed):
+    run = project.guards("test_vllm_options:TellsOfRoutes", f"--vllm-guards-profile={profile}")
+    assert f"needs the routes: {needed}" in run.output
 
 
 @pytest.fixture
