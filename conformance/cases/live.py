@@ -301,7 +301,7 @@ def _rows(request: Request) -> int:
 def among_bystanders(
     client: Client, scenario: Scenario, logits: Mapping[int, float] | None = None
 ) -> Comparison:
-    """The scenario's last request joins three running ones, which may be given these logits."""
+    """The scenario's last request joins running ones, which may be given these logits."""
     *controls, last = scenario.steps
     (intruder,) = members(last)
     call = replace(as_request(intruder.call), costly=False)
@@ -309,7 +309,7 @@ def among_bystanders(
     def build(client: Client) -> Round:
         requests = staying(client, "bystander")
         if logits:
-            requests = [replace(each, logits=logits) for each in requests]
+            requests = [replace(each, logits=logits) for each in requests[1:]]
         return beside(client, sent_alone(requests), [replace(intruder, call=call)], 2)
 
     plan = Comparison(client, [build], before=controls, caveat=scenario.caveat)
@@ -317,11 +317,12 @@ def among_bystanders(
 
 
 def staying(client: Client, label: str, first_length: int = 4) -> list[Request]:
-    """Three ordinary requests. Only the streams show that they ran side by side."""
+    """Ordinary requests. The last two are streams, which can show that they ran side by side."""
     return [
         client.request(client.prompt(label, first_length), "u"),
         client.request(client.prompt("x", 5), "v", stream=False, max_tokens=client.length + 1),
         client.request(client.prompt("y", 6), "w", max_tokens=client.length + 2),
+        client.request(client.prompt("z", 3), "x", max_tokens=client.length + 3),
     ]
 
 

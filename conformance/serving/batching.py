@@ -145,13 +145,12 @@ def prompts_of_unlike_lengths_do_not_mix(engine: Subject, lengths: Sequence[int]
 def streams_and_whole_replies_do_not_mix(engine: Subject, routes: Sequence[str]) -> Plan:
     def plan(*clients: Client) -> Plan:
         served = [each.route for each in clients]
-        seats = [*itertools.product(served, [False, True])]
-        if len(served) == 1:  # Two of each, and a stream at either end to show that they met.
-            seats = seats[::-1] + seats
+        # At least two of each. The streams come last, and show that the batch met.
+        seats = [*itertools.product([False, True], served if served[1:] else served * 2)]
 
         def build(client: Client) -> Round:
             requests = []
-            for n, (route, stream) in enumerate(seats):
+            for n, (stream, route) in enumerate(seats):
                 own = replace(client, route=route, streams=stream, length=client.length + n)
                 requests.append(own.request(own.prompt(f"seat {n}", 3 + n), "cdefghij"[n]))
             return side_by_side(client, sent_alone(requests))
@@ -270,9 +269,9 @@ def with_a_feature(client: Client, name: str, first: bool) -> Plan:
             prompt = client.prompt(f"plain {n}", 5 + n)
             return tied(client, prompt, max_tokens=client.length + more + n, **theirs, **params)
 
-        requests = [plain(0)] if client.is_exact else [plain(0), plain(1, stream=False), plain(2)]
+        requests = [plain(0)] if client.is_exact else [plain(1, stream=False), plain(0), plain(2)]
         if seeded and (name == "seed" or (name in SAMPLING and not client.is_exact)):
-            requests[1:2] = [plain(1, **{**RANDOM, "seed": 2}, stream=False)]
+            requests[:-2] = [plain(1, **{**RANDOM, "seed": 2}, stream=False)]
         alone = sent_alone(requests)
         params = switched_on(client, name, first, alone)
         if params.get("temperature") and seeded:

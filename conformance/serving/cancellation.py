@@ -251,7 +251,7 @@ def nor_do_they_on_another_route(engine: Subject, case: tuple[str, tuple[Moment,
 def an_id_can_be_used_again(engine: Subject, moment: str) -> Plan:
     def build(client: Client) -> Round:
         named: Any = {"request_id": f"guards-{moment}-{client.round}"}
-        first, second, third = staying(client, f"id {moment}", 18)
+        first, second, *others = staying(client, f"id {moment}", 18)
         if moment:
             earlier = leaver(client, "id", *MOMENTS[moment], **named)
         else:
@@ -259,7 +259,7 @@ def an_id_can_be_used_again(engine: Subject, moment: str) -> Plan:
         # Until the server has seen the hang-up, the ID is in use.
         again = Send(replace(second, params={**second.params, **named}), "either")
         both = beside(
-            client, sent_alone([first, third]), [earlier, again], 1, Send(second, "control")
+            client, sent_alone([first, *others]), [earlier, again], 1, Send(second, "control")
         )
         return replace(both, steps=[Send(again.call, "ordinary"), *both.steps], evidence=())
 

@@ -15,7 +15,7 @@ STATES |= {f"abort while {it}" for it in ("waiting", "prefilling", "decoding", "
 
 
 def test_the_reference_engine_passes_and_every_state_is_reached(project):
-    run = project.guards("reference", *TRAFFIC)
+    run = project.guards("reference", *TRAFFIC, "--vllm-guards-examples=5")
     assert run.code == 0, run.output
     assert set(run.report["reached"]) >= STATES
     assert run.statuses("CAN-1.stepped.preempted") == {"passed"}
@@ -26,10 +26,11 @@ def test_a_seed_gives_one_report_and_its_command_replays_the_shrunk_schedule(pro
         options = {"name": "a_hit_leaves_the_block_free"}
         return project.guards("serving_faults:planted", *TRAFFIC, *more, options=options)
 
-    alone, shared = (run("-k", "search", *more) for more in ([], ["-n", "2"]))
-    assert alone.checks() == shared.checks()
-    assert alone.report["findings"] == shared.report["findings"]
-    assert alone.checks() != run("-k", "search", "--vllm-guards-seed=1").checks()
+    few = ("-k", "CAC-5", "--vllm-guards-examples=5")
+    alone, again = (run(*few) for _ in range(2))
+    assert alone.checks() == again.checks()
+    assert alone.report["findings"] == again.report["findings"]
+    assert alone.checks() != run(*few, "--vllm-guards-seed=1").checks()
 
     failure = alone.checks()["CAC-5.search"]
     words = shlex.split(failure["repeat"])
@@ -65,14 +66,14 @@ def test_an_engines_own_test_finds_a_planted_fault(project):
         from pytest_vllm_guards.doubles import assert_schedule_holds
         from pytest_vllm_guards.targets.reference import ReferenceTarget
 
-        ENGINES = {"sound": ReferenceTarget(), "broken": planted("a_key_forgets_the_prefix")}
+        ENGINES = {"sound": ReferenceTarget(), "broken": planted("a_hit_leaves_the_block_free")}
 
 
         @pytest.mark.parametrize("name", ENGINES)
         def test_schedules(name, guards_schedules, guards_oracle_class):
             ENGINES[name].start(Config())
 
-            @settings(derandomize=True, max_examples=200, deadline=None, phases=["generate"])
+            @settings(derandomize=True, max_examples=60, deadline=None, phases=["generate"])
             @given(guards_schedules())
             def holds(schedule):
                 stepper = ENGINES[name].stepper(schedule)

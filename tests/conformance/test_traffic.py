@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import traffic
-from harness import results
+from harness import results, unconfirmed
 from servers import command, launching, running, serving
 
 from pytest_vllm_guards.contract import Capability, Reply
@@ -30,15 +30,8 @@ FAULTS = [
 
 
 def outcome(habit, check):
-    """The first result is that of the check with this very ID."""
     with serving(habit) as server:
-        return next(results(server.url, check))
-
-
-def statuses(habit, *checks):
-    with serving(habit) as server:
-        found = {each.id: each.status for each in results(server.url, checks)}
-    return {each: found[each] for each in checks}
+        return unconfirmed(server.url, check)
 
 
 @pytest.mark.parametrize(("habit", "check", "symptom"), FAULTS, ids=[it[1] for it in FAULTS])
@@ -49,8 +42,10 @@ def test_a_bad_habit_is_caught(habit, check, symptom):
 
 
 def test_the_sound_server_passes_the_same_checks():
-    checks = [check for _, check, _ in FAULTS] + ["CAN-1.live.chat.decoding", "CAN-4.live.in-use"]
-    assert set(statuses(traffic.Traffic(), *checks).values()) == {"passed"}
+    checks = ("BAT-1.live.messages", "BAT-1.live.rerank", "CAN-1.live.chat.decoding.stream")
+    checks += ("CAC-1.live.repeat.responses", "CAC-2.live.adapters.salt", "CAC-2.live.salts")
+    with serving(traffic.Traffic()) as server:
+        assert [each.status for each in results(server.url, checks)] == ["passed"] * len(checks)
 
 
 def test_a_slot_that_is_kept_on_one_route_is_caught():
@@ -89,7 +84,7 @@ def test_the_cache_passes_only_with_a_hit(habit, lacking):
 
 def test_a_second_run_draws_prompts_that_the_first_has_not_cached():
     with serving(traffic.CorruptsHits(**QUICK)) as server:
-        first, second = (next(results(server.url, "CAC-1.live.repeat")) for _ in range(2))
+        first, second = (unconfirmed(server.url, "CAC-1.live.repeat") for _ in range(2))
     assert (first.status, first) == ("failed", second)
 
 

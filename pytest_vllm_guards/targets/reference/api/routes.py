@@ -120,7 +120,13 @@ class Routes:
     def rerank(self, body: bodies.Rerank) -> Work:
         prompts = self.prompts(body.query) + self.prompts(body.documents)
         top = min(body.top_n or MOST_PROMPTS, MOST_PROMPTS)
-        return self.pooled(body, prompts, lambda rows: np.sort(rows[1:] @ rows[0])[-top:])
+
+        def best(rows: Values) -> Values:
+            """In the order of the documents."""
+            scores: Values = rows[1:] @ rows[0]
+            return scores[np.sort(np.argsort(-scores)[:top])]
+
+        return self.pooled(body, prompts, best)
 
     def pooled(
         self, body: bodies.Body, prompts: Sequence[list[int]], result: Callable[[Values], Values]
