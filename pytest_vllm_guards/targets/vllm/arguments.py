@@ -40,8 +40,10 @@ def of(config: Config, given: Options, worker: worker_choice.Worker) -> dict[str
     if config.async_scheduling is not None:
         arguments["async_scheduling"] = config.async_scheduling
     if config.task in tiny_models.PLAIN:
-        return arguments | tiny_models.arguments(config.task, given) | given.engine_args
-    return arguments | _for_chat(config, given) if config.task else arguments
+        arguments |= tiny_models.arguments(config.task, given) | given.engine_args
+    elif config.task:
+        arguments |= _for_chat(config, given)
+    return arguments
 
 
 def _of_the_model(config: Config, given: Options) -> dict[str, Any]:
