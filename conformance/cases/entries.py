@@ -136,10 +136,11 @@ def in_words(changes: Changes, kind: str) -> Words:
     """For a finding's title: the changes themselves, or if they are long, where and what kind."""
     if not changes:
         return Words("an ordinary request")
+    plain = {at: it.value if isinstance(it, Costly) else it for at, it in changes.items()}
     try:
         said = " with ".join(
             f"no {place}" if value is MISSING else f"{place}={json.dumps(value)}"
-            for place, value in changes.items()
+            for place, value in plain.items()
         )
     except TypeError:  # It is made only when it is sent.
         said = ""

@@ -127,9 +127,9 @@ def any_bodies(engine: Subject) -> Rows[Variation]:
         yield from route_fields(engine, entry)
         if shape.length:
             unlimited = {"missing": Costly(MISSING), "null": Costly(None)}
-            usual = () if entry.route == "messages" else unlimited  # Its API demands a limit.
+            usual = () if entry.route == "messages" else ["missing"]  # Its API demands a limit.
             yield from entry.each(shape.length, unlimited, shape.length, everyday=usual)
-            options = ("usage", "options-null", "null") if "choices" in shape.results else ()
+            options = ("usage", "options-null") if "choices" in shape.results else ()
             yield from entry.each("stream", STREAMS, everyday=("on", *options))
     completions = ENTRIES["completions"]
     yield from completions.each("batch", shapes.BATCHES, "prompt", everyday=shapes.EVERYDAY_BATCHES)

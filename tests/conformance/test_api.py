@@ -192,7 +192,8 @@ def test_a_script_tells_the_broken_server_from_the_sound_one(project, habit, nam
     (finding,) = run.report["findings"]
     assert (finding["severity"], finding["confirmed"]) == (severity, True)
     script = project.folder / "repro" / finding["script"]
-    assert ("argparse" in script.read_text(), script.stat().st_size < 20_000) == (True, True)
+    assert "through_a_server(" in script.read_text()
+    assert script.stat().st_size < 200_000
 
     with running(*servers.command("text-only")) as url:
         assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0

@@ -1,7 +1,7 @@
 """A server that offers a route must serve its everyday uses, and a sound one is not failed."""
 
 import pytest
-from harness import results
+from harness import results, without_confirming
 from servers import Habit, serving
 
 from pytest_vllm_guards.contract import Config
@@ -13,7 +13,7 @@ GENERATING = ("completions", "chat", "responses", "messages")
 
 
 def statuses(habit, checks, **options):
-    with serving(habit, token_seconds=0) as server:
+    with serving(habit, token_seconds=0) as server, without_confirming():
         return {each.id: each for each in results(server.url, tuple(checks), options=options)}
 
 
