@@ -122,7 +122,10 @@ class SglangTarget(WeightlessTarget):
 
     def _access(self, config: Config) -> scripts.Access:
         typed = self._script_arguments(config).typed(negatable=False)
-        return scripts.Access(dialect="sglang", command="sglang serve --model-path MODEL", **typed)
+        command = "sglang serve --model-path MODEL"
+        if config.task == "pooling":  # It says what kind of model this is, and switches nothing on.
+            command += " --is-embedding"
+        return scripts.Access(dialect="sglang", command=command, **typed)
 
     def _run_script(self, config: Config, form: str, words: Sequence[str]) -> tuple[int, str]:
         from .server import Server
