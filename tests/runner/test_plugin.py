@@ -29,7 +29,8 @@ def test_a_failure_says_what_a_maintainer_needs_and_its_command_repeats_it(proje
     run = project.guards("faults:planted", OFFSETS, options={"name": "upstream_scheduler_assert"})
     assert (run.code, run.verdicts) == (1, {"offsets": "fail"})
     assert (
-        "crash  routed_experts_prompt_start=1 (the prompt's length) kills the engine  (22 checks)\n"
+        "crash  routed_experts_prompt_start=1 (the prompt's length) kills the engine  "
+        "(a caller in the engine's process; 22 checks)\n"
         "  check     OFF-1.one-token\n"
         "  sent      prompt=[1]  max_tokens=1  temperature=0  routed_experts_prompt_start=1\n"
         "  expected  accepted\n"
