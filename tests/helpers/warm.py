@@ -28,15 +28,16 @@ import traceback
 import types
 
 _IMPORTS = """
-pytest pdb xdist.plugin xdist.looponfail pytest_timeout pytest_rerunfailures
-hypothesis.strategies hypothesis.internal.conjecture.engine _hypothesis_pytestplugin
-_hypothesis_globals numpy.random jinja2.sandbox PIL.Image PIL.PngImagePlugin PIL.JpegImagePlugin
-pytest_vllm_guards.plugin pytest_vllm_guards.runner.takeover pytest_vllm_guards.runner.catalogue
-pytest_vllm_guards.isolation.host pytest_vllm_guards.targets.reference
-pytest_vllm_guards.targets.http.target pytest_vllm_guards.fixtures.doubles
-pytest_vllm_guards.conformance.core.offsets pytest_vllm_guards.checks.search servers
+pytest pdb xdist.plugin pytest_timeout pytest_rerunfailures hypothesis.strategies numpy.random
+jinja2.sandbox PIL.Image PIL.PngImagePlugin PIL.JpegImagePlugin servers
+pytest_vllm_guards.plugin pytest_vllm_guards.runner.takeover pytest_vllm_guards.fixtures.doubles
+pytest_vllm_guards.isolation.host pytest_vllm_guards.targets.http.target
+pytest_vllm_guards.checks.search pytest_vllm_guards.conformance.core.offsets
 """.split()
-_IMPORTS_IF_THERE = ("anyio.pytest_plugin", "anyio._backends._asyncio")
+_IMPORTS_IF_THERE = """
+_hypothesis_pytestplugin _hypothesis_globals xdist.looponfail anyio.pytest_plugin
+anyio._backends._asyncio
+""".split()
 _MOST_DESCRIPTORS = 8
 _address = None
 

@@ -27,17 +27,22 @@ def test_every_rule_and_dialect_can_be_embedded(tmp_path):
     code = Embedding()
     ours = [each for each in FUNCTIONS.values() if each.__module__.startswith("pytest_vllm_guards")]
     assert len(ours) > 30
-    for each in (*ours, entries.through_a_server, entries.through_the_library):
+    for each in (*ours, entries.through_a_server):
         code.of(each)
     Literals(code).of([*DIALECTS.values()])
+    assert late_imports(code) == set()
+    code.of(entries.through_the_library)
     file = tmp_path / "all.py"
     file.write_text(f"from __future__ import annotations\n{code.text()}")
     subprocess.run([sys.executable, "-I", "-S", file], check=True)
-    # An import inside a function is not followed, and would fail only as that runs.
+    assert late_imports(code) <= {"typing_extensions"}  # vLLM brings that along.
+
+
+def late_imports(code):
+    """An import inside a function is not followed, and would fail only as that runs."""
     imports = (it for it in ast.walk(ast.parse(code.text())) if isinstance(it, ast.ImportFrom))
-    assert all(
-        not it.level and it.module.split(".")[0] in sys.stdlib_module_names for it in imports
-    )
+    names = {"." * each.level + (each.module or "") for each in imports}
+    return {each for each in names if each.partition(".")[0] not in sys.stdlib_module_names}
 
 
 def test_code_that_needs_another_package_is_refused():
