@@ -8,7 +8,7 @@ IN_THE_NEWEST_RELEASE = {
     "TOO-3.chat.arguments.deep": "internal_error",
     "TOO-4.call.value-surrogate": "wrong_reply",
     "MED-3.chat.tensor.shape.no-rows": "internal_error",
-    "POO-3.embeddings.padding.is.max_length": "internal_error",
+    "POO-3.embeddings.request_id.surrogate": "internal_error",
 }
 ORDINARY = "BOD-1 or CHA-1 or TOO-1 or MED-1 or POO-1"
 
@@ -45,5 +45,7 @@ def test_the_rust_server_offers_no_pooling(project):
 def test_llama_server_dies_of_a_deep_body(project):
     run = llama(project, "llama", PROFILE, "-k", f"{ORDINARY} or TOO-3.chat.schema.deepest")
     assert run.checks()["TOO-3.chat.schema.deepest"]["outcome"] == "crashed"
-    assert run.statuses("BOD-1") == run.statuses("CHA-1") == {"passed"}
+    assert run.statuses("BOD-1") == run.statuses("CHA-1.chat") == {"passed"}
+    # It takes an assistant's turn only with a `type`, which the API of responses does not demand.
+    assert set(run.checks("CHA-1", "failed")) == {"CHA-1.responses.turns.3"}
     assert all(each.get("lacking") for each in run.checks("POO-1").values())
