@@ -32,11 +32,11 @@ pytest pdb xdist.plugin pytest_timeout pytest_rerunfailures hypothesis.strategie
 jinja2.sandbox PIL.Image PIL.PngImagePlugin PIL.JpegImagePlugin servers
 pytest_vllm_guards.plugin pytest_vllm_guards.runner.takeover pytest_vllm_guards.fixtures.doubles
 pytest_vllm_guards.isolation.host pytest_vllm_guards.targets.http.target
-pytest_vllm_guards.checks.search pytest_vllm_guards.conformance.core.offsets
+pytest_vllm_guards.checks.search
 """.split()
 _IMPORTS_IF_THERE = """
 _hypothesis_pytestplugin _hypothesis_globals xdist.looponfail anyio.pytest_plugin
-anyio._backends._asyncio
+anyio._backends._asyncio pytest_vllm_guards.conformance.core.offsets
 """.split()
 _MOST_DESCRIPTORS = 8
 _address = None
