@@ -45,7 +45,8 @@ def excerpt(output: str, lead: int = 0) -> str:
     """The first traceback, after `lead` of the lines before it; or else the last lines."""
     lines = _first_traceback(output)
     before = output.partition(_HEADING)[0].splitlines()[-lead:] if lines and lead else []
-    lines = lines or output.strip().splitlines()
+    # After a fatal signal, Python 3.14 prints a C stack that would crowd out the Python one.
+    lines = lines or [it for it in output.strip().splitlines() if '  Binary file "' not in it]
     return "\n".join(line[:_KEPT_COLUMNS] for line in (*before, *lines[-_KEPT_LINES:]))
 
 

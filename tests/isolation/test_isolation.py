@@ -171,3 +171,9 @@ def test_another_processes_words_are_no_part_of_an_exceptions_name():
         'Traceback (most recent call last):\n  File "a.py", line 1, in f\na.Error\x1b[0m(pid=7): b'
     )
     assert tracebacks.cause(output) == "a.Error in f (a.py, line 1)"
+
+
+def test_a_c_stack_does_not_crowd_out_the_python_one():
+    python = 'Fatal Python error: Aborted\n  File "a.py", line 1 in step'
+    c_frame = '\n  Binary file "python", at +0x2d7ac7 [0x563daa8abac7]'
+    assert tracebacks.excerpt(python + c_frame * 40) == python
