@@ -278,7 +278,7 @@ def with_a_feature(client: Client, name: str, first: bool) -> Plan:
             params = {"seed": 1, **params}
         prompt = client.prompt(f"featured {first}", 3 if first else 11)
         most = client.length if first else client.length + 2 * more
-        featured = tied(client, prompt, **{"max_tokens": most, **params})
+        featured = tied(client, prompt, "z", **{"max_tokens": most, **params})
         if name == "embeddings":
             featured = replace(featured, form="embeddings")
         case, place = Send(featured, "valid"), 0 if first else len(alone)
@@ -326,9 +326,9 @@ def unlike_a(engine: Subject) -> int:
     return engine.letter("b") if "b" in engine.described.characters.values() else engine.token
 
 
-def tied(client: Client, prompt: Any, **params: Any) -> Request:
+def tied(client: Client, prompt: Any, says: str = "a", **params: Any) -> Request:
     """The requests of a batch may have to share their logits, where the kit decides them."""
-    request = client.request(prompt, **params)
+    request = client.request(prompt, says, **params)
     return replace(request, logits=close_call(client.engine).logits) if client.is_exact else request
 
 
