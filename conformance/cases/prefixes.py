@@ -96,9 +96,10 @@ class Reuse:
             between = [Send(client.engine.request(), "valid", afresh=True)]
         elif self.cold == "eviction":
             between = [_first(client, length) for _ in range(_FILLERS)]
-        return replace(plan, builds=[lambda it: self._twins(it, length)], between=between).run(
-            attempt
-        )
+        plan = replace(plan, builds=[lambda it: self._twins(it, length)], between=between)
+        twins = plan.run(attempt)
+        # It is the repeats that prove a hit.
+        return twins if twins.status == "failed" or result.status == "passed" else result
 
     def _twins(self, client: Client, length: int) -> Round:
         """Each has an original of its own, so that none finds another in the cache."""
@@ -116,12 +117,9 @@ class Reuse:
                 request = replace(request, params={**request.params, "cache_salt": new_salt()})
             steps += [*originals, twin]
             pairs.append((twin, Send(request, "valid", about=twin.about)))
-        again = Send(client.request(prompt_of(originals[0])), "valid", about=A_HIT)
-        evidence = [shows_a_hit(steady[0], again)]
-        if self.cold != "restart":
-            evidence.append(is_cold(steady[0]))
+        evidence = [] if self.cold == "restart" else [is_cold(steady[0])]
         cold = [each for _, each in pairs]
-        return Round([*steps, again], pairs, [steady] * len(pairs), (), evidence, cold)
+        return Round(steps, pairs, [steady] * len(pairs), (), evidence, cold)
 
 
 def salts(client: Client, attempt: Attempt) -> Judgement:

@@ -70,6 +70,7 @@ NO_FEATURES = ("max_tokens", "request_id")
 ON_ROUTES = ("stop", "stop_sequences", "logit_bias", "temperature", "seed")
 # For each route that generates nothing, the field that takes several inputs.
 INPUTS = {"embeddings": "input", "score": "text_2", "rerank": "documents"}
+BATCH_OF_BODIES = (Capability.BATCH, Capability.ROUTES)
 WITH_SAMPLER = {"": Config(sampler=True)}
 WITH_POOLING = {"": Config(task="pooling")}
 
@@ -136,9 +137,7 @@ def prompts_of_unlike_lengths_do_not_mix(engine: Subject, lengths: Sequence[int]
 @suite.check(
     "BAT-1.live",
     cases=offered(
-        {**{each: [each] for each in GENERATING}, "mixed-routes": GENERATING},
-        Capability.BATCH,
-        Capability.ROUTES,
+        {**{each: [each] for each in GENERATING}, "mixed-routes": GENERATING}, *BATCH_OF_BODIES
     ),
     configs={"": WITH_ROUTES},
 )
@@ -162,7 +161,7 @@ def streams_and_whole_replies_do_not_mix(engine: Subject, routes: Sequence[str])
 
 @suite.check(
     "BAT-1.live",
-    cases=offered({each: each for each in POOLING}, Capability.BATCH, Capability.ROUTES),
+    cases=offered({each: each for each in POOLING}, *BATCH_OF_BODIES),
     configs=WITH_POOLING,
 )
 def each_input_gets_its_own_result(engine: Subject, route: str, mixed: bool = False) -> Scenario:
@@ -236,21 +235,18 @@ def a_prompt_of_embeddings_stays_its_own(engine: Subject, first: bool) -> Plan:
     return with_a_feature(Client(engine), "embeddings", first)
 
 
-@suite.check(
-    "BAT-2.live",
-    cases=offered(
-        {
-            f"{route}.{label}": (route, *case)
-            for route in GENERATING
-            for label, case in pairs(
-                *(it for it in ON_ROUTES if it in ROUTES[route].fields)
-            ).items()
-        },
-        Capability.BATCH,
-        Capability.ROUTES,
-    ),
-    configs={"": WITH_ROUTES},
-)
+def features_on_routes(engine: Subject) -> dict[str, tuple[str, str, bool]]:
+    """Only from outside. Where a target starts the engine, its sampler is tried directly."""
+    if engine.described.configurable or not all(map(engine.can, BATCH_OF_BODIES)):
+        return {}
+    return {
+        f"{route}.{label}": (route, *case)
+        for route in GENERATING
+        for label, case in pairs(*(it for it in ON_ROUTES if it in ROUTES[route].fields)).items()
+    }
+
+
+@suite.check("BAT-2.live", cases=features_on_routes)
 def a_feature_stays_its_own_on_each_route(engine: Subject, case: tuple[str, str, bool]) -> Plan:
     return on_routes(engine, case[:1], lambda client: with_a_feature(client, *case[1:]))
 
