@@ -4,4 +4,4 @@ This module is imported by every pytest run and in every engine's process, so it
 The public interface is listed in docs/targets.md and docs/options.md.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
