@@ -1,135 +1,89 @@
-"""Finds the earlier requests behind harm that came late, or a failure that did not repeat."""
+"""Decides who is to blame for harm that came late, or for a failure that did not repeat."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
-from ..checks.calls import as_request
 from ..checks.causes import Cause
 from ..checks.judgement import Judgement
-from ..checks.scenario import Answer, Scenario, Send, Step, members
-from ..checks.shrinking import HALVES, shortest
-from ..contract import Request
-from ..errors import StartError
+from ..checks.scenario import Send
 from .engine import Engine
-from .trials import Trial, Trials
+from .histories import late_failure, traced
+from .lessons import Lessons
+from .ownership import owned
+from .pool import Pool
+from .trials import Trials
 
-History = list[tuple[Send, ...]]
-
-_LONGEST_WAIT_SECONDS = 10.0
-_LAST_STEPS_TRIED_FIRST = (16, 256)
+_MOST_FRUITLESS_SEARCHES = 3
 _LAST_STEPS_SHOWN = 8
 
 
-def late_failure(harm: Answer) -> Judgement:
-    expected, got = "the engine goes on serving", f"{harm.outcome}: {harm.message}"
-    return Judgement("failed", answer=harm, expected=expected, got=got)
+@dataclasses.dataclass(frozen=True)
+class Blamed:
+    judgement: Judgement
+    check: str = ""
+    """Empty for an incident, which is no check's doing."""
+    in_doubt: Sequence[str] = ()
+    """The engine did not live to show what these checks had done to it."""
 
 
-def unexplained(failure: Judgement, engine: Engine) -> Judgement:
-    history = list(engine.history)[-_LAST_STEPS_SHOWN:]
-    return dataclasses.replace(failure, confirmed=False, history=history)
+class Blame:
+    def __init__(self, pool: Pool, lessons: Lessons) -> None:
+        self._pool, self._lessons = pool, lessons
+        self._leaks: list[Judgement] = []
+        self._fruitless_searches = 0
 
+    def of(self, failure: Judgement, engine: Engine) -> Blamed | None:
+        """The last check of the shortest history that repeats it. None for a leak that is known."""
+        assert failure.answer is not None
+        played = checks_in(engine.history)
+        # Any request of this engine's life may be the cause, and so may any misreading.
+        harm = dataclasses.replace(failure.answer, unread=frozenset(engine.link.unread))
+        if played and (whose := owned(late_failure(harm), {})).status != "failed":
+            return Blamed(whose, played[-1])
+        if not (found := self._traced(failure, engine)):
+            last_steps = list(engine.history)[-_LAST_STEPS_SHOWN:]
+            return Blamed(dataclasses.replace(failure, confirmed=False, history=last_steps))
+        if not found.fatal:  # The last step is only the victim.
+            return Blamed(found, _last_check_in(found.history[:-1]))
+        if len(found.history) == 1:
+            return self._late_harm(found, played)
+        return self._leak(found)
 
-def traced(trials: Trials, engine: Engine, failure: Judgement) -> Judgement | None:
-    """The failure with the shortest history that repeats it. None if it comes at random."""
-    trials.pool.keep_only(())
-    try:
-        with contextlib.suppress(StartError):
-            return _Search(trials, engine, failure).run()
-        return None
-    finally:
-        trials.pool.discard()
-
-
-class _Search:
-    """Each trial sends a fresh engine a part of the history, and then what showed the failure."""
-
-    def __init__(self, trials: Trials, engine: Engine, failure: Judgement) -> None:
-        self._trials, self._engine, self._failure = trials, engine, failure
-        self._cause = Cause.of(failure)
-        self._wait = min(engine.asked - engine.began, _LONGEST_WAIT_SECONDS) + 0.5
-        # The full deadline has passed once. Here a hang need only be told from an answer.
-        self._deadline = min(engine.deadline, max(1.0, 10 * engine.slowest))
-
-    def run(self) -> Judgement | None:
-        whole = list(self._engine.history)
-        tails = [whole[-count:] for count in _LAST_STEPS_TRIED_FIRST if count < len(whole)]
-        history = next(filter(self._repeats, [*tails, whole]), None)
-        if history is None:
+    def _traced(self, failure: Judgement, engine: Engine) -> Judgement | None:
+        has_given_up = self._fruitless_searches >= _MOST_FRUITLESS_SEARCHES
+        if has_given_up or not engine.description.restartable:
             return None
-        history = shortest(history, self._repeats, HALVES)
-        # Before the dear part. Harm that takes time may come some steps sooner or later.
-        if history[1:] and not self._steady(history, slack=len(history) // 5):
+        self._pool.progress("looking for the requests that harmed the engine")
+        found = traced(Trials(self._pool, Lessons(), engine.config, ""), engine, failure)
+        if found is None:
+            self._fruitless_searches += 1
+        return found
+
+    def _late_harm(self, found: Judgement, played: list[str]) -> Blamed:
+        assert found.scenario is not None
+        culprit = found.history[0][0]
+        # Once the kit waits after such a step, to play the others again shows nothing new.
+        is_known = self._lessons.wait_after(culprit.past)
+        self._lessons.learn_late_harm(culprit, found.scenario.sends[-1].wait)
+        return Blamed(found, culprit.past.check, () if is_known else played)
+
+    def _leak(self, found: Judgement) -> Blamed | None:
+        """It takes several steps, or only time. So it comes back on each engine."""
+        if found.history:
+            self._lessons.learn_leak([step[0] for step in found.history])
+        alike = (each for each in self._leaks if len(each.history) == len(found.history))
+        if any(Cause.of(each).is_like(Cause.of(found)) for each in alike):
             return None
-        history = shortest(history, self._repeats)
-        if len(history) == 1 and self._repeats([]):
-            history = []
-        seen = self._steady(history, slack=0)
-        return seen and self._blamed(history, seen)
-
-    def _steady(self, history: History, slack: int) -> Judgement | None:
-        """Harm at random also comes in a long history, but not at the same step each time."""
-        if (one := self._repeats(history)) and (other := self._repeats(history)):
-            apart = abs(len(one.judgement.answers) - len(other.judgement.answers))
-            return one.judgement if apart <= slack else None
-        return None
-
-    def _repeats(self, history: History) -> Trial | None:
-        trial = self._trials.afresh(self._scenario(history), self._deadline)
-        if not trial.shows(self._cause):
-            return None
-        if trial.engine:  # The harm cannot have taken longer than the whole trial.
-            self._wait = min(self._wait, 1.2 * (trial.engine.asked - trial.engine.began) + 0.3)
-        return trial
-
-    def _scenario(self, history: History) -> Scenario:
-        failure = self._failure
-        if failure.scenario and not failure.fatal:
-            # Its controls come first, as they show what the engine did before it was spoilt.
-            steps = failure.scenario.steps
-            count = len([*itertools.takewhile(_is_a_control, steps[:-1])])
-            return Scenario([*steps[:count], *history, *steps[count:]])
-        return Scenario(
-            [*history, Send(self._canary(), "valid", canary=self._canary(), wait=self._wait)]
-        )
-
-    def _canary(self) -> Request:
-        """The one that showed the harm."""
-        assert self._failure.answer is not None
-        if self._failure.send:
-            return self._engine.history[-1][0].canary or self._engine.canaries.plain
-        request = as_request(self._failure.answer.request)
-        return request if request.params else self._engine.canaries.plain
-
-    def _blamed(self, history: History, seen: Judgement) -> Judgement:
-        assert seen.answer is not None
-        scenario = self._scenario(history)
-        if self._failure.fatal:
-            seen = late_failure(_as_it_came_late(seen.answer))
-            shown = history
-        else:
-            shown = [*history, self._engine.history[-1]]
-        culprit: Sequence[Send] = history[-1] if history else ()
-        return dataclasses.replace(
-            seen,
-            confirmed=True,
-            scenario=scenario,
-            history=shown,
-            sent=[each.call for each in culprit],
-            about=next((each.about for each in culprit if each.about), {}),
-            controls=[culprit[0].canary or self._engine.canaries.plain] if culprit else [],
-        )
+        self._leaks.append(found)
+        return Blamed(found, _last_check_in(found.history))
 
 
-def _as_it_came_late(harm: Answer) -> Answer:
-    """Without the words on the request that was sent only to wait for it."""
-    message = harm.message.replace("accepted; then ", "after the reply, ", 1)
-    return dataclasses.replace(harm, message=message, afterwards=True)
+def checks_in(history: Sequence[tuple[Send, ...]]) -> list[str]:
+    """Those whose cases are in it."""
+    return list(dict.fromkeys(step[0].past.check for step in history if step[0].past.check))
 
 
-def _is_a_control(step: Step) -> bool:
-    return members(step)[0].is_control
+def _last_check_in(history: Sequence[tuple[Send, ...]]) -> str:
+    return next((step[0].past.check for step in reversed(history) if step[0].past.check), "")

@@ -5,23 +5,21 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 
-from ..checks.causes import Cause
 from ..checks.judgement import Judgement, together, unfit
 from ..checks.plans import Attempt, Check
 from ..checks.scenario import Misfit, NotInstalled, Scenario
 from ..contract import Capability, Config, Description, Unsupported
 from ..errors import GuardsError, StartError, StillBusy
-from .blame import late_failure, traced, unexplained
+from .blame import Blame, checks_in
 from .confirming import confirmed
 from .engine import Engine
 from .executor import require
+from .histories import late_failure
 from .lessons import Lessons
-from .ownership import owned
 from .pool import Pool
 from .trials import Trials
 
 _GONE = "the server no longer serves; with --vllm-guards-launch the kit would restart it"
-_MOST_FRUITLESS_SEARCHES = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,8 +57,7 @@ class Ledger:
         self._given: dict[str, Result] = {}
         self._news: list[Result] = []
         self._strays: list[tuple[Engine, Judgement]] = []
-        self._leaks: list[Judgement] = []
-        self._fruitless_searches = 0
+        self._blame = Blame(pool, self._lessons)
         self._playing: Result | None = None
         self._gone = ""
         self.on_failure: Callable[[Result], object] = lambda result: None
@@ -176,72 +173,31 @@ class Ledger:
     def _blame_strays(self) -> None:
         while self._strays:
             engine, failure = self._strays.pop(0)
-            assert failure.answer is not None
-            played = [it[0].past.check for it in engine.history if it[0].past.check]
-            # Any request of this engine's life may be the cause, and so may any misreading.
-            harm = dataclasses.replace(failure.answer, unread=frozenset(engine.link.unread))
-            whose = owned(late_failure(harm), {})
-            if whose.status != "failed" and played:
-                self._correct(played[-1], whose)
-            elif not (found := self._traced(engine, failure)):
-                self._record_incident(played, engine, unexplained(failure, engine))
+            if not (blamed := self._blame.of(failure, engine)):
+                continue
+            if blamed.check:
+                self._correct(blamed.check, blamed.judgement, engine)
             else:
-                self._learn(found, played)
-                self._blame(found, played, engine)
+                self._record_incident(blamed.judgement, engine)
+            held = (self._held[each] for each in blamed.in_doubt if each in self._held)
+            self._play_again(each for each in held if each.judgement.status != "failed")
 
-    def _traced(self, engine: Engine, failure: Judgement) -> Judgement | None:
-        if not engine.description.restartable:
-            return None
-        if self._fruitless_searches >= _MOST_FRUITLESS_SEARCHES:
-            return None
-        self._pool.progress("looking for the requests that harmed the engine")
-        found = traced(Trials(self._pool, Lessons(), engine.config, ""), engine, failure)
-        if found is None:
-            self._fruitless_searches += 1
-        return found
-
-    def _learn(self, found: Judgement, played: list[str]) -> None:
-        culprits = [step[0] for step in found.history]
-        if found.fatal and culprits[1:]:
-            self._lessons.learn_leak(culprits)
-        elif found.fatal and culprits and found.scenario:
-            is_new = not self._lessons.wait_after(culprits[0].past)
-            self._lessons.learn_late_harm(culprits[0], found.scenario.sends[-1].wait)
-            # The engine did not live to show what the checks after the culprit had done.
-            doubted = [self._held[it] for it in dict.fromkeys(played) if it in self._held]
-            if is_new:
-                innocent = (it for it in doubted if it.check.id != culprits[0].past.check)
-                self._play_again(it for it in innocent if it.judgement.status != "failed")
-
-    def _blame(self, found: Judgement, played: list[str], engine: Engine) -> None:
-        """The last check in the history fails. A leak does so only the first time."""
-        if found.fatal and len(found.history) != 1:
-            alike = (it for it in self._leaks if len(it.history) == len(found.history))
-            if any(Cause.of(each).is_like(Cause.of(found)) for each in alike):
-                return
-            self._leaks.append(found)
-        steps = found.history if found.fatal else found.history[:-1]
-        if checks := [step[0].past.check for step in steps if step[0].past.check]:
-            self._correct(checks[-1], found)
-        else:
-            self._record_incident(played, engine, found)
-
-    def _correct(self, check: str, judgement: Judgement) -> None:
+    def _correct(self, check: str, judgement: Judgement, engine: Engine) -> None:
+        self._to_play = [each for each in self._to_play if each.id != check]
         before = self._held.get(check) or self._given.get(check)
-        if before is None:  # It was about to be played again.
-            self._to_play = [each for each in self._to_play if each.id != check]
-            before = Result(self._checks[check], judgement, self._checks[check].config)
-        elif before.judgement.status == "failed":
+        if before and before.judgement.status == "failed":
             judgement = together([before.judgement, *before.judgement.others, judgement])
-        result = dataclasses.replace(before, judgement=judgement.slim())
+        result = Result(self._checks[check], judgement.slim(), engine.config, engine.description)
         if check in self._given:
             self._give(result)
         else:
             self._held[check] = result
 
-    def _record_incident(self, played: list[str], engine: Engine, failure: Judgement) -> None:
+    def _record_incident(self, failure: Judgement, engine: Engine) -> None:
+        """It counts against the check at hand, or the last that its engine was sent."""
         assert self._playing is not None
-        during = self._checks[played[-1]] if played and not failure.send else self._playing.check
+        played = [] if failure.send else checks_in(engine.history)
+        during = self._checks[played[-1]] if played else self._playing.check
         self._news.append(Result(during, failure.slim(), engine.config, is_an_incident=True))
 
     def _play_again(self, results: Iterable[Result]) -> None:

@@ -343,6 +343,13 @@ def test_a_glance_blames_nobody_for_a_reply_and_still_confirms_harm():
     assert [run.results[each].confirmed for each in "12"] == [None, True]
 
 
+def test_no_rule_passes_on_a_list_that_was_too_long_to_keep():
+    run = played(
+        at(lambda x: x, "accepted", reply=Reply(text="ok", abridged=["tokens"])), [check(1)]
+    )
+    assert "too many" in run.having("unsupported")["1"].reason
+
+
 def test_no_reply_is_kept():
     run = played(at(lambda x: x == 1, "accepted", reply=Reply(text="wrong")), range(1, 3))
     assert [(each.answer.reply, each.answers) for each in run.results.values()] == [

@@ -39,7 +39,7 @@ def test_the_default_wait_sees_a_death_after_the_only_check(project):
 
 
 def test_the_command_of_a_leak_sends_all_that_it_needs(project):
-    run = judged(project, "leaks", 2, "-k", "OFF-2.2e")
+    run = judged(project, "leaks", 2, "-k", "OFF-2.2e31 or OFF-2.2e63")
     ((name, outcome),) = failed(run).items()
     assert (run.code, outcome, incidents(run)) == (1, "crashed", {})
     assert len(run.checks()[name]["history"]) == 2
