@@ -188,7 +188,9 @@ class Comparison:
         seen = (listed(*map(answer_to, case)), repeats, listed(*control))
         evidence = [is_explained(count, *seen), *rounds[-1].evidence]
         if vary and count == 1:
-            evidence.append(outputs_vary(*(it for it in case[::2] if not is_random(it.call))))
+            varies = outputs_vary(*(it for it in case[::2] if not is_random(it.call)))
+            # A stop that fits every output ends its own request, which then meets no other.
+            evidence.insert(len(evidence) if self.must_vary else 1, varies)
         rules = [*last.rules, as_alone(count, client.is_exact, *seen)]
         judges[last] = replace(last, rules=rules, evidence=evidence)
         steps = [*self.before, *(step for each in rounds for step in each.steps), *self.between]
