@@ -88,6 +88,7 @@ def write_model(
         "tokenizer_config.json": {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "eos_token": _END,
+            "pad_token": _END,
             "chat_template": template,
         },
         "config.json": {
