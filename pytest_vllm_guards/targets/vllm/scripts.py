@@ -58,7 +58,8 @@ def run_in_the_library(start: Start, words: Sequence[str]) -> tuple[int, str]:
     with tempfile.TemporaryFile("w+", errors="replace") as output:
 
         def main() -> None:
-            sys.argv = [*words, start.arguments["model"], json.dumps(start.arguments)]
+            arguments = server.for_the_library(start.arguments)
+            sys.argv = [*words, arguments["model"], json.dumps(arguments)]
             with contextlib.redirect_stdout(output):
                 runpy.run_path(words[0], run_name="__main__")
 
