@@ -145,8 +145,9 @@ def in_words(changes: Changes, kind: str) -> Words:
     except TypeError:  # It is made only when it is sent.
         said = ""
     if not said or len(said) > _LONGEST_TITLE:
-        fields = " with ".join(dict.fromkeys(map(field_of, changes)))
-        said = f"{fields} ({kind.replace('-', ' ')})"
+        fields = dict.fromkeys(map(field_of, changes))
+        inner = (it for it in fields if not any(each.startswith(f"{it}.") for each in fields))
+        said = f"{' with '.join(inner)} ({kind.replace('-', ' ')})"
     return Words(said)
 
 

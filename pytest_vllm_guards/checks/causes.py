@@ -59,6 +59,8 @@ class Cause:
         # Any text or list in a number's place is just of the wrong type, whatever its size.
         numbers = {name for name in odd if answer.engine.fields.get(name) in _NUMBERS}
         kinds = {name if name in numbers else kind_of(name, value) for name, value in odd.items()}
+        # A case that changes several fields names them together, and one that changes none has "".
+        kinds = {field for each in kinds for field in each.split("+") if field}
         if failure.sent and isinstance(failure.sent[0], Schedule):
             kinds, odd = {_SCHEDULE, *kinds} - _PRESSURE, {}
         is_explained = answer.outcome == "rejected" and len(answer.message.split()) > _BARE_REFUSAL

@@ -71,7 +71,13 @@ def refused(message):
     return [judged({name: 1}, "rejected", "valid", message=message) for name in "ab"]
 
 
+def about(names, *how, **more):
+    return [dataclasses.replace(judged({}, *how, **more), about={it: "words"}) for it in names]
+
+
 ONE_FAULT = {
+    "a rule that any request breaks": about(["", "batch"], "accepted", rule="bodies.has_results"),
+    "a field, and a case that names it with another": about(["stream", "n+stream"], "rejected"),
     "one reason to refuse": refused("HTTP 400: cannot determine the type"),
     "one statement": [judged({"a": 1}, **raised("g()")), judged({"b": 1}, **raised("g()"))],
     "a traceback that a route hides": [judged({"a": 1}, **raised("g()")), judged({"a": 1})],
