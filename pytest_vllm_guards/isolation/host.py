@@ -70,7 +70,13 @@ class Host:
                 traceback.print_exc()
                 self.channel.send({"error": _summary(error), "traceback": True})
 
-    def load(self, location: dict[str, Any], options: dict[str, Any], guards: list[str]) -> bool:
+    def load(
+        self,
+        location: dict[str, Any],
+        options: dict[str, Any],
+        guards: list[str],
+        only_to_fork: bool,
+    ) -> bool:
         """Make the target, and say whether engines may be forked from this process."""
         factory = _import(**location)
         parameters = inspect.signature(factory).parameters
@@ -86,7 +92,8 @@ class Host:
         if not isinstance(self.target, Target):
             raise GuardsError(f"{location['attribute']} is not a pytest_vllm_guards Target")
         self.target.selected_guards = guards
-        self.target.prepare()
+        if self.target.fork_safe or not only_to_fork:  # Any other might take a device.
+            self.target.prepare()
         return self.target.fork_safe
 
     def fork(self) -> None:

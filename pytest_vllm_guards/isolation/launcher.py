@@ -77,8 +77,8 @@ class Launcher:
 
     def preload(self, optimize: bool) -> None:
         """Begin an import that will be needed later, if the target is one that forks."""
-        if self._parents and optimize not in self._parents and optimize not in self._loading:
-            self._loading[optimize] = self._spawn(optimize)
+        if optimize not in self._parents and optimize not in self._loading:
+            self._loading[optimize] = self._spawn(optimize, only_to_fork=True)
 
     def can_fork(self, optimize: bool) -> bool:
         return optimize in self._parents
@@ -88,9 +88,13 @@ class Launcher:
         process = None
         try:
             if optimize not in self._parents:
-                process = self._loading.pop(optimize, None) or self._spawn(optimize)
+                preloaded = self._loading.pop(optimize, None)
+                process = preloaded or self._spawn(optimize)
                 if not process.receive(self._timeout, waiting):
-                    return process
+                    if not preloaded:
+                        return process
+                    process.close()
+                    return self.launch(optimize, waiting)
                 self._parents[optimize] = process
             process = Process(self.censor)
             process.fork_from(self._parents[optimize], self._timeout)
@@ -108,7 +112,7 @@ class Launcher:
         self._loading.clear()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _spawn(self, optimize: bool) -> Process:
+    def _spawn(self, optimize: bool, *, only_to_fork: bool = False) -> Process:
         process = Process(self.censor)
         # Through the environment, so that the engine's own subprocesses are optimized too.
         level = {"PYTHONOPTIMIZE": "1"} if optimize else {}
@@ -117,5 +121,5 @@ class Launcher:
         except BaseException:
             process.close()
             raise
-        process.send("load", self._timeout, **self._target)
+        process.send("load", self._timeout, only_to_fork=only_to_fork, **self._target)
         return process

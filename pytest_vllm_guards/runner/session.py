@@ -141,6 +141,10 @@ class GuardsSession:
                 )
             else:
                 self._say(f"starting {self._settings.shared.target}")
+                # OFF-3 needs a second import, under python -O. The other core is idle now.
+                is_whole = not (self._typed.narrows or getattr(self._config.option, "tx", None))
+                if is_whole and "offsets" in self._settings.guards:
+                    self._conductor.launcher.preload(optimize=True)
                 try:
                     self._description = extended(self._conductor.describe(), self._config)
                     if self._settings.report is not None:

@@ -177,3 +177,28 @@ def test_a_c_stack_does_not_crowd_out_the_python_one():
     python = 'Fatal Python error: Aborted\n  File "a.py", line 1 in step'
     c_frame = '\n  Binary file "python", at +0x2d7ac7 [0x563daa8abac7]'
     assert tracebacks.excerpt(python + c_frame * 40) == python
+
+
+def test_a_target_that_does_not_fork_is_never_prepared_beside_itself(project):
+    project.write(
+        "device.py",
+        """
+        import socket
+        from pytest_vllm_guards.targets.reference import ReferenceTarget
+
+        class Engine(ReferenceTarget):
+            fork_safe = False
+
+            def prepare(self):
+                self.device = socket.socket(socket.AF_UNIX)
+                self.device.bind("\\0" + __file__[-100:])
+                super().prepare()
+
+            def start(self, config):
+                found = super().start(config)
+                found.capabilities.remove("several")
+                return found
+        """,
+    )
+    run = project.guards("device:Engine", "--vllm-guards-only=offsets", "--vllm-guards-examples=1")
+    assert (run.code, run.statuses("OFF-3")) == (0, {"passed"})
