@@ -134,8 +134,10 @@ class Api:
             lambda so_far: progress(so_far, request, self.dialect),
         )
 
-    def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
-        """In order. Each is sent whole, and a stream has begun, before the next is sent.
+    def generate_batch(
+        self, requests: Sequence[Request], *, at_once: bool = False
+    ) -> list[Reply | Exception]:
+        """In order. Each is sent whole before the next, and unless `at_once` a stream has begun.
 
         Those behind a costly request are sent again until it ends, and give their slowest reply.
         """
@@ -158,7 +160,9 @@ class Api:
                 futures.append(threads.submit(answer, request, steps := threading.Semaphore(0)))
                 steps.acquire()
                 streams = request.stream or request.params.get("stream") is True
-                steps.acquire(timeout=_STREAM_SECONDS if streams else _STAGGER_SECONDS)
+                steps.acquire(
+                    timeout=_STREAM_SECONDS if streams and not at_once else _STAGGER_SECONDS
+                )
         return [each.result() for each in futures]
 
     def written(self, request: Request) -> tuple[str, bytes]:

@@ -43,7 +43,9 @@ class ForkedServer(FrontEnd):
     def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         """In order: each has reached the core, or has its answer, before the next is sent."""
         if len(requests) > 1 and all(each.is_body for each in requests):  # No route for tickets.
-            return self.api().generate_batch(requests)
+            # With a model that takes no time, a stream that has begun would starve the next one.
+            at_once = not any(each.hang_up for each in requests)
+            return self.api().generate_batch(requests, at_once=at_once)
         with ThreadPoolExecutor(len(requests)) as threads:
             answers, issued = [], tickets.issue(requests)
             for request, ticket in zip(requests, issued, strict=True):
