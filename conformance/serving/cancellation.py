@@ -22,6 +22,7 @@ from ..cases.live import (
     Comparison,
     Round,
     beside,
+    is_exact,
     offered,
     on_routes,
     output_lengths,
@@ -142,6 +143,8 @@ def search_schedules_with_many_aborts(engine: Subject, _: None) -> Plan:
 def leaver(client: Client, label: str, moment: Moment, stream: bool, **params: Any) -> Send:
     """It asks for far more than it stays for, and shares a prefix with the first that stays."""
     tokens = room(client.engine)
+    if client.route and is_exact(client.engine):  # The route's template needs room too.
+        tokens //= 2
     length = min(tokens // 2, LONGEST_PROMPT) if moment == "unanswered" else 20
     prompt = client.prompt(label, length)
     most = max(client.length, min(tokens - len(prompt) - 8, LONGEST_OUTPUT))

@@ -2,15 +2,19 @@
 
 import collections
 import dataclasses
+import string
 import subprocess
 import sys
 
 import pytest
 import traffic
 from harness import results, unconfirmed
+from pytest_vllm_guards.conformance.cases.live import Client
+from pytest_vllm_guards.conformance.cases.subject import Subject
+from pytest_vllm_guards.conformance.serving.cancellation import leaver
 from servers import command, launching, running, serving
 
-from pytest_vllm_guards.contract import Capability, Reply
+from pytest_vllm_guards.contract import Capability, Description, Reply
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 QUICK = {"token_seconds": 0}
@@ -148,3 +152,15 @@ def test_a_script_hangs_up_too(project):
 
     with running(*command(traffic.Traffic())) as url:
         assert subprocess.run([sys.executable, "-I", script, url]).returncode == 0
+
+
+def test_a_request_that_is_hung_up_on_leaves_room_for_a_chat_template():
+    engine = Description(
+        name="steered",
+        version="1",
+        capabilities=[Capability.LOGITS],
+        context_length=1024,
+        characters=dict(enumerate(string.ascii_lowercase)),
+    )
+    request = leaver(Client(Subject(engine), "chat"), "any", "decoding", stream=True).call
+    assert 100 < request.params["max_tokens"] <= 512
