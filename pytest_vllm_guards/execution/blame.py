@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 
 from ..checks.causes import Cause
@@ -32,7 +33,8 @@ class Blame:
     def __init__(self, pool: Pool, lessons: Lessons) -> None:
         self._pool, self._lessons = pool, lessons
         self._leaks: list[Judgement] = []
-        self._fruitless_searches = 0
+        self._fruitless_searches = Counter[tuple[str, str]]()
+        """By symptom, so that errors at random do not end the search for a hang."""
 
     def of(self, failure: Judgement, engine: Engine) -> Blamed | None:
         """The last check of the shortest history that repeats it. None for a leak that is known."""
@@ -52,13 +54,14 @@ class Blame:
         return self._leak(found)
 
     def _traced(self, failure: Judgement, engine: Engine) -> Judgement | None:
-        has_given_up = self._fruitless_searches >= _MOST_FRUITLESS_SEARCHES
+        symptom = Cause.of(failure).ending, failure.rule
+        has_given_up = self._fruitless_searches[symptom] >= _MOST_FRUITLESS_SEARCHES
         if has_given_up or not engine.description.restartable:
             return None
         self._pool.progress("looking for the requests that harmed the engine")
         found = traced(Trials(self._pool, Lessons(), engine.config, ""), engine, failure)
         if found is None:
-            self._fruitless_searches += 1
+            self._fruitless_searches[symptom] += 1
         return found
 
     def _late_harm(self, found: Judgement, played: list[str]) -> Blamed:

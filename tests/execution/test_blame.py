@@ -189,6 +189,21 @@ def test_harm_at_random_fails_no_check(seed, outcome):
     assert {each.confirmed for each in run.incidents} == {False}
 
 
+def test_errors_at_random_do_not_end_the_search_for_a_late_hang():
+    once = {1, 2, 3, 4}
+
+    class Engine(Scripted):
+        def meet(self, request, x):
+            if x == 9:
+                self.hangs_at = self.clock.now + 0.3
+            if x in once:
+                once.remove(x)
+                return "errored"
+
+    run = played(Engine, range(1, 12))
+    assert (failed(run), len(run.incidents)) == ({"9": "hung"}, 4)
+
+
 @pytest.mark.parametrize("x", [0, 2])
 def test_harm_that_came_once_is_an_incident(x):
     class Engine(Scripted):
