@@ -20,6 +20,7 @@ from .trials import Trial, Trials
 History = list[tuple[Send, ...]]
 
 _LONGEST_WAIT_SECONDS = 10.0
+_TRIALS_ALONE = 5
 _LAST_STEPS_TRIED_FIRST = (16, 256)
 
 
@@ -63,6 +64,10 @@ class _Search:
         if len(history) == 1 and self._repeats([]):
             history = []
         seen = self._steady(history, slack=0)
+        # A victim fails at its own step even by chance, so it must be seen not to fail alone.
+        has_a_victim = history and not self._failure.fatal
+        if seen and has_a_victim and any(self._repeats([]) for _ in range(_TRIALS_ALONE)):
+            return None
         return seen and self._blamed(history, seen)
 
     def _steady(self, history: History, slack: int) -> Judgement | None:

@@ -189,6 +189,13 @@ def test_harm_at_random_fails_no_check(seed, outcome):
     assert {each.confirmed for each in run.incidents} == {False}
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_a_request_that_fails_half_the_time_gets_no_earlier_one_blamed(seed):
+    dice = random.Random(seed)
+    run = played(at(lambda x: x == 6 and dice.random() < 0.5, "errored"), range(1, 8))
+    assert set(failed(run)) <= {"6"}
+
+
 def test_errors_at_random_do_not_end_the_search_for_a_late_hang():
     once = {1, 2, 3, 4}
 
