@@ -205,7 +205,8 @@ def _hold(send: Send, answer: Answer, played: list[tuple[Send, Answer]], trace: 
 
 def _apply(rules: Sequence[Formula], answer: Answer, trace: Trace) -> None:
     # A long text keeps a digest, so it can still be compared. A long list is gone.
-    replies = [each.reply for each in trace.answers.values()] if rules else []
+    named = (trace.answers[it] for rule in rules for it in _named_in(rule) if it in trace.answers)
+    replies = [each.reply for each in (answer, *named)] if rules else []
     abridged = {name for each in replies for name in each.abridged}
     if gone := sorted(abridged - {"text", "reasoning", "finish_reason", "usage", "body", "events"}):
         raise Unsupported(f"a reply's {gone[0]} are too many for the kit to keep")
@@ -215,6 +216,14 @@ def _apply(rules: Sequence[Formula], answer: Answer, trace: Trace) -> None:
         except Unmet as unmet:
             unmet.rule = rule.name
             raise
+
+
+def _named_in(formula: Formula) -> Iterator[Send]:
+    for argument in formula.arguments:
+        if isinstance(argument, Formula):
+            yield from _named_in(argument)
+        elif isinstance(argument, Send):
+            yield argument
 
 
 def _gaps(scenario: Scenario, trace: Trace) -> Iterator[Unsupported]:

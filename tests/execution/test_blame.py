@@ -372,6 +372,16 @@ def test_no_rule_passes_on_a_list_that_was_too_long_to_keep():
     assert "too many" in run.having("unsupported")["1"].reason
 
 
+def test_a_list_that_was_too_long_keeps_no_other_reply_from_being_judged():
+    class Engine(Scripted):
+        def meet(self, request, x):
+            return x and {"reply": Reply(text="wrong", abridged=["tokens"] if x == 1 else [])}
+
+    long, wrong = Send(request(x=1), "either"), Send(request(x=2), "valid", [is_ok()])
+    scenario = Scenario([Send(PLAIN, "control"), long, wrong])
+    assert list(failed(played(Engine, [Check("both", lambda engine: scenario)]))) == ["both"]
+
+
 def test_no_reply_is_kept():
     run = played(at(lambda x: x == 1, "accepted", reply=Reply(text="wrong")), range(1, 3))
     assert [(each.answer.reply, each.answers) for each in run.results.values()] == [
