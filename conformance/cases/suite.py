@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten
 from pytest_vllm_guards.checks.scenario import Scenario
-from pytest_vllm_guards.contract import Capability, Config, Description, Expectation
+from pytest_vllm_guards.contract import Capability, Config, Description, Expectation, Oracle
 from pytest_vllm_guards.contract.requirements import CORE, HARDENED, REQUIREMENTS
 
 from .claims import as_claimed
@@ -56,11 +56,13 @@ class Suite:
         configs: Table[Config] | None = None,
         needs: Collection[Capability] = (),
         fields: Sequence[str] = (),
+        oracle: Oracle | None = None,
     ) -> Callable[[_Function], _Function]:
         """Register a function of the engine and, if there are `cases`, of one case.
 
         A name begins with a requirement's ID. Of several, a case gets the one of its own class.
         Without what it `needs` a check is `unsupported`. Without the `fields` it does not exist.
+        A check of the profile `exact` names its `oracle`.
         """
 
         def expand(function: Callable[..., Plan], engine: Subject) -> Iterator[Check]:
@@ -72,7 +74,9 @@ class Suite:
                     role = row.expectation or REQUIREMENTS[requirement].expectation
                     plan = partial(self._plan, function, [] if cases is None else [case], role)
                     name, search = dotted(requirement, setting, rest, label), rest == "search"
-                    yield Check(name, plan, row.config or config, needs, role, search, row.reports)
+                    yield Check(
+                        name, plan, row.config or config, needs, role, search, row.reports, oracle
+                    )
 
         def register(function: _Function) -> _Function:
             # Decorators apply from the bottom up, and checks are listed as they are written.

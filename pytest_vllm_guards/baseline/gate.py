@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 
-from ..contract.requirements import INCIDENTS, REQUIREMENTS, SERVING
+from ..contract.requirements import INCIDENTS, OPTIONAL, REQUIREMENTS
 from ..report.model import CheckResult, is_worse
 from .model import Baseline, Waiver, matches
 
@@ -39,7 +39,7 @@ def is_absent(check: CheckResult) -> bool:
 
 def _was_never_offered(check: CheckResult, baseline: Baseline) -> bool:
     before = check.id in baseline.served or check.id in baseline.passed
-    return check.lacking and check.guard in SERVING and not before
+    return check.lacking and check.guard in OPTIONAL and not before
 
 
 def _refusal(check: CheckResult, waiver: Waiver | None, baseline: Baseline) -> str:

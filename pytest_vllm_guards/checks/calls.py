@@ -14,7 +14,7 @@ from ..support.text import brief
 
 _INCIDENTAL = {"max_tokens": range(1, 1025), "temperature": (0, 0.5, 1)}
 """With these values they only make a request show its fault."""
-STEERING = ("drafts", "logits")
+STEERING = ("drafts", "logits", "logit_rows")
 _SMALL_CHARACTERS, _SMALL_OUTPUT = 1000, 16
 _COUNTS = ("n", "best_of")
 _BATCHES = ("prompts", "prompt", "input", "documents", "text_1", "text_2")
@@ -84,6 +84,9 @@ def _needs_of_a_request(request: Request, engine: Description) -> set[Capability
         Capability.TEXT: isinstance(request.prompt, str) and request.form == "plain",
         Capability.ROUTES: request.is_body,
         Capability.SAYS: request.says,
+        Capability.EMITS: request.emits,
+        Capability.PACE: request.pace,
+        Capability.SAMPLING: request.logit_rows,
         Capability.TOKENS: not isinstance(request.prompt, str),
         Capability.STREAMING: request.stream,
         Capability.HANG_UP: request.hang_up,
@@ -101,6 +104,8 @@ def _request_in_words(request: Request) -> str:
         groups = itertools.groupby(request.logits, key=request.logits.__getitem__)
         logits = ", ".join(f"{brief(list(tokens))}: {logit:g}" for logit, tokens in groups)
         words.append(f"logits={{{logits}}}")
+    if request.logit_rows:
+        words.append(f"logit_rows={brief(request.logit_rows)}")
     if request.drafts:
         words.append(f"drafts={brief(request.drafts)}")
     return "  ".join(words)
@@ -132,9 +137,8 @@ def _is_among(value: Any, usual: Sequence[float]) -> bool:
 
 def values_of(request: Request, *more: str) -> dict[str, Any]:
     """Its prompt, its parameters, and whatever is unusual in how it is sent."""
-    how = {
-        it: getattr(request, it) for it in (*more, "stream", "route", "adapter", "hang_up", "says")
-    }
+    names = (*more, "stream", "route", "adapter", "hang_up", "says", "emits", "pace")
+    how = {it: getattr(request, it) for it in names}
     how["form"] = request.form in ("chat", "embeddings") and request.form
     prompt = {"json": {}, "raw": {"body": request.prompt}}.get(
         request.form, {"prompt": request.prompt}

@@ -34,6 +34,11 @@ _EXPECTED = {
     "either": "accepted or rejected",
     "earlier": "the engine goes on serving",
 }
+_LOOKED_FOR_BY_RULES = {
+    *("text", "reasoning", "finish_reason", "usage"),
+    *("body", "events", "scored", "prompt_scored"),
+}
+"""A rule that reads one of these fields must itself see whether it was abridged."""
 
 
 @dataclasses.dataclass
@@ -208,7 +213,7 @@ def _apply(rules: Sequence[Formula], answer: Answer, trace: Trace) -> None:
     named = (trace.answers[it] for rule in rules for it in _named_in(rule) if it in trace.answers)
     replies = [each.reply for each in (answer, *named)] if rules else []
     abridged = {name for each in replies for name in each.abridged}
-    if gone := sorted(abridged - {"text", "reasoning", "finish_reason", "usage", "body", "events"}):
+    if gone := sorted(abridged - _LOOKED_FOR_BY_RULES):
         raise Unsupported(f"a reply's {gone[0]} are too many for the kit to keep")
     for rule in rules:
         try:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from ..contract import Capability, Config, Description, Expectation
+from ..contract import Capability, Config, Description, Expectation, Oracle
 from .judgement import Judgement
 from .scenario import Scenario
 
@@ -76,6 +76,7 @@ class Check:
     """A search can fail a guard, but only fixed cases can prove one."""
     reports: tuple[str, ...] = ()
     """The addresses of public reports of the fault."""
+    oracle: Oracle | None = None
 
     @property
     def requirement(self) -> str:

@@ -139,7 +139,7 @@ class Past(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Send:
     call: Call
-    """A request's prompt, parameters and `says` may each be a `Formula` of earlier answers."""
+    """A request's prompt, parameters, `says` and `emits` may each be a `Formula` of earlier answers."""
     role: Role
     rules: Sequence[Formula] = ()
     """The check fails unless these hold of the reply, or for an invalid case of the refusal."""
@@ -209,7 +209,8 @@ def filled(call: Call, fill: Callable[[Any], Any]) -> Call:
     if not isinstance(call, Request):
         return call
     params = {name: fill(value) for name, value in call.params.items()}
-    return replace(call, prompt=fill(call.prompt), params=params, says=fill(call.says))
+    said = {"says": fill(call.says), "emits": fill(call.emits)}
+    return replace(call, prompt=fill(call.prompt), params=params, **said)
 
 
 class Unmet(Exception):

@@ -30,12 +30,22 @@ __all__ = [
     "Rejected",
     "Reply",
     "Request",
+    "Scored",
     "Target",
     "Unsupported",
 ]
 
 Expectation = Literal["valid", "invalid", "either"]
 """A case's class: it must be served, it must be rejected, or it may be either."""
+
+Oracle = Literal["types", "reply", "request", "script"]
+"""Where a check has the right answer from, the weakest first.
+
+types    The API's own types, as its official client reads them.
+reply    The reply itself, which must agree with itself and with its request.
+request  Another request, whose reply must agree with this one's.
+script   The model's output or logits, which the target sets, so the reply is known in advance.
+"""
 
 Moment = Literal["", "uploading", "sent", "unanswered", "overtaken", "decoding", "finished"]
 """In a request's life, as its client sees it.
@@ -91,6 +101,13 @@ class Capability(str, enum.Enum):
     """Takes requests of the forms "json" and "raw", and rejects those for a route that it lacks."""
     SAYS = "says"
     """Honours `Request.says`."""
+    EMITS = "emits"
+    """Honours `Request.emits`, and names `Description.tokenizer` and `end_token`."""
+    PACE = "pace"
+    """Honours `Request.pace`."""
+    SAMPLING = "sampling"
+    """With `Config.sampler`, the engine's own sampler gets `Request.logits` and `logit_rows`
+    as they are, each request its own."""
     SEVERAL = "several"
     """Several starts can run at once, so the kit need not wait for one to end."""
 
@@ -123,6 +140,9 @@ class Config:
     """The checks send whole bodies. A target that picks its model should pick one for this."""
     parser: str = ""
     """One of `Description.parsers`, in place of those that the engine is started with."""
+    tokenizer: Literal["", "byte_fallback", "byte_level"] = ""
+    """A target that makes up its tokenizer should make one of this kind, as awkward as real ones
+    are, and start no parser."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,6 +231,10 @@ class Description:
     whose every check needs one is `not_offered`."""
     notices: Sequence[str] = ()
     """Sentences that a reader of the report must see, such as that the release is untested."""
+    tokenizer: str = ""
+    """The path of the engine's `tokenizer.json`, from which checks work out the right text."""
+    end_token: int | None = None
+    """The ID with which the model ends its output."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -249,11 +273,22 @@ class Request:
     hang_up: Moment = ""
     """When the client closes its connection. In a batch, the next request is sent after that."""
     says: str = ""
-    """If given, the model's whole output, one token in each step."""
+    """If given, the model's whole output. It then ends."""
+    emits: Sequence[int] = ()
+    """As `says`, in token IDs."""
+    pace: Sequence[int] = ()
+    """How many tokens of `says` or `emits` each step yields, counted round and round. Else one."""
+    logit_rows: Sequence[Mapping[int, float]] = ()
+    """As `logits`, but after n output tokens row n. The last row is repeated."""
 
     @property
     def is_body(self) -> bool:
         return self.form in ("json", "raw")
+
+    @property
+    def is_scripted(self) -> bool:
+        """Whether it takes a stand-in that says or drafts what it is told to."""
+        return bool(self.drafts or self.says or self.emits or self.logit_rows)
 
 
 @dataclass(frozen=True)
@@ -268,6 +303,15 @@ class Case:
     """The address of a public report of the fault."""
     ordinary: Request | None = None
     """A legal request like it. By default the kit gives each of its fields an ordinary value."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A token with its log-probabilities. A token is its ID, or else as the server spells it."""
+
+    token: int | str | None
+    logprob: float | None
+    top: Sequence[tuple[int | str | None, float | None]] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -336,6 +380,10 @@ class Reply:
     """The data of each event of a stream."""
     pending: tuple[float, float] | None = None
     """When the client sent it and when it had the reply, by a clock that its batch shares."""
+    scored: Sequence[Sequence[Scored]] | None = None
+    """For each completion, its tokens as they came with log-probabilities: echoed ones too."""
+    prompt_scored: Sequence[Scored] | None = None
+    """The same for the prompt, where `prompt_logprobs` asked for it."""
     abridged: Sequence[str] = ()
     """The fields that were too large to keep whole. The kit fills this in."""
 

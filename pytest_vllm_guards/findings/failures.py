@@ -61,7 +61,7 @@ def failure_of(found: Judgement, check: CheckResult, number: int = 0) -> Failure
         number=number,
         cpu_path=_is_on_the_cpu_path(answer),
         early=answer.early,
-        scripted=any(each.logits or each.drafts or each.says for each in requests),
+        scripted=any(each.logits or each.is_scripted for each in requests),
     )
 
 

@@ -162,7 +162,7 @@ def _call(call: Call) -> str:
     if not isinstance(call, Request):
         return in_words(call)
     path = _path(call)
-    bare = dataclasses.replace(call, logits={}, drafts=(), says="", hang_up="")
+    bare = dataclasses.replace(call, logits={}, drafts=(), says="", emits=(), pace=(), hang_up="")
     if path:
         bare = dataclasses.replace(bare, route="", form=call.form if call.is_body else "plain")
     remarks = {
@@ -171,6 +171,8 @@ def _call(call: Call) -> str:
         f"(the logits of these token IDs are raised: {brief(call.logits)})": call.logits,
         f"(the drafter proposes {brief(call.drafts)})": call.drafts,
         f"(the model outputs {brief(call.says)})": call.says,
+        f"(the model outputs the IDs {brief(call.emits)})": call.emits,
+        f"(in steps of {brief(call.pace)} tokens)": call.pace,
         f"(the client disconnects {_HANG_UPS.get(call.hang_up)})": call.hang_up,
     }
     return "  ".join(words for words, applies in remarks.items() if applies)

@@ -190,7 +190,10 @@ class Host:
 
 
 def _request(sent: dict[str, Any]) -> Request:
-    return Request(**{**sent, "logits": {int(k): v for k, v in sent["logits"].items()}})
+    """JSON has made texts of the IDs that were keys."""
+    rows = (sent["logits"], *sent["logit_rows"])
+    logits, *later = ({int(token): logit for token, logit in row.items()} for row in rows)
+    return Request(**{**sent, "logits": logits, "logit_rows": later})
 
 
 def _import(module: str, attribute: str, folders: list[str], fallback: str | None) -> Any:

@@ -135,6 +135,7 @@ def _predicate(report: Report) -> dict[str, Any]:
             "sha256": report.target.code.sha256,
         },
         "verdicts": {name: guard.verdict for name, guard in report.guards.items()},
+        "oracles": {name: it.oracles for name, it in report.guards.items() if it.oracles},
         "waivers": {each.id: each.waiver for each in report.records if each.waiver},
         "unsupported": having("unsupported"),
         "absentPrograms": report.absent_programs,

@@ -11,6 +11,7 @@ import msgspec
 
 from ..checks.scenario import Outcome as Outcome
 from ..checks.scenario import Severity as Severity
+from ..contract import Oracle
 
 FORMAT = 1
 
@@ -39,6 +40,8 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
         default=None, name="class"
     )
     reports: tuple[str, ...] = ()
+    oracle: Oracle | None = None
+    """Where it had the right answer from."""
     reason: str = ""
     absent_program: str = ""
     lacking: bool = False
@@ -101,11 +104,14 @@ class Finding(msgspec.Struct, kw_only=True, omit_defaults=True):
 class Guard(msgspec.Struct, kw_only=True, omit_defaults=True):
     verdict: Verdict
     reason: str = ""
+    oracles: list[Oracle] = []
+    """Those of its checks that passed or failed, the weakest first."""
 
 
-class RequirementText(msgspec.Struct, kw_only=True):
+class RequirementText(msgspec.Struct, kw_only=True, omit_defaults=True):
     text: str
     fix: str
+    source: str = ""
 
 
 class Kit(msgspec.Struct, kw_only=True):

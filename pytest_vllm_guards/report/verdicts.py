@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import get_args
 
-from ..contract.requirements import PROFILES, REQUIREMENTS, SERVING
+from ..contract import Oracle
+from ..contract.requirements import OPTIONAL, PROFILES, REQUIREMENTS
 from .model import CheckResult, Guard, Report
 from .weakening import weaknesses
 
@@ -14,6 +16,13 @@ SOUND = ("pass", "not_offered")
 
 def verdict(checks: Sequence[CheckResult]) -> Guard:
     """Of one guard's checks and incidents, or of one requirement's."""
+    guard = _without_oracles(checks)
+    judged = {each.oracle for each in checks if each.status in ("passed", "failed")}
+    guard.oracles = [each for each in get_args(Oracle) if each in judged]
+    return guard
+
+
+def _without_oracles(checks: Sequence[CheckResult]) -> Guard:
     if failed := sorted({each.requirement for each in checks if each.status == "failed"}):
         return Guard(verdict="fail", reason=f"broken: {', '.join(failed)}")
     for status, words in (("error", "could not be set up"), ("not_run", "did not run")):
@@ -39,7 +48,7 @@ def verdict(checks: Sequence[CheckResult]) -> Guard:
 
 def _is_refused(checks: Sequence[CheckResult], main: Collection[str]) -> bool:
     """A check that the kit could not put to the engine shows nothing about what that offers."""
-    unserved = all(each.guard in SERVING and each.status == "unsupported" for each in checks)
+    unserved = all(each.guard in OPTIONAL and each.status == "unsupported" for each in checks)
     return unserved and all(each.lacking for each in checks if each.requirement in main)
 
 

@@ -19,6 +19,12 @@ _REACHES = {
     "library": "a caller in the engine's process",
     "internal": "only the kit's own calls",
 }
+_ORACLES = {
+    "types": "the API's types",
+    "reply": "the reply itself",
+    "request": "another request",
+    "script": "a script",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,6 +104,12 @@ class View:
             yield f"This run proves no profile, because it was weakened by {', '.join(weak)}."
         if absent := [name for name, it in report.guards.items() if it.verdict == "not_offered"]:
             yield f"The engine does not offer, and was not proven on: {', '.join(absent)}."
+        judged = defaultdict(list)
+        for name, guard in report.guards.items():
+            judged[", ".join(_ORACLES[each] for each in guard.oracles)].append(name)
+        for oracles, names in judged.items():
+            if oracles:
+                yield f"The right answers of {', '.join(names)} came from: {oracles}."
         yield from map(one_line, report.target.notices)
         if report.target.detached:
             yield "The kit could not see the engine's processes: a worker may have died unnoticed."

@@ -143,7 +143,7 @@ class Prover:
 
 
 def _needs_a_stand_in(call: object) -> bool:
-    return isinstance(call, Request) and bool(call.drafts or call.says)
+    return isinstance(call, Request) and call.is_scripted
 
 
 def _circumstances(proof: Proof, engine: Description, config: Config) -> Iterator[str]:

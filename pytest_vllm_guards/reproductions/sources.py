@@ -102,7 +102,15 @@ def _for_a_client(failure: Judgement, access: Access, library: bool) -> Scenario
         # The class LLM cannot give a request up, so the fault is that this one never ends.
         costly = call.costly and (access.served or not failure.fatal)
         return dataclasses.replace(
-            call, params=params, logits={}, drafts=(), says="", costly=costly
+            call,
+            params=params,
+            logits={},
+            drafts=(),
+            says="",
+            emits=(),
+            pace=(),
+            logit_rows=(),
+            costly=costly,
         )
 
     def changed(send: Send) -> Send:

@@ -30,8 +30,11 @@ def catalogue(guards: Iterable[str], engine: Description) -> list[Check]:
 def version() -> str:
     """The digest of the code and the tables that define the checks."""
     (folder,) = _suites().__path__
-    files = [each for each in sorted(Path(folder).rglob("*")) if each.suffix in (".py", ".tsv")]
-    texts = (each.read_text("utf-8") for each in (*files, Path(requirements.__file__)))
+    found = (
+        it for each in (folder, *requirements.__path__) for it in sorted(Path(each).rglob("*"))
+    )
+    files = [each for each in found if each.suffix in (".py", ".tsv")]
+    texts = (each.read_text("utf-8") for each in files)
     return hashlib.sha256("".join(texts).encode()).hexdigest()
 
 

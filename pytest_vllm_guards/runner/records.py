@@ -41,6 +41,7 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
         search=check.search,
         expectation=check.expectation,
         reports=check.reports,
+        oracle=check.oracle,
         absent_program=judgement.absent_program,
         lacking=judgement.lacking,
         misfit=judgement.misfit,

@@ -109,7 +109,7 @@ class Results:
                 for guard in settings.guards
             },
             requirements={
-                each.id: model.RequirementText(text=each.text, fix=each.fix)
+                each.id: model.RequirementText(text=each.text, fix=each.fix, source=each.source)
                 for each in (INCIDENTS | REQUIREMENTS).values()
                 if each.guard in settings.guards or each.id in broken
             },

@@ -6,7 +6,7 @@ import dataclasses
 import hashlib
 from typing import Any
 
-from ..contract import Choice, Reply
+from ..contract import Choice, Reply, Scored
 
 LIMIT = 2**16
 """Of one field: its characters and its values together."""
@@ -54,7 +54,7 @@ def _with_short_texts(choice: Choice) -> Choice:
 
 
 def _size(value: Any) -> int:
-    if isinstance(value, Choice):
+    if isinstance(value, Choice | Scored):
         value = vars(value)
     if isinstance(value, dict):
         value = list(value.items())

@@ -8,7 +8,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ...contract import Choice, InternalError, Reply
+from ...contract import Choice, InternalError, Reply, Scored
 from ...support.abridging import LIMIT, shortened
 from .client import Arrival
 
@@ -22,7 +22,7 @@ class _Pieces:
 
     texts: list[str] = dataclasses.field(default_factory=list)
     reasonings: list[str] = dataclasses.field(default_factory=list)
-    logprobs: list[int] = dataclasses.field(default_factory=list)
+    scored: list[Scored] = dataclasses.field(default_factory=list)
     calls: dict[int, tuple[str, str]] = dataclasses.field(default_factory=dict)
     token_ids: list[int] | None = None
     routing: list[Any] | None = None
@@ -39,7 +39,7 @@ class _Pieces:
         text = "".join(filter(None, [choice.get("text"), reasoning, message.get("content")]))
         self.texts.append(text)
         self.reasonings.append(reasoning)
-        self.logprobs += _logprob_counts(choice.get("logprobs") or {})
+        self.scored += _scored(choice.get("logprobs") or {})
         if choice.get("token_ids") is not None:
             self.token_ids = self.token_ids or []
             self.token_ids += map(int, choice["token_ids"])
@@ -58,7 +58,7 @@ class _Pieces:
             finish_reason=self.finish_reason,
             reasoning="".join(self.reasonings) or None,
             calls=list(self.calls.values()),
-            logprobs=self.logprobs,
+            logprobs=list(map(_count_of, self.scored)),
         )
 
     def _add_call(self, index: int, call: Any) -> None:
@@ -76,7 +76,7 @@ class Output:
         """Of the events that held output."""
         self._choices: dict[int, _Pieces] = {}
         self._usage: dict[str, Any] = {}
-        self._prompt_logprobs: list[int] = []
+        self._prompt: list[Scored] = []
 
     @property
     def has_ended(self) -> bool:
@@ -93,7 +93,7 @@ class Output:
             if index == 0:
                 entries = choice.get("prompt_logprobs") or entries
         if entries:
-            self._prompt_logprobs = [len(each or ()) for each in entries]
+            self._prompt = [Scored(None, None, _ranked(each)) for each in entries]
 
     def reply(self, *, echo: bool) -> Reply:
         choices = [pieces.choice(index) for index, pieces in sorted(self._choices.items())]
@@ -114,7 +114,9 @@ class Output:
             reasoning=first.reasoning,
             calls=first.calls,
             logprobs=first.logprobs[len(echoed) :],
-            prompt_logprobs=self._prompt_logprobs or echoed,
+            prompt_logprobs=list(map(_count_of, self._prompt)) or echoed,
+            scored=[it.scored for _, it in sorted(self._choices.items())],
+            prompt_scored=self._prompt or None,
             output_length=length,
             routing=pieces.routing,
             span=self._span(),
@@ -147,11 +149,39 @@ def _count(usage: Mapping[str, Any], *names: str) -> int | None:
     return next((int(usage[each]) for each in names if usage.get(each) is not None), None)
 
 
-def _logprob_counts(logprobs: Any) -> list[int]:
+def _scored(logprobs: Any) -> list[Scored]:
     """Chat, llama.cpp and token routes give an entry for each token. Completions give columns."""
     if entries := logprobs.get("content"):
-        pairs = [(each.get("logprob"), each.get("top_logprobs")) for each in entries]
+        rows = [(_token(it), it.get("logprob"), it.get("top_logprobs")) for it in entries]
     else:
         columns = (logprobs.get(each) or () for each in ("token_logprobs", "top_logprobs"))
-        pairs = list(itertools.zip_longest(*columns))
-    return [len(top) if top else int(own is not None) for own, top in pairs]
+        tokens = itertools.chain(logprobs.get("tokens") or (), itertools.repeat(None))
+        rows = [(next(tokens), own, top) for own, top in itertools.zip_longest(*columns)]
+    return [Scored(_named(token), _number(own), _ranked(top)) for token, own, top in rows]
+
+
+def _ranked(top: Any) -> list[tuple[int | str | None, float | None]]:
+    if isinstance(top, list):
+        pairs = [(_token(each), each.get("logprob")) for each in top]
+    else:  # Those of vLLM's `prompt_logprobs` are entries by ID.
+        pairs = [
+            (int(token), each.get("logprob")) if isinstance(each, dict) else (token, each)
+            for token, each in (top or {}).items()
+        ]
+    return [(_named(token), _number(logprob)) for token, logprob in pairs]
+
+
+def _token(entry: Any) -> Any:
+    return entry.get("id", entry.get("token"))
+
+
+def _named(token: Any) -> int | str | None:
+    return token if token is None or type(token) is int else str(token)
+
+
+def _number(logprob: Any) -> float | None:
+    return None if logprob is None else float(logprob)
+
+
+def _count_of(token: Scored) -> int:
+    return len(token.top) or int(token.logprob is not None)

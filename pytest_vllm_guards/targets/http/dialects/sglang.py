@@ -37,14 +37,19 @@ def _of_generate(chunk: Any) -> dict[str, Any]:
         return {}
     if end.get("status_code"):
         raise failure({"message": end.get("message"), "code": end["status_code"]})
+    sampled = meta.get("output_token_logprobs") or ()
     choice = {
         "index": chunk.get("index"),
         "text": chunk.get("text"),
         "token_ids": chunk["output_ids"],
         "finish_reason": end["type"],
         "logprobs": {
-            "token_logprobs": [each[0] for each in meta.get("output_token_logprobs") or ()],
-            "top_logprobs": meta.get("output_top_logprobs"),
+            "tokens": [each[1] for each in sampled],
+            "token_logprobs": [each[0] for each in sampled],
+            "top_logprobs": [
+                {token: logprob for logprob, token, *_ in row or ()}
+                for row in meta.get("output_top_logprobs") or ()
+            ],
         },
     }
     cached = {"cached_tokens": meta.get("cached_tokens")}

@@ -1,56 +1,10 @@
-"""The guards, their numbered requirements, and the profiles that group them."""
+"""The requirements of `core`, `hardened` and `serving`: no client can harm the engine."""
 
 from __future__ import annotations
 
-import dataclasses
-from typing import NamedTuple
+from .requirement import Requirement
 
-from . import Expectation
-
-CORE = ("offsets", "padding", "unassigned", "vocab_cost")
-HARDENED = ("token_ids", "lengths", "limits", "numbers", "grammars", "neighbours")
-TRAFFIC = ("cancellation", "batching", "caching")
-API = ("bodies", "chat", "tools", "media", "pooling")
-SERVING = TRAFFIC + API
-PROFILES = {"core": CORE, "hardened": CORE + HARDENED, "serving": CORE + HARDENED + SERVING}
-
-
-class Stall(NamedTuple):
-    ratio: int
-    seconds: float
-
-
-STALL = Stall(20, 0.5)
-"""A request is held up if it takes this many times as long as alone, and at least this long."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Requirement:
-    id: str
-    guard: str = ""
-    expectation: Expectation | None = None
-    """The class of its cases, unless one states its own. None if its checks ask other things."""
-    main: bool = False
-    """The guard cannot pass unless a fixed case of this requirement did."""
-    text: str = ""
-    fix: str = ""
-    """Only where it is about one fault, so that the advice fits each failure."""
-
-    def worded(self, text: str, fix: str = "") -> Requirement:
-        return dataclasses.replace(self, text=text, fix=fix)
-
-    @property
-    def defence_in_depth(self) -> bool:
-        """Only the kit's own calls are known to reach what it is about."""
-        return self.id in ("GRA-5", "GRA-6")
-
-    @property
-    def unseen_by_clients(self) -> bool:
-        """To break its rule changes no reply by itself."""
-        return self.id in ("PAD-1", "PAD-2", "UNA-2")
-
-
-_ALL = (
+ALL = (
     Requirement("OFF-1", "offsets", main=True).worded(
         "Every offset from 0 to the prompt length, both included, is accepted.",
         "Allow offset == prompt length in the input processor and the scheduler, and return an "
@@ -287,16 +241,3 @@ _ALL = (
         "served."
     ),
 )
-REQUIREMENTS = {each.id: each for each in _ALL}
-
-_OF_THE_RUN = (
-    Requirement("RUN-1").worded(
-        "The legal requests that find out what the engine offers do it no harm."
-    ),
-    Requirement("RUN-2").worded(
-        "The engine goes on serving when it is sent only legal requests, or none."
-    ),
-    Requirement("RUN-3").worded("The engine does not fail at random."),
-)
-INCIDENTS = {each.id: each for each in _OF_THE_RUN}
-"""No check is about these. Harm that breaks one fails the guard that was running."""

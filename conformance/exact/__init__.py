@@ -1,0 +1,1 @@
+"""The guards that ask whether each reply is the right one."""

@@ -1,0 +1,7 @@
+"""The `replies` guard."""
+
+from __future__ import annotations
+
+from ..cases.suite import Suite
+
+suite = Suite("replies")

@@ -1,0 +1,7 @@
+"""The `text` guard."""
+
+from __future__ import annotations
+
+from ..cases.suite import Suite
+
+suite = Suite("text")
