@@ -139,7 +139,7 @@ class Past(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Send:
     call: Call
-    """A request's prompt, parameters, `says` and `emits` may each be a `Formula` of earlier answers."""
+    """A request's prompt, parameters, `says` and `emits` may be a `Formula` of answers."""
     role: Role
     rules: Sequence[Formula] = ()
     """The check fails unless these hold of the reply, or for an invalid case of the refusal."""
