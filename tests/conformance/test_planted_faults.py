@@ -2,15 +2,18 @@
 
 import contextlib
 import functools
+import importlib
 
-import api_faults  # noqa: F401
 import pytest
 from faults import FAULTS, planted
 from harness import results, without_confirming
 from in_process import judgements
 
 from pytest_vllm_guards.checks.causes import Cause
-from pytest_vllm_guards.contract.requirements import REQUIREMENTS
+from pytest_vllm_guards.contract.requirements import EXACT, REQUIREMENTS
+
+for each in ("api", *EXACT):
+    importlib.import_module(f"{each}_faults")
 
 OPTIMIZED = "checks_with_assert"  # It shows only under `python -O`, which takes a process.
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from ...contract import Config
-from ..weightless import chat_model, model
-from . import tiny_models, worker_choice
+from ..weightless import model
+from . import chat_arguments, tiny_models, worker_choice
 from .compat import in_process, parameters
 from .options import Options
 
@@ -42,7 +42,7 @@ def of(config: Config, given: Options, worker: worker_choice.Worker) -> dict[str
     if config.task in tiny_models.PLAIN:
         arguments |= tiny_models.arguments(config.task, given) | given.engine_args
     elif config.task:
-        arguments |= _for_chat(config, given)
+        arguments |= chat_arguments.of(config, given, _architecture(given))
     return arguments
 
 
@@ -54,27 +54,6 @@ def _of_the_model(config: Config, given: Options) -> dict[str, Any]:
         return {"model": given.model}
     stand_in = {"architectures": [model.ARCHITECTURE]}
     return {"model": given.model, "load_format": "dummy", "hf_overrides": stand_in}
-
-
-def _for_chat(config: Config, options: Options) -> dict[str, Any]:
-    """The user's own arguments go over the kit's, but for the parser that a check asks for."""
-    given = options.engine_args
-    own: dict[str, Any] = {}
-    if given.keys().isdisjoint(chat_model.PARSER_ARGUMENTS.values()):
-        own["tool_call_parser"] = chat_model.CALL_PARSER
-        if options.model is None and "tokenizer" not in given:  # Another may lack the markers.
-            own["reasoning_parser"] = chat_model.REASONING_PARSER
-    if options.model is None:
-        own["max_num_batched_tokens"] = chat_model.CONTEXT_LENGTH
-    own |= given
-    if config.parser:
-        own |= chat_model.only_parser(config.parser)
-    if config.parser or "enable_auto_tool_choice" not in given:
-        own["enable_auto_tool_choice"] = True if own.get("tool_call_parser") else None
-    if options.model is None:
-        reasons = bool(own.get("reasoning_parser")) and "tokenizer" not in given
-        own["model"] = str(chat_model.write_chat_model(_architecture(options), reasons=reasons))
-    return own
 
 
 def _architecture(given: Options) -> str:

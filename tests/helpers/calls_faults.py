@@ -1,0 +1,1 @@
+"""Faults for the guard `calls`, planted in the reference engine."""

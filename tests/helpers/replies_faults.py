@@ -1,0 +1,1 @@
+"""Faults for the guard `replies`, planted in the reference engine."""

@@ -1,0 +1,1 @@
+"""Faults for the guard `sampling`, planted in the reference engine."""

@@ -1,0 +1,1 @@
+"""Faults for the guard `streams`, planted in the reference engine."""

@@ -1,0 +1,1 @@
+"""Faults for the guard `text`, planted in the reference engine."""
