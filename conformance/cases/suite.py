@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten
+from pytest_vllm_guards.checks.plans import Check, Plan, Rewritten, Watch
 from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Capability, Config, Description, Expectation, Oracle
 from pytest_vllm_guards.contract.requirements import CORE, HARDENED, REQUIREMENTS
@@ -33,6 +33,8 @@ class Row:
     route: str = ""
     """One of a server's other routes, to which the whole check is moved."""
     reports: tuple[str, ...] = ()
+    watch: Watch | None = None
+    """`bulk.in_bulk` makes such cases."""
 
     @property
     def role(self) -> Expectation:
@@ -74,8 +76,9 @@ class Suite:
                     role = row.expectation or REQUIREMENTS[requirement].expectation
                     plan = partial(self._plan, function, [] if cases is None else [case], role)
                     name, search = dotted(requirement, setting, rest, label), rest == "search"
+                    own = row.config or config
                     yield Check(
-                        name, plan, row.config or config, needs, role, search, row.reports, oracle
+                        name, plan, own, needs, role, search, row.reports, oracle, row.watch
                     )
 
         def register(function: _Function) -> _Function:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from ..contract import Capability, Config, Description, Expectation, Oracle
+from ..contract import Capability, Config, Description, Expectation, Oracle, Request
 from .judgement import Judgement
-from .scenario import Scenario
+from .scenario import Formula, Scenario
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,20 @@ class Rewritten:
 
 
 @dataclass(frozen=True)
+class Watch:
+    """A rule that needs only the reply, for the ordinary replies that all other checks get.
+
+    Its check is played last. That runs its own plan only if the rule has judged no reply.
+    """
+
+    rule: Formula
+    """It raises `Unsupported` for a reply of which it can say nothing."""
+    wants: Callable[[Request], bool]
+    replay: Callable[[Description, Request], Scenario]
+    """For a request whose reply broke the rule. It is played in that request's own `Config`."""
+
+
+@dataclass(frozen=True)
 class Check:
     id: str
     plan: Callable[[Description], Plan]
@@ -77,6 +91,7 @@ class Check:
     reports: tuple[str, ...] = ()
     """The addresses of public reports of the fault."""
     oracle: Oracle | None = None
+    watch: Watch | None = None
 
     @property
     def requirement(self) -> str:

@@ -18,6 +18,7 @@ from .histories import late_failure
 from .lessons import Lessons
 from .pool import Pool
 from .trials import Trials
+from .watching import Watchers
 
 _GONE = "the server no longer serves; with --vllm-guards-launch the kit would restart it"
 
@@ -37,11 +38,15 @@ def in_playing_order(checks: Sequence[Check], engine: Description) -> list[Check
     """Each configuration once, and in it the legal uses first.
 
     So the engine has shown what it offers before a hostile request can take that away.
+    Those that watch the others' replies come last.
     """
     configs = list(dict.fromkeys(_config(each, engine) for each in checks))
     configs.sort(key=lambda each: each.optimize)  # Their import goes on meanwhile.
     places = {each: place for place, each in enumerate(configs)}
-    return sorted(checks, key=lambda it: (places[_config(it, engine)], it.expectation != "valid"))
+    return sorted(
+        checks,
+        key=lambda it: (bool(it.watch), places[_config(it, engine)], it.expectation != "valid"),
+    )
 
 
 class Ledger:
@@ -58,6 +63,7 @@ class Ledger:
         self._news: list[Result] = []
         self._strays: list[tuple[Engine, Judgement]] = []
         self._blame = Blame(pool, self._lessons)
+        self._watchers = Watchers(replay)
         self._playing: Result | None = None
         self._gone = ""
         self.on_failure: Callable[[Result], object] = lambda result: None
@@ -75,6 +81,8 @@ class Ledger:
             new = {each.id: each for each in (check, *upcoming) if each.id not in self._checks}
             self._checks |= new
             self._to_play += new.values()
+            for each in new.values():
+                self._watchers.add(each)
         while check.id not in self._given:
             if check.id in self._held and self._pool.has_settled(self._held[check.id].ended):
                 self._give(self._held.pop(check.id))
@@ -115,11 +123,11 @@ class Ledger:
             self._play_again(each for each in self._held.values() if each.judgement.early)
 
     def _play_next(self, engine: Description) -> None:
-        check = self._to_play.pop(0)
+        check = self._watchers.settled(self._to_play.pop(0))
         config, last = _config(check, engine), self._playing
         if last is None or last.config != config:
             offered = (it for it in self._to_play if _needs(it) <= {*engine.capabilities})
-            configs = (_config(each, engine) for each in offered)
+            configs = (_config(each, engine) for each in offered if not each.watch)
             self._pool.expect(config, next((each for each in configs if each != config), None))
         self._playing = self._held[check.id] = Result(check, Judgement("not_run"), config)
         judgement, running = self._judged(check, config, engine)
@@ -146,6 +154,7 @@ class Ledger:
             )
             if found.misfit:
                 misfits.append(found)
+            self._watchers.note(found, config)
             return found
 
         try:
