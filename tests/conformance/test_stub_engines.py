@@ -48,7 +48,7 @@ def first_scenario(check, plan):
 def plans():
     """Every stub describes itself alike. VOC-1 is left out: its vocabularies take seconds."""
     described, found = functools.cache(lambda config: Stub("sound").start(config)), []
-    for check in (each for guard in PROFILES["serving"] for each in checks_of(guard)):
+    for check in (each for guard in PROFILES["exact"] for each in checks_of(guard)):
         if check.id != "VOC-1":
             with contextlib.suppress(Unsupported):
                 plan = check.plan(described(check.config))

@@ -144,9 +144,9 @@ def streams_half_a_marker(sound, self, text, marker):
     return 0
 
 
-@fault("TOO-4.call.astral", "parser", "pieces", "accepted: agrees_with")
-def decodes_each_token_alone(sound, self, tokens):
-    return [self.tokenizer.decode([each]) for each in tokens]
+@fault("TOO-4.call.astral", "detokenizer", "sure", "accepted: agrees_with")
+def decodes_each_token_alone(sound, self, job, count):
+    return "".join(self.tokenizer.decode([each]) for each in job.output[:count])
 
 
 @fault("TOO-4.call.no-quotes", "parser", "call", "errored: JSONDecodeError")
@@ -162,10 +162,10 @@ def blames_the_client_for_what_the_model_wrote(sound, self, text):
 
 
 @fault("TOO-4.reasoning.no-end", "parser", "parsed", "errored: ValueError")
-def expects_the_end_of_a_thought(sound, self, reply, stream):
-    if "<think>" in reply.text:
-        reply.text.index("</think>")
-    return sound(reply, stream)
+def expects_the_end_of_a_thought(sound, self, pieces):
+    if "<think>" in "".join(pieces):
+        "".join(pieces).index("</think>")
+    return sound(pieces)
 
 
 @fault("MED-1.responses", "media", "features", "errored: AttributeError")

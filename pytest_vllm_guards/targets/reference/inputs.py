@@ -10,6 +10,11 @@ from .wire import CoreRequest
 CONTEXT_LENGTH = 256
 
 
+def context_length(config: Config) -> int:
+    """A letter is a token, so tools and the calls of them need more room."""
+    return 4 * CONTEXT_LENGTH if config.task == "chat" else CONTEXT_LENGTH
+
+
 class InputProcessor:
     def __init__(self, tokenizer: Tokenizer, config: Config, parameters: Parameters) -> None:
         self.tokenizer, self.config, self.parameters = tokenizer, config, parameters
@@ -22,12 +27,14 @@ class InputProcessor:
         self.check_length(tokens)
         self.check_tokens(tokens)
         embedded = request.form == "embeddings"
+        said = request.emits or self.tokenizer.encode(request.says)
         core = CoreRequest(
             prompt_token_ids=None if embedded else tokens,
             prompt_embeddings=[[float(each)] for each in tokens] if embedded else None,
             logits=dict(request.logits),
             drafts=[list(row) for row in request.drafts],
-            says=[*self.tokenizer.encode(request.says), self.tokenizer.end] if request.says else [],
+            says=[*said, self.tokenizer.end] if said else [],
+            pace=list(request.pace),
             **params,
         )
         self.check_offset(core, request)
@@ -40,7 +47,8 @@ class InputProcessor:
         return self.tokenizer.encode(self.parameters.text("prompt", text))
 
     def check_length(self, tokens: list[int]) -> None:
-        require(0 < len(tokens) < CONTEXT_LENGTH, "prompt", f"has 1 to {CONTEXT_LENGTH - 1} tokens")
+        most = context_length(self.config) - 1
+        require(0 < len(tokens) <= most, "prompt", f"has 1 to {most} tokens")
 
     def check_tokens(self, tokens: list[int]) -> None:
         known = all(type(each) is int and 0 <= each < self.tokenizer.size for each in tokens)

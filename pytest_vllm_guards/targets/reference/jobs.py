@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
+from ...contract import Scored
 from .grammar import Grammar
 from .wire import CoreRequest
 
@@ -16,6 +18,8 @@ class Job:
     grammar: Grammar | None
     random: np.random.Generator
     output: list[int] = dataclasses.field(default_factory=list)
+    scored: list[Scored] = dataclasses.field(default_factory=list)
+    prompt_scored: list[Scored] = dataclasses.field(default_factory=list)
     draft: list[int] = dataclasses.field(default_factory=list)
     finished: bool = False
     routing: list[int] | None = None
@@ -28,6 +32,12 @@ class Job:
     """How many of its tokens are in its blocks."""
     scheduled: int = 0
     """How many more this step computes, without drafts."""
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """The fields of a reply that show how it ran, and that no API has."""
+        span = (self.steps[0], self.steps[-1]) if self.steps else None
+        return {"span": span, "drafts_accepted": self.drafts_accepted}
 
     @property
     def tokens(self) -> list[int]:

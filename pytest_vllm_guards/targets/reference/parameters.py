@@ -19,13 +19,14 @@ INTEGERS = {
     "min_tokens": (0, 255),
     "truncate_prompt_tokens": (1, 2**31 - 1),
     "n": (1, 8),
+    "logprobs": (0, 20),
     "top_k": (0, 2**31 - 1),
     "seed": (0, 2**63 - 1),
 }
 FLOATS = {"temperature": (0, 2), "top_p": (1e-6, 1)}
 FIELDS = {
     **dict.fromkeys(("max_tokens", "min_tokens", "truncate_prompt_tokens", OFFSET), "length"),
-    **dict.fromkeys(("n", "top_k"), "count"),
+    **dict.fromkeys(("n", "top_k", "logprobs"), "count"),
     **dict.fromkeys(FLOATS, "float"),
     **dict.fromkeys(("allowed_token_ids", "stop_token_ids"), "token_ids"),
     **dict.fromkeys(("regex", "choice"), "constraint"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import numpy.typing as npt
 
+from ...contract import Scored
 from .tokenizer import Tokenizer
 from .wire import CoreRequest
 
@@ -43,6 +44,12 @@ class Sampler:
         if request.temperature == 0:
             return int(logits.argmax())
         return int((logits / request.temperature + random.gumbel(size=len(logits))).argmax())
+
+    def scored(self, logits: Logits, token: int, count: int) -> Scored:
+        """By the model's own logits, with so many of the likeliest tokens."""
+        logprobs = logits - np.logaddexp.reduce(logits)
+        likeliest = np.argsort(-logprobs, kind="stable")[:count].tolist()
+        return Scored(token, float(logprobs[token]), [(n, float(logprobs[n])) for n in likeliest])
 
     def mask(self, logits: Logits, request: CoreRequest) -> Logits:
         logits[self.unassigned] = -np.inf

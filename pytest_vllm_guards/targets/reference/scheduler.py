@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ...contract import Config, GrammarCall
+from ...contract import Config, GrammarCall, Scored
 from ...contract.stepping import Setup
 from .batcher import Batcher
 from .cache import PagedCache
 from .grammar import BACKENDS, Mask
-from .inputs import CONTEXT_LENGTH
+from .inputs import context_length
 from .jobs import Job as Job
 from .sampler import Logits, Sampler
 from .wire import CoreRequest
@@ -39,11 +39,19 @@ class Scheduler:
         if request.regex is not None:
             grammar = backend(request.regex, self.tokenizer, self.grammar_calls)
         job = Job(request, grammar, np.random.default_rng(request.seed or 0))
+        if request.logprobs is not None:
+            job.prompt_scored = self.score_prompt(job, request.logprobs)
         self.running.append(job)
         job.siblings = [
             self.add(msgspec.structs.replace(request, n=1)) for _ in range(request.n - 1)
         ]
         return job
+
+    def score_prompt(self, job: Job, count: int) -> list[Scored]:
+        """Nothing comes before the first token, so it has no log-probability."""
+        first, *others = job.tokens
+        logits = np.zeros(max(self.tokenizer.size, self.tokenizer.rows))
+        return [Scored(first, None), *(self.sampler.scored(logits, it, count) for it in others)]
 
     def abort(self, job: Job) -> None:
         if job in self.running:
@@ -100,6 +108,8 @@ class Scheduler:
             logits = self.model(job) if mask is None else np.where(mask, self.model(job), -np.inf)
             logits = self.sampler.shape(logits, job.request, len(job.output))
             token = self.sampler.sample(logits, job.request, job.random)
+            if job.request.logprobs is not None:
+                job.scored.append(self.sampler.scored(self.model(job), token, job.request.logprobs))
             self.append(job, token)
             job.drafts_accepted += token == guess
             if job.finished or token != guess:
@@ -113,7 +123,7 @@ class Scheduler:
         job.steps.append(self.clock)
         if job.grammar is not None:
             job.grammar.accept_tokens([token])
-        room = min(job.request.max_tokens, CONTEXT_LENGTH - job.request.prompt_length)
+        room = min(job.request.max_tokens, context_length(self.config) - job.request.prompt_length)
         stops = token == self.tokenizer.end or token in job.request.stop_token_ids
         said = any(each in self.tokenizer.decode(job.output) for each in job.request.stop)
         job.stopped = stops or said

@@ -5,12 +5,14 @@ from __future__ import annotations
 import time
 import traceback
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from ... import __version__
 from ...contract import (
     Capability,
+    Choice,
     Config,
     Description,
     Draw,
@@ -22,15 +24,23 @@ from ...contract import (
 )
 from ...contract.stepping import Schedule, Stepper
 from . import wire
+from .api import bodies
 from .api.bodies import Reader
 from .api.media import WIDTH, Media
 from .api.parsing import Parser
 from .api.rendering import Renderer
 from .api.routes import Routes
+from .api.writing.chats import Chats
+from .api.writing.completions import Completions
+from .api.writing.messages import Messages
+from .api.writing.responses import Responses
+from .api.writing.results import Results
+from .api.writing.writer import Writer
 from .batcher import Batcher
 from .cache import PagedCache
+from .detokenizer import Detokenizer
 from .grammar import BACKENDS
-from .inputs import CONTEXT_LENGTH, InputProcessor
+from .inputs import InputProcessor, context_length
 from .parameters import FIELDS, Parameters
 from .sampler import Sampler
 from .scheduler import Job, Scheduler
@@ -46,12 +56,20 @@ class ReferenceTarget(Target):
         self._seconds = 0.0
         self.inputs = InputProcessor(tokenizer, config, Parameters(tokenizer))
         self.scheduler = Scheduler(Sampler(tokenizer), config)
-        self.routes = Routes(Reader(), Renderer(tokenizer, Media()), Parser(tokenizer))
+        self.detokenizer, parser = Detokenizer(tokenizer), Parser()
+        writers: dict[type[bodies.Body], Writer[Any]] = {
+            bodies.Completion: Completions(tokenizer, parser),
+            bodies.Chat: Chats(tokenizer, parser),
+            bodies.Response: Responses(tokenizer, parser),
+            bodies.Messages: Messages(tokenizer, parser),
+        }
+        renderer = Renderer(tokenizer, Media())
+        self.routes = Routes(Reader(), renderer, self.detokenizer, writers, Results(), self.reply)
         return Description(
             name="reference",
             version=__version__,
             capabilities=set(Capability) - {Capability.STREAMING, Capability.HANG_UP},
-            context_length=CONTEXT_LENGTH,
+            context_length=context_length(config),
             grammar_backends=list(BACKENDS),
             ran={"engine": "the kit's own reference engine", "device": "cpu"},
             generators=["random-prompt"],
@@ -61,6 +79,7 @@ class ReferenceTarget(Target):
             input_only={n: text for text, n in tokenizer.added.items() if n >= tokenizer.rows},
             fields=FIELDS,
             embedding_width=WIDTH,
+            end_token=tokenizer.end,
             code=[str(__package__)],
             characters={token: tokenizer.decode([token]) for token in range(ord("~") - ord(" "))},
         )
@@ -73,10 +92,16 @@ class ReferenceTarget(Target):
 
     def generate_batch(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         if any(each.is_body for each in requests):
-            return self.routes.serve(requests, self.complete)
+            return self.routes.serve(requests, self.run)
         return self.complete(requests)
 
     def complete(self, requests: Sequence[Request]) -> list[Reply | Exception]:
+        jobs, began = self.run(requests), time.thread_time()
+        answers = [job if isinstance(job, Exception) else self.reply(job) for job in jobs]
+        self._seconds += time.thread_time() - began
+        return answers
+
+    def run(self, requests: Sequence[Request]) -> list[Job | Exception]:
         began = time.thread_time()
         messages = list(map(self.admit, requests))
         self._seconds += time.thread_time() - began
@@ -90,10 +115,7 @@ class ReferenceTarget(Target):
         except Exception as error:
             traceback.print_exc()
             raise EngineDied("the engine core died") from error
-        began = time.thread_time()
-        answers = [job if isinstance(job, Exception) else self.reply(job) for job in jobs]
-        self._seconds += time.thread_time() - began
-        return answers
+        return jobs
 
     def stepper(self, schedule: Schedule) -> Stepper:
         setup = schedule.setup
@@ -114,15 +136,23 @@ class ReferenceTarget(Target):
             return error
 
     def reply(self, job: Job) -> Reply:
+        jobs = [job, *(each for each in job.siblings if each.finished)]
+        outputs = (self.detokenizer.output(each, False) for each in jobs)
+        choices = [
+            Choice(index=n, text=it.text, token_ids=it.job.output, finish_reason=it.finish_reason)
+            for n, it in enumerate(outputs)
+        ]
         return Reply(
             token_ids=job.output,
-            text=self.tokenizer.decode(job.output),
+            text=choices[0].text,
             prompt_length=job.request.prompt_length,
             routing=job.routing,
-            finish_reason="stop" if job.stopped else "length",
-            completions=1 + sum(each.finished for each in job.siblings),
-            drafts_accepted=job.drafts_accepted,
-            span=(job.steps[0], job.steps[-1]) if job.steps else None,
+            finish_reason=choices[0].finish_reason,
+            completions=len(choices),
+            choices=choices,
+            logprobs=[len(each.top) or 1 for each in job.scored],
+            scored=[each.scored for each in jobs],
+            **job.evidence,
         )
 
     def hand_to_grammar(self, backend: str, token_ids: Sequence[int]) -> None:

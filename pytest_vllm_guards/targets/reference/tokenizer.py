@@ -37,6 +37,10 @@ class Tokenizer:
         tokens: list[int] = random.choice(sorted(self.assigned), length).tolist()
         return tokens
 
+    def bytes_of(self, token: int) -> bytes:
+        """A special token is spelt out, and an unassigned ID is empty."""
+        return self._encoding.decode_single_token_bytes(token) if token in self.assigned else b""
+
     def decode(self, tokens: Iterable[int]) -> str:
         """tiktoken raises KeyError for an unassigned ID, so only ordinary tokens get that far."""
         return self._encoding.decode([each for each in tokens if each in self.pieces])

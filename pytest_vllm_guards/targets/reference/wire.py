@@ -15,6 +15,7 @@ class CoreRequest(msgspec.Struct, kw_only=True):
     top_k: int = 0
     top_p: float = 1.0
     seed: int | None = None
+    logprobs: int | None = None
     regex: str | None = None
     logit_bias: dict[int, float] = {}
     allowed_token_ids: list[int] = []
@@ -29,6 +30,7 @@ class CoreRequest(msgspec.Struct, kw_only=True):
     logits: dict[int, float] = {}
     drafts: list[list[int]] = []
     says: list[int] = []
+    pace: list[int] = []
 
     @property
     def prompt_length(self) -> int:

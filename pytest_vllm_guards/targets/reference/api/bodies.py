@@ -30,8 +30,14 @@ class Body(Struct, kw_only=True):
         return {name: it for name, it in msgspec.structs.asdict(self).items() if name in FIELDS}
 
 
+class StreamOptions(Struct):
+    include_usage: bool | None = None
+
+
 class Generation(Body, kw_only=True):
     stream: bool | None = None
+    stream_options: StreamOptions | None = None
+    return_token_ids: bool | None = None
     max_tokens: int | None = None
     n: int | None = None
     seed: int | None = None
@@ -49,6 +55,8 @@ class Generation(Body, kw_only=True):
 class Completion(Generation, kw_only=True):
     prompt: Prompts | None = None
     prompt_embeds: str | list[str] | None = None
+    echo: bool | None = None
+    logprobs: int | None = None
 
 
 class Format(Struct):
@@ -63,6 +71,16 @@ class Chat(Generation, kw_only=True):
     chat_template_kwargs: dict[str, Any] = {}
     continue_final_message: bool = False
     response_format: Format | None = None
+    max_completion_tokens: int | None = None
+    logprobs: bool | None = None
+    top_logprobs: int | None = None
+
+    def params(self) -> dict[str, Any]:
+        params = super().params()
+        params["logprobs"] = (self.top_logprobs or 0) if self.logprobs else None
+        if self.max_completion_tokens is not None:
+            params["max_tokens"] = self.max_completion_tokens
+        return params
 
     def conversation(self) -> Conversation:
         return Conversation(
@@ -122,6 +140,7 @@ class Detokenize(Body, kw_only=True):
 class Embed(Body, kw_only=True):
     input: Prompts
     dimensions: Positive | None = None
+    encoding_format: Literal["float", "base64"] | None = None
 
 
 class Score(Body, kw_only=True):

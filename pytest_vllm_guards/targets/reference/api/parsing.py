@@ -2,56 +2,57 @@
 
 from __future__ import annotations
 
-import codecs
-import dataclasses
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
-from ....contract import Reply
-from ..tokenizer import Tokenizer
+from ..detokenizer import held_back
 
-THOUGHT, CALL = ("<think>", "</think>"), ("<tool_call>", "</tool_call>")
+THOUGHT, CALL = "<think>", "<tool_call>"
+ENDS = {THOUGHT: "</think>", CALL: "</tool_call>"}
+
+
+class Part(NamedTuple):
+    kind: Literal["text", "reasoning", "call"]
+    text: str
+    """Of a call, its arguments."""
+    name: str = ""
 
 
 class Parser:
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        self.tokenizer = tokenizer
-
-    def parsed(self, reply: Reply, stream: bool) -> Reply:
-        pieces = self.pieces(reply.token_ids or ()) if stream else [reply.text or ""]
-        spans = list(self.spans(pieces, *THOUGHT))
-        reasoning = "".join(text for inside, text in spans if inside)
-        words, calls = "", []
-        for inside, text in self.spans((text for inside, text in spans if not inside), *CALL):
-            if inside and (call := self.call(text)):
-                calls.append(call)
-            else:
-                words += text.join(CALL) if inside else text
-        return dataclasses.replace(reply, text=reasoning + words, reasoning=reasoning, calls=calls)
-
-    def pieces(self, tokens: Iterable[int]) -> Iterable[str]:
-        """A character may take several tokens."""
-        singly = (self.tokenizer.pieces.get(each, b"") for each in tokens)
-        return codecs.iterdecode(singly, "utf-8", "replace")
-
-    def spans(self, pieces: Iterable[str], start: str, end: str) -> Iterator[tuple[bool, str]]:
-        """Each says whether it stood between the markers. What is never closed is plain text."""
-        pending, inside = "", False
-        for piece in pieces:
-            pending += piece
-            while (marker := end if inside else start) in pending:
+    def parsed(self, pieces: Sequence[str]) -> Iterator[list[Part]]:
+        """For each piece, the parts that it makes sure. A call that is never closed is text."""
+        pending, opened = "", ""
+        for number, piece in enumerate(pieces, 1):
+            pending, parts = pending + piece, []
+            while found := [each for each in self.markers(opened) if each in pending]:
+                marker = min(found, key=pending.index)
                 text, _, pending = pending.partition(marker)
-                yield inside, text
-                inside = not inside
-            if not inside:
-                sure = len(pending) - self.held_back(pending, start)
-                yield False, pending[:sure]
+                parts.append(self.part(text, opened))
+                opened = "" if opened else marker
+            if number == len(pieces):
+                is_cut = opened == CALL
+                parts.append(Part("text", CALL + pending) if is_cut else self.part(pending, opened))
+            elif opened != CALL:
+                sure = len(pending) - max(
+                    self.held_back(pending, it) for it in self.markers(opened)
+                )
+                parts.append(self.part(pending[:sure], opened))
                 pending = pending[sure:]
-        yield False, start + pending if inside else pending
+            yield [each for each in parts if each.text]
+
+    def markers(self, opened: str) -> list[str]:
+        return [ENDS[opened]] if opened else list(ENDS)
 
     def held_back(self, text: str, marker: str) -> int:
-        """How much of its end may yet become the marker."""
-        return max(n for n in range(len(marker)) if text.endswith(marker[:n]))
+        return held_back(text, marker)
+
+    def part(self, text: str, opened: str) -> Part:
+        if opened != CALL:
+            return Part("reasoning" if opened else "text", text)
+        if call := self.call(text):
+            return Part("call", call[1], call[0])
+        return Part("text", CALL + text + ENDS[CALL])
 
     def call(self, text: str) -> tuple[str, str] | None:
         try:

@@ -3,22 +3,30 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....contract import Reply, Request
+from ...http.client import Arrival, Response
+from ...http.dialects import DIALECTS
+from ...http.replies import read_reply
+from ..detokenizer import Detokenizer
+from ..jobs import Job
 from ..parameters import require
 from . import bodies
 from .conversations import Conversation
 from .media import WIDTH, Values
-from .parsing import Parser
 from .rendering import Renderer
+from .writing.results import Results
+from .writing.writer import Document, Writer
 
-Engine = Callable[[Sequence[Request]], Sequence[Reply | Exception]]
+Engine = Callable[[Sequence[Request]], Sequence[Job | Exception]]
 MOST_PROMPTS = 64
+_STEERING = ("says", "emits", "pace", "logits", "logit_rows", "drafts")
 _BODIES: dict[str, type[bodies.Body]] = {
     "completions": bodies.Completion,
     "chat": bodies.Chat,
@@ -34,12 +42,18 @@ _BODIES: dict[str, type[bodies.Body]] = {
 
 class Work(NamedTuple):
     requests: Sequence[Request]
-    answer: Callable[[Sequence[Reply]], Reply] = lambda replies: replies[0]
+    answer: Callable[[Sequence[Job]], Document | str | Reply]
+    """A document, the text of a stream, or the reply to a request that came by no route."""
 
 
+@dataclasses.dataclass
 class Routes:
-    def __init__(self, reader: bodies.Reader, renderer: Renderer, parser: Parser) -> None:
-        self.reader, self.renderer, self.parser = reader, renderer, parser
+    reader: bodies.Reader
+    renderer: Renderer
+    detokenizer: Detokenizer
+    writers: Mapping[type[bodies.Body], Writer[Any]]
+    results: Results
+    reply: Callable[[Job], Reply]
 
     def serve(self, requests: Sequence[Request], engine: Engine) -> list[Reply | Exception]:
         """One loop prepares them all in turn, so a slow one holds up the others."""
@@ -47,26 +61,38 @@ class Routes:
         began = time.monotonic()
         works = [_attempt(self.prepare, *each) for each in zip(requests, arrived, strict=True)]
         sound = [each for each in works if isinstance(each, Work)]
-        replies = iter(engine([each for work in sound for each in work.requests]))
+        jobs = iter(engine([each for work in sound for each in work.requests]))
 
-        def answer(work: Work | Exception) -> Reply:
-            own = [next(replies) for _ in work.requests] if isinstance(work, Work) else [work]
+        def answer(request: Request, work: Work | Exception) -> Reply:
+            own = [next(jobs) for _ in work.requests] if isinstance(work, Work) else [work]
             if failure := next((each for each in own if isinstance(each, Exception)), None):
                 raise failure
             assert isinstance(work, Work)
-            reply = work.answer([each for each in own if isinstance(each, Reply)])
+            ran = [each for each in own if isinstance(each, Job)]
+            reply = _received(work.answer(ran), request)
+            if ran:
+                reply = dataclasses.replace(reply, **ran[0].evidence)
             return dataclasses.replace(reply, seconds=time.monotonic() - began)
 
-        return [_attempt(answer, each) for each in works]
+        return [_attempt(answer, *each) for each in zip(requests, works, strict=True)]
 
     def prepare(self, request: Request, data: bytes) -> Work:
         """Each route has a method of its name."""
         if not request.is_body:
-            return Work([request])
+            return Work([request], lambda jobs: self.reply(jobs[0]))
         require(request.route in _BODIES, "route", "does not exist")
         work: Work = getattr(self, request.route)(self.reader.read(data, _BODIES[request.route]))
-        steered: Any = {"says": request.says, "logits": request.logits}
+        steered = {name: getattr(request, name) for name in _STEERING}
         return Work([dataclasses.replace(it, **steered) for it in work.requests], work.answer)
+
+    def generated(self, body: bodies.Generation, requests: Sequence[Request]) -> Work:
+        def answer(jobs: Sequence[Job]) -> Document | str:
+            completions = (each for job in jobs for each in (job, *job.siblings))
+            outputs = [self.detokenizer.output(each, bool(body.stream)) for each in completions]
+            writer = self.writers[type(body)]
+            return writer.stream(body, outputs) if body.stream else writer.whole(body, outputs)
+
+        return Work(requests, answer)
 
     def prompts(self, given: bodies.Prompts) -> list[list[int]]:
         is_one = isinstance(given, str) or all(type(each) is int for each in given)
@@ -83,11 +109,11 @@ class Routes:
         ]
         if body.prompt is not None or not requests:
             requests += (Request(each, body.params()) for each in self.prompts(body.prompt or ""))
-        return Work(requests, _with_every_completion)
+        return self.generated(body, requests)
 
     def chat(self, body: bodies.Chat | bodies.Response | bodies.Messages) -> Work:
-        request = Request(self.renderer.render(body.conversation()), body.params())
-        return Work([request], lambda replies: self.parser.parsed(replies[0], bool(body.stream)))
+        prompt = self.renderer.render(body.conversation())
+        return self.generated(body, [Request(prompt, body.params())])
 
     responses = messages = chat
 
@@ -97,50 +123,44 @@ class Routes:
         else:
             options = body.chat_template_kwargs
             tokens = self.renderer.render(Conversation(body.messages, options=options))
-        return _known(tokens=tokens, output_length=len(tokens))
+        return Work([], lambda _: {"tokens": tokens, "count": len(tokens)})
 
     def detokenize(self, body: bodies.Detokenize) -> Work:
         tokenizer = self.renderer.tokenizer
         require(tokenizer.assigned.issuperset(body.tokens), "tokens", "are in the vocabulary")
-        return _known(text=tokenizer.decode(body.tokens))
+        return Work([], lambda _: {"prompt": tokenizer.decode(body.tokens)})
 
     def embeddings(self, body: bodies.Embed) -> Work:
         require((body.dimensions or 0) <= WIDTH, "dimensions", f"are at most {WIDTH}")
-        return self.pooled(body, self.prompts(body.input), lambda rows: rows[:, : body.dimensions])
+        return self.pooled(
+            body, self.prompts(body.input), lambda rows: self.results.vectors(body, rows)
+        )
 
     def score(self, body: bodies.Score) -> Work:
         left, right = self.prompts(body.text_1), self.prompts(body.text_2)
         self.check_pairs(len(left), len(right))
-        split = len(left)
-        return self.pooled(body, left + right, lambda it: (it[:split] * it[split:]).sum(axis=1))
+
+        def scores(rows: Values) -> Document:
+            return self.results.scores((rows[: len(left)] * rows[len(left) :]).sum(axis=1))
+
+        return self.pooled(body, left + right, scores)
 
     def check_pairs(self, left: int, right: int) -> None:
         require(left in (1, right), "text_1", "has one input, or one for each of text_2")
 
     def rerank(self, body: bodies.Rerank) -> Work:
         prompts = self.prompts(body.query) + self.prompts(body.documents)
-        top = min(body.top_n or MOST_PROMPTS, MOST_PROMPTS)
-
-        def best(rows: Values) -> Values:
-            """In the order of the documents."""
-            scores: Values = rows[1:] @ rows[0]
-            return scores[np.sort(np.argsort(-scores)[:top])]
-
-        return self.pooled(body, prompts, best)
+        return self.pooled(body, prompts, lambda it: self.results.ranking(body, it[1:] @ it[0]))
 
     def pooled(
-        self, body: bodies.Body, prompts: Sequence[list[int]], result: Callable[[Values], Values]
+        self, body: bodies.Body, prompts: Sequence[list[int]], result: Callable[[Values], Document]
     ) -> Work:
         """Each prompt passes through the engine for one step, which also checks it."""
 
-        def answer(replies: Sequence[Reply]) -> Reply:
-            lengths = [each.prompt_length or 0 for each in replies]
-            kept = (prompt[-length:] for prompt, length in zip(prompts, lengths, strict=True))
-            rows = result(np.array(list(map(self.pool, kept))))
-            given: Any = {"vectors" if rows.ndim == 2 else "scores": rows.tolist()}
-            return Reply(
-                **given, output_length=len(rows), prompt_length=sum(lengths), finish_reason="stop"
-            )
+        def answer(jobs: Sequence[Job]) -> Document:
+            kept = [each.request.prompt_token_ids or [] for each in jobs]
+            rows = np.array(list(map(self.pool, kept)))
+            return self.results.head(body, sum(map(len, kept))) | result(rows)
 
         params = {**body.params(), "max_tokens": 1}
         return Work([Request(each, params) for each in prompts], answer)
@@ -150,12 +170,15 @@ class Routes:
         return mean
 
 
-def _with_every_completion(replies: Sequence[Reply]) -> Reply:
-    return dataclasses.replace(replies[0], completions=sum(it.completions or 0 for it in replies))
-
-
-def _known(**result: Any) -> Work:
-    return Work([], lambda _: Reply(**result, finish_reason="stop"))
+def _received(written: Document | str | Reply, request: Request) -> Reply:
+    """As the kit reads it from any server."""
+    if isinstance(written, Reply):
+        return written
+    response, is_stream = Response(), isinstance(written, str)
+    response.status = 200
+    response.media_type = "text/event-stream" if is_stream else "application/json"
+    response.add((str(written) if is_stream else json.dumps(written)).encode(), Arrival(0, 0))
+    return read_reply(response, request, DIALECTS["openai"])
 
 
 def _attempt(function: Callable[..., Any], *arguments: object) -> Any:

@@ -1,0 +1,1 @@
+"""Writes the reply of each API, whole and as events."""

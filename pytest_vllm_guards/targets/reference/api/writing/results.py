@@ -1,0 +1,44 @@
+"""The replies of the routes that embed, score and rerank."""
+
+from __future__ import annotations
+
+import base64
+
+import numpy as np
+
+from .. import bodies
+from ..media import Values
+from .writer import MODEL, Document, new_id
+
+
+class Results:
+    def head(self, body: bodies.Body, tokens: int) -> Document:
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        return {
+            "id": new_id("pool-"),
+            "object": "list",
+            "model": body.model or MODEL,
+            "usage": usage,
+        }
+
+    def vectors(self, body: bodies.Embed, rows: Values) -> Document:
+        def written(row: Values) -> object:
+            numbers = row[: body.dimensions].astype("<f4")
+            is_packed = body.encoding_format == "base64"
+            return base64.b64encode(numbers.tobytes()).decode() if is_packed else numbers.tolist()
+
+        data = enumerate(map(written, rows))
+        return {"data": [{"object": "embedding", "index": n, "embedding": it} for n, it in data]}
+
+    def scores(self, scores: Values) -> Document:
+        data = enumerate(scores.tolist())
+        return {"data": [{"object": "score", "index": n, "score": it} for n, it in data]}
+
+    def ranking(self, body: bodies.Rerank, scores: Values) -> Document:
+        best = np.argsort(-scores, kind="stable")[: body.top_n].tolist()
+        return {
+            "results": [
+                {"index": n, "relevance_score": scores[n], "document": {"text": body.documents[n]}}
+                for n in best
+            ]
+        }
