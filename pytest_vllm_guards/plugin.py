@@ -26,7 +26,7 @@ _OPTIONS = {
     "settle": ("S", "seconds to watch for harm after a reply (default: 3.5)"),
     "seed": ("N", "the seed of the searches (default: 0)"),
     "examples": ("N", "examples that each search tries (default: 20)"),
-    "replay": ("JSON", "send these parameters in place of the search over whole requests"),
+    "replay": ("JSON", "send this in place of a search's examples, as a failed check prints it"),
     "memory": ("MIB", "how far the engine's memory may grow after its start (default: 4096)"),
     "launch": ("CMD", "for a URL: the shell command that starts the server"),
     "allow-remote": ("", "allow a URL that is not loopback; the checks can take a server down"),

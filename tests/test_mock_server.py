@@ -6,7 +6,7 @@ import pytest
 from servers import serving
 
 from pytest_vllm_guards.contract import Config, Request
-from pytest_vllm_guards.contract.routes import ROUTES
+from pytest_vllm_guards.contract.routes import ROUTES, USUAL_ROUTES
 from pytest_vllm_guards.targets.http.target import HttpTarget
 
 GREEDY = {"max_tokens": 12, "temperature": 0}
@@ -27,7 +27,7 @@ def generate():
         yield function
 
 
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", USUAL_ROUTES)
 def test_each_route_is_served_and_a_stream_says_the_same(generate, route):
     probe = ROUTES[route].probe
     whole = generate(Request("", probe, "json", route=route))

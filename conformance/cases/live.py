@@ -31,7 +31,7 @@ from pytest_vllm_guards.checks.scenario import (
     rule,
 )
 from pytest_vllm_guards.contract import Capability, Config, Request
-from pytest_vllm_guards.contract.routes import ROUTES
+from pytest_vllm_guards.contract.routes import ROUTES, USUAL_ROUTES
 
 from .rounding import ALIKE, UNEXPLAINED, as_alone, is_explained, is_random, outputs_vary
 from .subject import Subject
@@ -41,7 +41,7 @@ Output = Literal["free", "letters", "steered"]
 """The model says what it likes, or any letter, or the letter that it is told."""
 Pairs = Sequence[tuple[Send, Send]]
 
-GENERATING = tuple(name for name, route in ROUTES.items() if route.length)
+GENERATING = tuple(name for name, route in USUAL_ROUTES.items() if route.length)
 WITH_ROUTES = Config(task="chat")
 IN_A_BATCH = {"batch": Words("a request that runs beside others")}
 ROUNDS = (1, 4, 16, 48)

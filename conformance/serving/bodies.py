@@ -9,7 +9,7 @@ from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, expect, rule
 from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.contract.requirements import STALL
-from pytest_vllm_guards.contract.routes import POOLING, ROUTES
+from pytest_vllm_guards.contract.routes import POOLING, ROUTES, USUAL_ROUTES
 
 from ..cases import shapes
 from ..cases.bodies import WHOLE_BODIES, controls, has_result, on_its_route
@@ -20,7 +20,7 @@ from ..cases.suite import Rows, Suite
 
 suite = Suite("bodies")
 
-ENTRIES = {name: Entry(name) for name in ROUTES if name not in POOLING}
+ENTRIES = {name: Entry(name) for name in USUAL_ROUTES if name not in POOLING}
 SAMPLED = {"temperature": 0.7, "top_p": 0.9}
 _STOPS = ["END", "\nUser:"]
 _OF_OPENAI: dict[str, Changes] = {

@@ -86,6 +86,7 @@ def _needs_of_a_request(request: Request, engine: Description) -> set[Capability
         Capability.SAYS: request.says,
         Capability.EMITS: request.emits,
         Capability.PACE: request.pace,
+        Capability.PARSERS: request.parser,
         Capability.SAMPLING: request.logit_rows,
         Capability.TOKENS: not isinstance(request.prompt, str),
         Capability.STREAMING: request.stream,

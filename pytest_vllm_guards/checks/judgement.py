@@ -165,6 +165,8 @@ def _judged(scenario: Scenario, trace: Trace) -> Judgement:
     if doubts:
         last, lacking = cases[-1] if cases else None, isinstance(doubts[0], Lacking)
         missed = all(isinstance(each, Missed) for each in doubts)
+        if misfits := [each for each in doubts if isinstance(each, Misfit)]:
+            return unfit(misfits[0])
         return Judgement("unsupported", str(doubts[0]), answer=last, lacking=lacking, missed=missed)
     return Judgement("passed", answer=cases[-1] if cases else None)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import abc
 import enum
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from .stepping import Schedule, Stepper
@@ -108,6 +108,11 @@ class Capability(str, enum.Enum):
     SAMPLING = "sampling"
     """With `Config.sampler`, the engine's own sampler gets `Request.logits` and `logit_rows`
     as they are, each request its own."""
+    PARSERS = "parsers"
+    """Honours `Request.parser` when started with `Config(task="chat", parser="*")`."""
+    TEMPLATE = "template"
+    """With the task "chat", the chat template is the kit's own: it writes each part of a
+    conversation once and in order, and a lower-case letter is one token."""
     SEVERAL = "several"
     """Several starts can run at once, so the kit need not wait for one to end."""
 
@@ -139,7 +144,8 @@ class Config:
     task: Literal["", "chat", "media", "pooling"] = ""
     """The checks send whole bodies. A target that picks its model should pick one for this."""
     parser: str = ""
-    """One of `Description.parsers`, in place of those that the engine is started with."""
+    """One of `Description.parsers`, in place of those that the engine is started with. With "*",
+    each request names its own."""
     tokenizer: Literal["", "byte_fallback", "byte_level"] = ""
     """A target that makes up its tokenizer should make one of this kind, as awkward as real ones
     are, and start no parser."""
@@ -235,6 +241,9 @@ class Description:
     """The path of the engine's `tokenizer.json`, from which checks work out the right text."""
     end_token: int | None = None
     """The ID with which the model ends its output."""
+    syntaxes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """What the running parsers say of their own syntax, by "call", "reasoning" or a name in
+    `parsers`: the fields of `syntaxes.Learnt`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -279,7 +288,10 @@ class Request:
     pace: Sequence[int] = ()
     """How many tokens of `says` or `emits` each step yields, counted round and round. Else one."""
     logit_rows: Sequence[Mapping[int, float]] = ()
-    """As `logits`, but after n output tokens row n. The last row is repeated."""
+    """As `logits`, but after n output tokens row n. The last row is repeated. Inside the prompt
+    the rows are counted backwards from its end, round and round."""
+    parser: str = ""
+    """One of `Description.parsers`. The server treats it as if started with that parser."""
 
     @property
     def is_body(self) -> bool:
@@ -289,6 +301,13 @@ class Request:
     def is_scripted(self) -> bool:
         """Whether it takes a stand-in that says or drafts what it is told to."""
         return bool(self.drafts or self.says or self.emits or self.logit_rows)
+
+    @property
+    def unscripted(self) -> Request:
+        """Without what only a stand-in obeys."""
+        return replace(
+            self, logits={}, logit_rows=(), drafts=(), says="", emits=(), pace=(), parser=""
+        )
 
 
 @dataclass(frozen=True)
@@ -376,6 +395,10 @@ class Reply:
     """As the server wrote it."""
     body: str | None = None
     """All that the server sent after its headers."""
+    media_type: str | None = None
+    """The `Content-Type` of `body`, without its parameters."""
+    status: int | None = None
+    """Of a refusal: its HTTP status. The kit fills this and `body` in from `Rejected`."""
     events: Sequence[str] | None = None
     """The data of each event of a stream."""
     pending: tuple[float, float] | None = None
@@ -409,7 +432,7 @@ class Rejected(Exception):
     """Raise this for the engine's own client error: a validation exception, or HTTP 4xx.
 
     It is `doubtful` if the engine reports its internal errors in the same way. No check then passes
-    for this refusal.
+    for this refusal. `status` and `body` are as a server sent them.
     """
 
     def __init__(
@@ -419,8 +442,11 @@ class Rejected(Exception):
         parameter: str | None = None,
         reached_core: bool = False,
         doubtful: bool = False,
+        status: int | None = None,
+        body: str | None = None,
     ) -> None:
         super().__init__(message)
+        self.status, self.body = status, body
         self.parameter = parameter
         self.reached_core = reached_core
         self.doubtful = doubtful

@@ -30,6 +30,8 @@ class Route:
     """The types of event that end a stream, where no finish reason does."""
     fields: Mapping[str, str] = field(default_factory=dict)
     """By kind. A server's OpenAPI document adds to them."""
+    extra: bool = False
+    """Only the profile `exact` sends it anything."""
 
 
 def kinds(**names: str) -> dict[str, str]:
@@ -136,5 +138,37 @@ ROUTES = {
         results=("results", "data"),
         fields=kinds(count="top_n", length="truncate_prompt_tokens"),
     ),
+    "count_tokens": Route(
+        paths=("/v1/messages/count_tokens",),
+        probe={"messages": _HELLO},
+        results=("input_tokens",),
+        extra=True,
+    ),
+    "chat_batch": Route(
+        paths=("/v1/chat/completions/batch",),
+        probe={"messages": [_HELLO], "max_tokens": 2, "temperature": 0},
+        batch="messages",
+        length="max_tokens",
+        extra=True,
+    ),
+    "render_chat": Route(
+        paths=("/v1/chat/completions/render",),
+        probe={"messages": _HELLO},
+        results=("token_ids",),
+        extra=True,
+    ),
+    "render_messages": Route(
+        paths=("/v1/messages/render",),
+        probe={"messages": _HELLO, "max_tokens": 2},
+        results=("token_ids",),
+        extra=True,
+    ),
+    "render_responses": Route(
+        paths=("/v1/responses/render",),
+        probe={"input": "hello"},
+        results=("token_ids",),
+        extra=True,
+    ),
 }
+USUAL_ROUTES = {name: route for name, route in ROUTES.items() if not route.extra}
 POOLING = ("embeddings", "score", "rerank")

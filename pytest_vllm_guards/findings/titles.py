@@ -162,13 +162,14 @@ def _call(call: Call) -> str:
     if not isinstance(call, Request):
         return in_words(call)
     path = _path(call)
-    bare = dataclasses.replace(call, logits={}, drafts=(), says="", emits=(), pace=(), hang_up="")
+    bare = dataclasses.replace(call.unscripted, hang_up="")
     if path:
         bare = dataclasses.replace(bare, route="", form=call.form if call.is_body else "plain")
     remarks = {
         f"POST {path}": path,
         in_words(bare): True,
         f"(the logits of these token IDs are raised: {brief(call.logits)})": call.logits,
+        f"(the model's logits, step by step, are {brief(call.logit_rows)})": call.logit_rows,
         f"(the drafter proposes {brief(call.drafts)})": call.drafts,
         f"(the model outputs {brief(call.says)})": call.says,
         f"(the model outputs the IDs {brief(call.emits)})": call.emits,

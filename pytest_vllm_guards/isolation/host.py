@@ -227,6 +227,7 @@ def _answer(answer: Reply | Exception) -> dict[str, Any]:
             "outcome": "rejected",
             "message": shortened(str(answer)),
             "doubtful": answer.doubtful,
+            "reply": abridged(Reply(body=answer.body, status=answer.status)),
             **details,
         }
     if not isinstance(answer, Exception):

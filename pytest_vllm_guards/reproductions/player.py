@@ -67,6 +67,7 @@ class Outside:
         if isinstance(result, Rejected):
             facts = {"outcome": "rejected", "parameter": result.parameter}
             facts |= {"reached_core": result.reached_core, "doubtful": result.doubtful}
+            facts["reply"] = Reply(body=result.body, status=result.status)
         elif isinstance(result, Busy):
             facts = {"outcome": "rejected", "busy": True}
             facts |= {"retry_after": result.seconds, "doubtful": result.doubtful}

@@ -101,17 +101,7 @@ def _for_a_client(failure: Judgement, access: Access, library: bool) -> Scenario
             params.setdefault("logit_bias", bias)
         # The class LLM cannot give a request up, so the fault is that this one never ends.
         costly = call.costly and (access.served or not failure.fatal)
-        return dataclasses.replace(
-            call,
-            params=params,
-            logits={},
-            drafts=(),
-            says="",
-            emits=(),
-            pace=(),
-            logit_rows=(),
-            costly=costly,
-        )
+        return dataclasses.replace(call.unscripted, params=params, costly=costly)
 
     def changed(send: Send) -> Send:
         if send.afresh or send.config:

@@ -28,9 +28,7 @@ def result_of(check: Check, judgement: Judgement, settings: Settings) -> CheckRe
     details = _details(judgement)
     if judgement.status == "failed":
         earlier = [step[0].past.check for step in judgement.history if judgement.confirmed]
-        replay = (
-            json.dumps(judgement.replay) if check.search and judgement.replay is not None else ""
-        )
+        replay = json.dumps(judgement.replay) if judgement.replay is not None else ""
         names = dict.fromkeys([*filter(None, earlier), check.id])
         details["repeat"] = settings.repeat(*map(node_id, names), replay=replay)
         details["fix"] = _kept(fix_of(judgement, check.requirement))

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ...contract.routes import ROUTES
+from ...contract.routes import USUAL_ROUTES
 from ..fields import STRUCTURAL, kind_of
 from .dialects import Dialect
 
@@ -41,7 +41,7 @@ def field_names(document: Any, route: str) -> set[str]:
 
 def paths(document: Any) -> dict[str, str]:
     """Where the document has each of the kit's routes."""
-    listed = ((name, it) for name, route in ROUTES.items() for it in reversed(route.paths))
+    listed = ((name, it) for name, route in USUAL_ROUTES.items() for it in reversed(route.paths))
     return {name: path for name, path in listed if _at(document, "paths", path, "post")}
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ....contract.routes import ROUTES
+from ....contract.routes import USUAL_ROUTES
 from ...http import openapi
 from . import release
 
@@ -54,7 +54,7 @@ def _document() -> Any:
     for each in _POOLING:  # The application takes these only from a model that is loaded.
         if home := release.optional_module(f"entrypoints.pooling.{each}.api_router"):
             application.include_router(home.router)
-    wanted = {path for route in ROUTES.values() for path in route.paths}
+    wanted = {path for route in USUAL_ROUTES.values() for path in route.paths}
     routes = application.router.routes
     routes[:] = (each for each in routes if getattr(each, "path", None) in {None, *wanted})
     return application.openapi()
