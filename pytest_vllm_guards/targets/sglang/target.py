@@ -16,6 +16,7 @@ from ...contract.routes import ROUTES
 from ...errors import GuardsError
 from ..http import openapi, scripts
 from ..weightless import late_imports, messages, preload, shared
+from ..weightless.model import tokenizer_file
 from ..weightless.scripts import Arguments
 from ..weightless.target import WeightlessTarget
 from . import arguments, generators, imports, parts
@@ -50,6 +51,7 @@ _ALWAYS = {
     Capability.HANG_UP,
     Capability.ROUTES,
     Capability.SAYS,
+    Capability.PACE,
     Capability.SEVERAL,
 }
 
@@ -108,6 +110,8 @@ class SglangTarget(WeightlessTarget):
             code=["sglang", *parts.plugin_packages()],
             cpu_only=True,
             cpu_path=_CPU_PATH,
+            tokenizer=tokenizer_file(server.settings.tokenizer_path),
+            end_token=server.own_tokenizer.eos_token_id,
             notices=messages.notices(),
             **shared.once_a_run("surface", self._surface),
             **server.facts["tokens"],
@@ -160,6 +164,8 @@ class SglangTarget(WeightlessTarget):
         found, facts = set(_ALWAYS), self._front.facts
         if facts["has_template"] or self._front.settings.chat_template:
             found.add(Capability.CHAT)
+        if tokenizer_file(self._front.settings.tokenizer_path):
+            found.add(Capability.EMITS)
         if self._options.model is None:
             found |= {Capability.ROUTING, Capability.VOCAB_COST}
         elif facts["has_experts"]:

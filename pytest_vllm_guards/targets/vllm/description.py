@@ -8,6 +8,7 @@ from typing import Any
 from ...contract import Capability, Description
 from ..tokens import token_facts
 from ..weightless import messages
+from ..weightless.model import tokenizer_file
 from . import parts, plugins, stepping_flags, tiny_models, worker_choice
 from .compat import parameters, release
 from .probes import generators
@@ -47,6 +48,8 @@ def describe(start: Start, forks: bool, notices: Sequence[str] = (), **surface: 
         notices=[*release.notices(), *notices, *messages.notices()],
         plain=tiny_models.PLAIN.get(task),
         embedding_width=tiny_models.WIDTH if task in tiny_models.PLAIN else None,
+        tokenizer=tokenizer_file(facts.tokenizer),
+        end_token=tokenizer.eos_token_id,
         **surface,
         **token_facts(
             tokenizer.get_vocab(), tokenizer.get_added_vocab().values(), facts.vocab_size
@@ -63,7 +66,9 @@ def _capabilities(start: Start, forks: bool) -> set[Capability]:
     if start.steered:
         found.add(Capability.LOGITS)
     if scripted:
-        found |= {Capability.SAYS, Capability.DRAFTS}
+        found |= {Capability.SAYS, Capability.DRAFTS, Capability.PACE}
+        if tokenizer_file(start.facts.tokenizer):
+            found.add(Capability.EMITS)
     # A worker of the user's stands in for what a platform's scheduler needs of it.
     if given.worker in ("auto", "scripted"):
         found.add(Capability.STEPPING)

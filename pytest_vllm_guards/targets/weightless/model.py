@@ -119,6 +119,12 @@ def added_id(place: int) -> int:
     return _BASE_TOKENS + len(_ADDED) + place
 
 
+def tokenizer_file(folder: str) -> str:
+    """Empty if the model's tokenizer is in another format."""
+    file = Path(folder, "tokenizer.json")
+    return str(file.resolve()) if file.is_file() else ""
+
+
 def rows_of(folder: str) -> int:
     """The width of a model's logits, or 0 if its configuration does not say."""
     return int(_config_of(folder).get("vocab_size", 0))

@@ -18,7 +18,7 @@ from ..http.api import Api
 from ..http.client import Client
 from ..http.dialects import Dialect
 from . import late_imports, tickets
-from .steering import extra_arguments
+from .steering import extra_arguments, on_file, tokens_of
 from .target import FrontEnd
 
 MODEL = "guards"
@@ -46,7 +46,8 @@ class ForkedServer(FrontEnd):
             # With a model that takes no time, a stream that has begun would starve the next one.
             at_once = not any(each.hang_up for each in requests)
             return self.api().generate_batch(requests, at_once=at_once)
-        with ThreadPoolExecutor(len(requests)) as threads:
+        alone = self._extra(requests[0], 0) if len(requests) == 1 else {}
+        with on_file(alone), ThreadPoolExecutor(len(requests)) as threads:
             answers, issued = [], tickets.issue(requests)
             for request, ticket in zip(requests, issued, strict=True):
                 answers.append(threads.submit(self._answer, request, ticket))
@@ -58,8 +59,7 @@ class ForkedServer(FrontEnd):
 
     def api(self, ticket_of: Callable[[Request], int] = lambda sent: 0) -> Api:
         def steer(sent: Request) -> dict[str, Any]:
-            extra = extra_arguments(sent, ticket_of(sent), self._tokens_of(sent.says))
-            return self.steering_fields(sent, extra)
+            return self.steering_fields(sent, self._extra(sent, ticket_of(sent)))
 
         return Api(self.client, self.dialect, MODEL, steer, paths=self._paths)
 
@@ -79,11 +79,9 @@ class ForkedServer(FrontEnd):
         finally:
             tickets.withdraw(ticket)
 
-    def _tokens_of(self, says: str) -> list[int]:
-        if not says:
-            return []
-        tokenizer = self.own_tokenizer
-        return [*tokenizer.encode(says, add_special_tokens=False), tokenizer.eos_token_id]
+    def _extra(self, request: Request, ticket: int) -> dict[str, str]:
+        says = tokens_of(request, self.own_tokenizer) if request.says or request.emits else []
+        return extra_arguments(request, ticket, says)
 
     def _answers(self) -> bool:
         # A server may listen long before it reads, and its children inherit the socket.

@@ -21,7 +21,8 @@ class ScriptedCorpus:
         tokens = numpy.zeros((len(names), self._width), numpy.int64)
         ancestors = numpy.tile(numpy.eye(self._width, dtype=numpy.int64), (len(names), 1, 1))
         for row, request in enumerate(script.running):
-            draft = script.steering_of(request).draft(lengths[row] - len(request.origin_input_ids))
+            generated = lengths[row] - len(request.origin_input_ids)
+            draft = script.steering_of(request).draft(generated, self._width - 1)
             chain = [tails[row][-1], *draft][: self._width]
             tokens[row, : len(chain)] = chain
             ancestors[row, : len(chain), : len(chain)] = numpy.tri(len(chain))

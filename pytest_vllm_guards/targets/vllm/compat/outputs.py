@@ -1,4 +1,4 @@
-"""A model runner's output. Unless they are given, its log-probabilities are made up."""
+"""A model runner's output, with its log-probabilities."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from . import release
 
 Scored = Sequence[tuple[int, float]]
 """Tokens, each with its log-probability."""
+Logits = Mapping[int, float]
+"""By token. The rest are 0."""
 
 
 def runner_output(requests: list[str], **contents: Any) -> Any:
@@ -50,36 +52,47 @@ def steps_in_flight(scheduler_config: Any) -> int:
     return depth - 1 if scheduler_config.async_scheduling else 0
 
 
-def sample_logprobs(steps: Iterable[tuple[Any, list[int]]], rows: int) -> Any:
-    """For each request's parameters and new tokens; None if none of them asks."""
-    steps = list(steps)
-    wanted = [getattr(params, "num_logprobs", params.logprobs) for params, _ in steps]
+def sample_logprobs(steps: Sequence[tuple[Any, list[int], Sequence[Logits]]], rows: int) -> Any:
+    """For each request's parameters, new tokens and their logits; None if none of them asks."""
+    wanted = [getattr(params, "num_logprobs", params.logprobs) for params, _, _ in steps]
     if all(each is None for each in wanted):
         return None
     width = max(_width(each, rows) for each in wanted if each is not None)
-    tokens = [token for _, sampled in steps for token in sampled]
-    starts = np.cumsum([0, *(len(sampled) for _, sampled in steps)]).tolist()
-    table = _table(tokens, width)
-    for (params, _), start, end in zip(steps, starts, starts[1:], strict=False):
+    parts = [_scored([], {}, rows, width)]
+    for params, tokens, logits in steps:
         # Beam search asks for its allowed IDs so, and ends with no beam if it gets others.
         named = getattr(params, "logprob_token_ids", None) or ()
-        if known := [each for each in named if 0 <= each < rows][:width]:
-            table.logprob_token_ids[start:end, 1 : 1 + len(known)] = torch.tensor(known)
-    return table.tolists(starts)
+        known = [each for each in named if 0 <= each < rows]
+        for token, row in zip(tokens, logits, strict=True):
+            parts.append(_scored([token], row, rows, width, known))
+    starts = np.cumsum([0, *(len(tokens) for _, tokens, _ in steps)]).tolist()
+    return _table(map(np.concatenate, zip(*parts, strict=True))).tolists(starts)
 
 
-def prompt_logprobs(params: Any, prompt: list[int], rows: int) -> Any:
+def prompt_logprobs(params: Any, prompt: list[int], logits: Logits, rows: int) -> Any:
+    """The logits are the same after each of the prompt's tokens."""
     first = getattr(params, "prompt_logprob_start", None) or 0
-    return _table(prompt[1 + first :], _width(params.prompt_logprobs, rows))
+    return _table(_scored(prompt[1 + first :], logits, rows, _width(params.prompt_logprobs, rows)))
 
 
 def _width(count: int, rows: int) -> int:
     return rows if count == -1 else max(0, min(int(count), rows))
 
 
-def _table(tokens: list[int], width: int) -> Any:
-    """Each token comes first in its row, before the likeliest ones."""
-    ids = torch.arange(-1, width, dtype=torch.int32).repeat(len(tokens), 1)
-    ids[:, 0] = torch.from_numpy(np.array(tokens).astype(np.int32))
-    ranks = torch.ones(len(tokens), dtype=torch.int32)
-    return release.module("v1.outputs").LogprobsTensors(ids, -torch.ones(ids.shape), ranks)
+def _scored(
+    tokens: list[int], logits: Logits, rows: int, width: int, named: Sequence[int] = ()
+) -> tuple[Any, Any, Any]:
+    """IDs, values and ranks. Each token comes first in its row, then the named or the likeliest."""
+    values = np.zeros(rows)
+    values[list(logits)] = list(logits.values())
+    values = (values - np.logaddexp.reduce(values)).astype(np.float32)
+    order = np.argsort(-values, kind="stable")
+    ids = np.empty((len(tokens), 1 + width), np.int32)
+    ids[:, 0], ids[:, 1:] = np.array(tokens).astype(np.int32), [*named, *order[:width]][:width]
+    scores = values.take(ids, mode="clip")
+    ranks = np.searchsorted(-values[order], -scores[:, 0], side="right").astype(np.int32)
+    return ids, scores, ranks
+
+
+def _table(columns: Iterable[Any]) -> Any:
+    return release.module("v1.outputs").LogprobsTensors(*map(torch.from_numpy, columns))

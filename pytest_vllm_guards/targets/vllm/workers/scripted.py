@@ -1,9 +1,9 @@
 """The scripted worker: it stands in for the model, the drafter and the sampler, at no cost.
 
 It takes the likeliest token that the engine's bitmask allows, and accepts the drafts that agree.
-It reads no sampling parameter but the counts of log-probabilities, whose values it makes up. So it
-shows nothing about a sampler: checks of one ask for `Config.sampler`. Each request first goes
-through the real runner's admission code.
+It reads no sampling parameter but the counts of log-probabilities, which are those of the logits
+before any mask. So it shows nothing about a sampler: checks of one ask for `Config.sampler`. Each
+request first goes through the real runner's admission code.
 """
 
 from __future__ import annotations
@@ -42,6 +42,7 @@ class _Step:
     sequence: _Sequence
     positions: range
     sampled: list[int]
+    logits: list[dict[int, float]]
     rejected: int
 
 
@@ -105,10 +106,12 @@ class ScriptedWorker(ReadingWorker):
             list(steps),
             sampled_token_ids=[step.sampled for step in steps.values()],
             logprobs=outputs.sample_logprobs(
-                ((step.sequence.params, step.sampled) for step in steps.values()), self._rows
+                [(it.sequence.params, it.sampled, it.logits) for it in steps.values()], self._rows
             ),
             prompt_logprobs_dict={
-                request: outputs.prompt_logprobs(each.params, each.prompt, self._rows)
+                request: outputs.prompt_logprobs(
+                    each.params, each.prompt, self._logits(each, 0), self._rows
+                )
                 for request, step in steps.items()
                 if (each := step.sequence).params.prompt_logprobs is not None
                 and len(each.prompt) - 1 in step.positions
@@ -128,22 +131,26 @@ class ScriptedWorker(ReadingWorker):
             # The scheduler only keeps room, and asks for the drafts only on a grammar's behalf.
             draft = [*sequence.proposed, *draft][: len(draft)]
         sampled: list[int] = []
+        logits: list[dict[int, float]] = []
         if positions.stop >= len(sequence.prompt):
             acceptable = draft if masks is None else draft[: len(masks) - 1]
             for index, proposed in enumerate([*acceptable, None]):
-                sampled.append(self._choose(sequence, None if masks is None else masks[index]))
+                logits.append(self._logits(sequence, sequence.generated))
+                sampled.append(self._choose(logits[-1], None if masks is None else masks[index]))
                 sequence.generated += 1
                 if sampled[-1] != proposed:
                     break
         rejected = len(draft) + 1 - len(sampled) if sampled else 0
         sequence.position += count - rejected
-        sequence.proposed = sequence.steering.draft(sequence.generated)
+        sequence.proposed = sequence.steering.draft(sequence.generated, self._draft_length)
         self._drafts[request] = list(sequence.proposed)
-        return _Step(sequence, positions, sampled, rejected)
+        return _Step(sequence, positions, sampled, logits, rejected)
 
-    def _choose(self, sequence: _Sequence, mask: npt.NDArray[np.int32] | None) -> int:
-        given = sequence.steering.wanted(sequence.generated, self._opening)
-        wanted = {token: logit for token, logit in given.items() if 0 <= token < self._rows}
+    def _logits(self, sequence: _Sequence, generated: int) -> dict[int, float]:
+        given = sequence.steering.wanted(generated, self._opening)
+        return {token: logit for token, logit in given.items() if 0 <= token < self._rows}
+
+    def _choose(self, wanted: dict[int, float], mask: npt.NDArray[np.int32] | None) -> int:
         if mask is None:  # With no row to fill, a big vocabulary does not stir the caches.
             return max(sorted({0, *wanted}), key=lambda token: wanted.get(token, 0.0))
         logits = np.zeros(self._rows)
