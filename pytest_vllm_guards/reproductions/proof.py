@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import re
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Literal
 
 import msgspec
 
-from ..checks.calls import HandToGrammar
+from ..checks.calls import Call, HandToGrammar, as_request
 from ..checks.judgement import Judgement
 from ..contract import Capability, Config, Description, Request
 from ..execution.pool import Pool
@@ -21,7 +22,7 @@ from ..isolation.scripts import Form, ScriptRunner
 from ..isolation.watch import RanAway
 from ..targets.http.scripts import Access
 from .player import STOPS_SERVING, verdict
-from .sources import for_any_server, is_steered, source_of
+from .sources import for_any_server, is_steered, packages_of, source_of
 
 _VARIABLE = re.compile(r"[A-Z_]+=")
 _HANG_SECONDS = 5.0  # For an engine with no model to wait for.
@@ -58,13 +59,18 @@ class Prover:
     def prove(self, failure: Judgement, config: Config) -> Proof:
         assert failure.answer is not None
         suspects = failure.sent or [failure.answer.request]
-        if any(isinstance(it, HandToGrammar) or _needs_a_stand_in(it) for it in suspects):
+        if parser := as_request(suspects[0]).parser:
+            config = dataclasses.replace(config, parser=parser)
+        if any(isinstance(it, HandToGrammar) or _has_odd_drafts(it) for it in suspects):
             proof = Proof()
         elif all(isinstance(it, Request) for it in suspects) and self._access(config):
             proof = self._of_requests(failure, config, Access(**self._access(config)))
         else:
             proof = Proof(reach="library")
-        proof.notes = [_NOTES[proof.needs], *_circumstances(proof, failure.answer.engine, config)]
+        proof.notes = [
+            _needs_in_words(proof),
+            *_circumstances(proof, failure.answer.engine, config),
+        ]
         proof.source = proof.source if self._scripts else ""
         return proof
 
@@ -84,6 +90,8 @@ class Prover:
         switches = list(access.switches)
         if config.optimize:
             switches.append("PYTHONOPTIMIZE=1")
+        if any(as_request(each.call).is_scripted for each in failure.scenario.sends):
+            return self._of_an_output(access, flags + switches)
         # Without the flags, a sound server might refuse the request too.
         if switches and failure.answer.outcome != "rejected":
             bare = for_any_server(failure) if failure.answer.harmful else failure
@@ -106,6 +114,12 @@ class Prover:
         if source and shown is not False:
             proof.needs, proof.source = "engine", source
         return proof
+
+    def _of_an_output(self, access: Access, flags: list[str]) -> Proof:
+        """A model may say it to any client. Only the kit can make one say it at will."""
+        if not access.served:
+            return Proof(reach="library", flags=flags)
+        return self._over_http(access, flags, "", None)
 
     def _over_http(
         self, access: Access, flags: list[str], source: str, shown: bool | None
@@ -130,11 +144,15 @@ class Prover:
         if runs_alone := Capability.SEVERAL not in engine.capabilities:
             self._pool.keep_only(())
         words = [f"--timeout={min(seconds, _HANG_SECONDS)}"] if engine.cpu_only else []
+        # With the standard library alone, unless the script says what else it needs.
+        python = [sys.executable, "-I", *([] if packages_of(source) else ["-S"])]
+        if form == "library":  # That one runs in the engine's own process.
+            python = []
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "script.py")
             file.write_text(source, encoding="utf-8")
             try:
-                code, last_line = self._runner.run(config, form, [str(file), *words])
+                code, last_line = self._runner.run(config, form, [*python, str(file), *words])
             except RanAway:  # It would have died of it, perhaps before the script's patience ends.
                 code, last_line = 1, STOPS_SERVING
         if runs_alone or code == 2 or last_line == STOPS_SERVING:
@@ -142,8 +160,18 @@ class Prover:
         return last_line == verdict(failure)
 
 
-def _needs_a_stand_in(call: object) -> bool:
-    return isinstance(call, Request) and call.is_scripted
+def _has_odd_drafts(call: Call) -> bool:
+    """Without a script, drafts are there for their padding, which a real drafter may never make."""
+    request = as_request(call)
+    return bool(request.drafts) and not (request.says or request.emits or request.logit_rows)
+
+
+def _needs_in_words(proof: Proof) -> str:
+    if proof.needs == "url" and (packages := packages_of(proof.source)):
+        return f"The script needs a running server, and `pip install {' '.join(packages)}`."
+    if proof.needs == "kit" and proof.serve:
+        return "The script needs pytest-vllm-guards, which makes the model say what it takes."
+    return _NOTES[proof.needs]
 
 
 def _circumstances(proof: Proof, engine: Description, config: Config) -> Iterator[str]:

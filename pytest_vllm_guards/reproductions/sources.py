@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +56,12 @@ def source_for_the_kit(arguments: list[str], folder: Path, pythonpath: str) -> s
     code = Embedding()
     call = Literals(code).call(run_the_check, arguments, str(folder), pythonpath)
     return _script(code.text(), call)
+
+
+def packages_of(source: str) -> list[str]:
+    """Those beyond the standard library, which a rule may import as it runs."""
+    imported = set(re.findall(r"(?m)^ +(?:import|from) (\w+)[\w.]*(?: import .*)?$", source))
+    return sorted(imported - sys.stdlib_module_names)
 
 
 def is_steered(failure: Judgement) -> bool:

@@ -20,7 +20,7 @@ from .recognition import recognise, unclaimed, unclaimed_media
 
 _PLAIN = {"max_tokens": 2, "temperature": 0}
 _FREE_LENGTH = 16
-_MOST_ADAPTERS = 2
+_MOST_ADAPTERS = 32
 _TEXTS = ("hello", "a b c", "one two", "the")
 # SGLang's own limit comes first: a small cache puts it below the model's.
 _CONTEXT_KEYS = "max_req_input_len max_model_len context_length context_window n_ctx".split()

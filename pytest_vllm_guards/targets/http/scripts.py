@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import subprocess
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,7 +29,7 @@ class Access:
 
 
 def run(words: Sequence[str], url: str) -> tuple[int, str]:
-    """With the standard library alone. The kit has judged the URL already."""
-    command = [sys.executable, "-I", "-S", *words, url, "--allow-remote"]
+    """The words begin with an interpreter. The kit has judged the URL already."""
+    command = [*words, url, "--allow-remote"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     return done.returncode, done.stdout
