@@ -1,10 +1,11 @@
 """Runs every guard on the releases, forks and servers, and writes docs/results.md.
 
-python benchmarks/results.py {core,hardened,serving} ENGINES REPORTS [ROW ...]
+python benchmarks/results.py {core,hardened,serving,exact} ENGINES REPORTS [ROW ...]
 
 ENGINES is the folder that .ci/run and .ci/plugins fill; other releases are installed there. A row
 whose complete report is in the folder REPORTS is not run again. Rows that are not named stay as
 they are on the page. With no ROW it runs each minor release of vLLM that the kit supports.
+Of `exact` it runs only the guards that this profile adds.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pytest_vllm_guards.contract.requirements import CORE, HARDENED, SERVING
+from pytest_vllm_guards.contract.requirements import CORE, EXACT, HARDENED, SERVING
 from pytest_vllm_guards.targets.environment import make_environment
 from pytest_vllm_guards.targets.http.client import free_port
 
@@ -33,8 +34,9 @@ GUARDED = f"vLLM {NEWEST} with `guarded_vllm`, no Rust binary"
 # The environment, the target, and its options.
 ROWS = {
     **{f"vLLM {each}": (f"vllm-{each}", "vllm", "") for each in RELEASES},
-    "vLLM 0.35.0, Python server": ("vllm-0.35.0", "vllm", "frontend=python"),
-    "vLLM 0.35.0, Rust server": ("vllm-0.35.0", "vllm", "frontend=rust"),
+    f"vLLM {NEWEST}, Python server": (f"vllm-{NEWEST}", "vllm", "frontend=python"),
+    f"vLLM {NEWEST}, Rust server": (f"vllm-{NEWEST}", "vllm", "frontend=rust"),
+    f"vLLM {NEWEST}, all parsers": (f"vllm-{NEWEST}", "vllm", "parsers=all"),
     GUARDED: (f"vllm-{NEWEST}-guarded", "vllm", ""),
     "aphrodite-engine 0.24.1": ("aphrodite-engine-0.24.1", "vllm", "package=aphrodite"),
     "sendnn-inference 2.6.3": ("vllm-0.28.0-sendnn", "examples.sendnn_target:Sendnn", ""),
@@ -51,6 +53,8 @@ def run(profile: str, row: str, engines: Path, report: Path) -> None:
     programs = engines / name / "bin"
     flags = [f"profile={profile}", "timeout=10", f"report={report}"]
     flags += [f"option={each}" for each in options.split()]
+    if profile == "exact":
+        flags += [f"only={','.join(EXACT)}", f"repro={report.with_suffix('')}"]
     if name == "ollama":
         script, port = ROOT / "examples" / "tiny_ollama.py", free_port()
         words = [sys.executable, script, report.with_name("ollama"), port, programs / target]
@@ -103,7 +107,7 @@ def write_row(row: str, report: dict[str, Any]) -> None:
     old, _, after = rest.partition(END)
     tables = [
         table(text, guards, row, report) if guards[0] in report["guards"] else f"{text.strip()}\n"
-        for text, guards in zip(old.split("\n\n"), (CORE, HARDENED, SERVING), strict=True)
+        for text, guards in zip(old.split("\n\n"), (CORE, HARDENED, SERVING, EXACT), strict=True)
     ]
     PAGE.write_text(before + BEGIN + "\n".join(tables) + END + after)
 

@@ -3,9 +3,10 @@
 python benchmarks/runs.py profiles PYTHON REPORTS [--target sglang] [--profiles core ...]
 python benchmarks/runs.py large-replies
 
-`profiles` runs all of `core`, `hardened` and `serving` with the default settings, on the engine
-that the interpreter PYTHON has, and keeps each report in the folder REPORTS. `large-replies` runs
-the guard `numbers` against a server on loopback whose every completion has 15 MB.
+`profiles` runs all of `core`, `hardened` and `serving`, and the guards that `exact` adds, with the
+default settings. It uses the engine that the interpreter PYTHON has, and keeps each report in the
+folder REPORTS. `large-replies` runs the guard `numbers` against a server on loopback whose every
+completion has 15 MB.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_vllm_guards.contract.requirements import PROFILES
+from pytest_vllm_guards.contract.requirements import EXACT, PROFILES
 from pytest_vllm_guards.isolation.launcher import linked_kit
 from pytest_vllm_guards.targets.vllm.variables import quiet
 
@@ -84,7 +85,10 @@ def profiles(target: str, python: str, names: list[str], reports: Path) -> None:
         before = timed(plain_import).seconds
         for name in names:
             report = reports / f"{name}.json"
-            cost, statuses = run_guards(report, target=target, python=python, profile=name)
+            flags = {"target": target, "python": python, "profile": name}
+            if name == "exact":
+                flags["only"] = ",".join(EXACT)
+            cost, statuses = run_guards(report, **flags)
             after = timed(plain_import).seconds
             unit, before = (before + after) / 2, after
             took = f"{cost.seconds / unit:.1f} imports of {unit:.1f} s"

@@ -63,6 +63,7 @@ def bug_report(finding: Finding, failure: Failure, proof: Proof, report: Report)
         notes=proof.notes,
         steps=failure.steps,
         result={"expected": expected, "got": _EXPECTED["accepted"] if got == "accepted" else got},
+        rule=report.requirements.get(check.requirement),
         output=check.output.splitlines(),
         replaced=list(
             dict.fromkeys(it.partition(",")[0] for each in parts for it in each.replaced)

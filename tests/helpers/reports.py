@@ -58,6 +58,7 @@ def saying(words, path):
         run=model.Run(command=words, options={words: words}, error=words, date=words),
         gate=model.Gate(baseline=words, problems={words: words}),
         profile=words,
+        requirements={"OFF-1": model.RequirementText(text=words, fix=words, source=words)},
         findings=[
             model.Finding(
                 **dict.fromkeys(["id", "summary", "sent", "where", "fix", "script"], words),
