@@ -73,8 +73,13 @@ def _on_fresh_engines(
         trials.pool.keep_only(())
     play = trials.afresh if engine.description.restartable else trials.play
     again = play(scenario)
-    once_is_enough = is_known or cause.place or cause.ending == "hung"
-    return play(scenario) if again.shows(cause) and not once_is_enough else again
+    if is_known or cause.place or cause.ending == "hung" or not again.shows(cause):
+        return again
+    # A wrong reply leaves its engine in one piece, so the third time needs no new start.
+    is_only_wrong = cause.rule and cause.ending == "accepted" and not cause.spreads
+    if is_only_wrong and trials.play(scenario).shows(cause):
+        return again
+    return play(scenario)
 
 
 def _learn(trials: Trials, failure: Judgement, engine: Engine) -> None:

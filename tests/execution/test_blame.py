@@ -86,6 +86,13 @@ def test_a_cause_is_confirmed_once_for_all_its_checks():
     assert len(run.links) == 2
 
 
+def test_a_wrong_reply_is_confirmed_with_one_restart():
+    run = played(at(lambda x: x == 3, "accepted", reply=Reply(text="no")), range(1, 6))
+    assert failed(run) == {"3": "accepted"}
+    assert run.results["3"].confirmed
+    assert len(run.links) == 2
+
+
 def test_what_is_known_to_kill_is_not_sent_again():
     run = played(at(lambda x: x == 1, "crashed", raised=RAISED), [check(1, name=n) for n in "abc"])
     assert failed(run) == dict.fromkeys("abc", "crashed")
