@@ -7,7 +7,6 @@ as that takes seconds.
 from __future__ import annotations
 
 import functools
-import importlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -69,6 +68,55 @@ def has_the_clients_types(answer: Answer) -> None:
                 raise Unmet("fields of the types that the official client declares", got)
 
 
+@rule
+def client_gets_what_was_sent(answer: Answer) -> None:
+    """Of a stream on chat or messages. Its helper joins whatever a server repeats, IDs too."""
+    seen, choices = as_the_client_sees(answer), answer.reply.choices or ()
+    expected = "a stream that the official client puts together without loss"
+    if "choices" in seen:
+        messages = [each.get("message") or {} for each in seen["choices"]]
+        texts = [each.get("content") or "" for each in messages]
+        calls = [it for each in messages for it in each.get("tool_calls") or ()]
+        names = [(each.get("function") or {}).get("name") for each in calls]
+    else:
+        blocks = seen.get("content") or ()
+        texts = ["".join(each.get("text") or each.get("thinking") or "" for each in blocks)]
+        calls = [each for each in blocks if each.get("type") == "tool_use"]
+        names = [each.get("name") for each in calls]
+    for text, choice in zip(texts, choices, strict=False):
+        # The client of chat knows no field for reasoning.
+        reasoning = choice.reasoning or "" if "choices" in seen else ""
+        holds = sorted(reasoning + text) == sorted(choice.text)
+        expect(holds, expected, f"it makes {text!r} of {choice.text!r}")
+    sent = [name for each in choices for name, _ in each.calls]
+    expect(names == sent, expected, f"it makes calls of {names}, and {sent} were sent")
+    for call in calls:
+        holds = f'"{call.get("id")}"' in (answer.reply.body or "")
+        expect(holds, expected, f"it makes a call with the ID {call.get('id')}")
+
+
+@rule
+def client_gets_one_role(answer: Answer) -> None:
+    """A program sends that message back in its next request."""
+    for choice in as_the_client_sees(answer)["choices"]:
+        role = (choice.get("message") or {}).get("role")
+        expected = "a stream of which the official client makes an assistant's message"
+        expect(role == "assistant", expected, f"one with the role {role!r:.60}")
+
+
+@rule
+def client_raises(answer: Answer) -> None:
+    """Of a refusal. One with the status 200 is an error event, which the client must know."""
+    if answer.reply.status != 200 or answer.reply.body is None:
+        return
+    try:
+        _reading(answer)
+    except Unmet as unmet:
+        if unmet.got.startswith(("it raises APIError", "it raises APIStatusError")):
+            return
+    raise Unmet("an error event for which the official client raises", answer.reply.body[-200:])
+
+
 def _reading(answer: Answer) -> _Reading:
     request, reply = answer.request, answer.reply
     if not (isinstance(request, Request) and request.is_body and request.route in PACKAGES):
@@ -77,7 +125,7 @@ def _reading(answer: Answer) -> _Reading:
         raise Unsupported("the reply's body was not kept")
     package = PACKAGES[request.route]
     try:
-        importlib.import_module(package)
+        _client_class(package)
     except ImportError:
         advice = "pip install 'pytest-vllm-guards[clients]'"
         raise Misfit(f"the package {package} judges this check: {advice}") from None
@@ -138,13 +186,22 @@ def _client(package: str, body: str, is_a_stream: bool) -> Any:
     recording = httpx2.MockTransport(
         lambda _: httpx2.Response(200, headers=headers, content=content)
     )
-    module = importlib.import_module(package)
-    return (module.OpenAI if package == "openai" else module.Anthropic)(
+    return _client_class(package)(
         api_key="none",
         base_url="http://recorded.invalid",
         max_retries=0,
         http_client=httpx2.Client(transport=recording, trust_env=False),
     )
+
+
+def _client_class(package: str) -> Any:
+    if package == "openai":
+        import openai
+
+        return openai.OpenAI
+    import anthropic
+
+    return anthropic.Anthropic
 
 
 def _plain(model: Any) -> dict[str, Any]:
