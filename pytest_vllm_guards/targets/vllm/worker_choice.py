@@ -66,6 +66,12 @@ def can_script(given: Options) -> bool:
     return named(given.worker).kind in ("auto", "scripted")
 
 
+def can_sample(given: Options) -> bool:
+    """Whether a start with `Config.sampler` gives each request its own logits."""
+    kind = named(given.worker).kind
+    return kind == "adapted" or (kind == "auto" and given.platform != "own")
+
+
 def adds_embeddings(given: Options) -> bool:
     """Elsewhere they are for the user to turn on: not every platform and worker has them."""
     return can_script(given) and given.platform != "own" and given.frontend != "rust"

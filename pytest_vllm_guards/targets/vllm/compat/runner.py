@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from unittest import mock
 
@@ -14,19 +16,27 @@ import torch
 
 from . import release
 
+Drafter = Callable[[str, int], Sequence[int]]
+"""From a request's ID and the count of its tokens so far, its draft."""
 
-def load(config: Any, device: Any) -> Any:
-    """The runner that this configuration gets on a GPU, with its model and with no drafter."""
+
+def load(config: Any, device: Any, propose: Drafter | None = None) -> Any:
+    """The runner that this configuration gets on a GPU, with its model.
+
+    It has no drafter, unless it is the newer runner and is told what to `propose`.
+    """
     _use_host_buffers()
     distributed = release.module("distributed")
     if release.picks_older_runner(config):
         source, drafter = release.module("v1.worker.gpu_model_runner"), "NgramProposerGPU"
     else:
         source, drafter = release.module("v1.worker.gpu.model_runner"), "init_speculator"
+    drafts = propose and config.speculative_config and drafter == "init_speculator"
+    no_drafter = mock.patch.object(source, drafter, return_value=None, create=True)
     zeros = torch.zeros
     with (
         _current_config(config),
-        mock.patch.object(source, drafter, return_value=None, create=True),
+        contextlib.nullcontext() if drafts else no_drafter,
         mock.patch("torch.zeros", lambda *args, pin_memory=False, **more: zeros(*args, **more)),
         # The runner collects garbage to measure a device's memory, for most of a restart's time.
         mock.patch("gc.collect"),
@@ -36,7 +46,48 @@ def load(config: Any, device: Any) -> Any:
         distributed.ensure_model_parallel_initialized(1, 1)
         runner = source.GPUModelRunner(config, device)
         runner.load_model()
+    if propose and drafts:
+        runner.speculator.propose = functools.partial(_proposed, runner, propose)
     return runner
+
+
+def _proposed(runner: Any, propose: Drafter, batch: Any, *_: Any, **__: Any) -> Any:
+    """In place of the n-gram search. A draft that is too short is filled up with ID 0."""
+    lengths = runner.req_states.total_len.gpu[batch.idx_mapping].tolist()
+    drafts = torch.zeros_like(runner.req_states.draft_tokens[batch.idx_mapping])
+    for row, name, length in zip(drafts, batch.req_ids, lengths, strict=True):
+        draft = propose(name, length)[: len(row)]
+        row[: len(draft)] = row.new_tensor(draft)
+    return drafts
+
+
+def watch_the_order(runner: Any) -> Callable[[], Sequence[str]]:
+    """Gives a function that lists the requests of the step, as the model gets their tokens."""
+    if not hasattr(runner, "prepare_inputs"):  # The older runner keeps one batch.
+        return lambda: runner.input_batch.req_ids
+    prepare, order = runner.prepare_inputs, []
+
+    def prepare_and_note(*args: Any, **kwargs: Any) -> Any:
+        batch = prepare(*args, **kwargs)
+        order[:] = batch.req_ids
+        return batch
+
+    runner.prepare_inputs = prepare_and_note
+    return lambda: order
+
+
+def pass_over_blocks(runner: Any) -> None:
+    """For a runner with no cache, under a scheduler that may have blocks."""
+    execute = runner.execute_model
+
+    def execute_without_blocks(scheduled: Any, *args: Any, **kwargs: Any) -> Any:
+        step = copy.copy(scheduled)
+        step.scheduled_new_reqs = without_blocks(scheduled.scheduled_new_reqs)
+        old = step.scheduled_cached_reqs = copy.copy(scheduled.scheduled_cached_reqs)
+        old.new_block_ids = [None if each is None else () for each in old.new_block_ids]
+        return execute(step, *args, **kwargs)
+
+    runner.execute_model = execute_without_blocks
 
 
 def initialize_cache(runner: Any, cache_config: Any) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ....contract import EngineDied, InternalError, Rejected, Reply, Request
+from ....contract import Choice, EngineDied, InternalError, Rejected, Reply, Request, Scored
 from ...weightless import tickets
 from ...weightless.errors import is_client_error
 from ...weightless.steering import extra_arguments
@@ -118,7 +119,8 @@ class OfflineFrontEnd(FrontEnd):
         ends = {each.finish_reason for each in output.outputs}
         if not ends or ends & {"error", "abort"}:
             return InternalError(f"the engine ended the request with {sorted(map(str, ends))}")
-        first = output.outputs[0]
+        completions = sorted(output.outputs, key=lambda each: each.index)
+        first, prompt = completions[0], output.prompt_token_ids or ()
         routing = getattr(first, "routed_experts", None)
         reply = Reply(
             token_ids=list(first.token_ids),
@@ -129,8 +131,33 @@ class OfflineFrontEnd(FrontEnd):
             completions=len(output.outputs),
             logprobs=[len(each or ()) for each in first.logprobs or ()],
             prompt_logprobs=[len(each or ()) for each in output.prompt_logprobs or ()],
+            choices=list(map(_choice, completions)),
+            scored=[_scored(each.token_ids, each.logprobs) for each in completions],
+            prompt_scored=_scored(prompt, output.prompt_logprobs) or None,
+            cached_tokens=getattr(output, "num_cached_tokens", None),
         )
         return tickets.with_evidence(reply, ticket)
+
+
+def _choice(completion: Any) -> Choice:
+    return Choice(
+        index=completion.index,
+        text=completion.text,
+        token_ids=list(completion.token_ids),
+        finish_reason=completion.finish_reason,
+        logprobs=[len(each or ()) for each in completion.logprobs or ()],
+    )
+
+
+def _scored(tokens: Sequence[int], rows: Any) -> list[Scored]:
+    """Each row maps IDs to their entries, the token's own among them."""
+    found = []
+    for token, row in zip(
+        itertools.chain(tokens, itertools.repeat(None)), rows or (), strict=False
+    ):
+        top = {each: entry.logprob for each, entry in (row or {}).items()}
+        found.append(Scored(token, top.get(token), list(top.items())))
+    return found
 
 
 def _translated(error: Exception, *, in_engine: bool, reached_core: bool) -> Exception:

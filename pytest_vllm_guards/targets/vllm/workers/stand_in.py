@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
 
 from ..compat import release, runner
+
+Row = Mapping[int, float]
+_BASE = 256
 
 
 class StandInModel(torch.nn.Module):
@@ -25,22 +28,35 @@ class StandInModel(torch.nn.Module):
         # A fork may mask here, so the logits pass through the engine's own layer.
         layer = release.module("model_executor.layers.logits_processor").LogitsProcessor
         self.logits_processor = layer(rows)
-
-    def set_logits(self, logits: Mapping[int, float]) -> None:
-        weight = self.lm_head.weight.data
-        weight.zero_()
-        for token, logit in logits.items():
-            if 0 <= token < len(weight):
-                weight[token, 0] = logit
+        self.logits_after: Callable[[Sequence[int]], list[Row]] = lambda positions: []
+        """Given the positions of a step's tokens, the logits that follow each. The rest are 0."""
+        self._rows: list[Row] = []
 
     def embed_input_ids(self, input_ids: torch.Tensor) -> torch.Tensor:
         return torch.ones(len(input_ids), self.width, dtype=self.lm_head.weight.dtype)
 
     def forward(self, input_ids: torch.Tensor, positions: torch.Tensor, **_: Any) -> torch.Tensor:
-        return self.embed_input_ids(positions)
+        """A token's hidden state is its place in the step, in digits that 16 bits hold exactly."""
+        self._rows = self.logits_after(positions.tolist())
+        hidden, places = self.embed_input_ids(positions), torch.arange(len(positions))
+        hidden[:, 0], hidden[:, 1] = places // _BASE, places % _BASE
+        return hidden
 
     def compute_logits(self, hidden_states: torch.Tensor) -> torch.Tensor:
-        return self.logits_processor(self.lm_head, hidden_states)
+        places = [int(high) * _BASE + int(low) for high, low in hidden_states[:, :2].tolist()]
+        rows = [self._rows[each] if each < len(self._rows) else {} for each in places]
+        starts = range(0, len(rows) or 1, self.width)
+        return torch.cat([self._through_the_head(rows[at : at + self.width]) for at in starts])
+
+    def _through_the_head(self, rows: Sequence[Row]) -> torch.Tensor:
+        """Each row becomes a column of the head's weight, and a hidden state picks that column."""
+        weight = self.lm_head.weight.data
+        weight.zero_()
+        for column, row in enumerate(rows):
+            tokens = [token for token in row if 0 <= token < len(weight)]
+            weight[tokens, column] = weight.new_tensor([row[token] for token in tokens])
+        picks = torch.eye(len(rows), self.width, dtype=weight.dtype)
+        return self.logits_processor(self.lm_head, picks)
 
     def load_weights(self, weights: Any) -> set[str]:
         return set()
