@@ -108,6 +108,8 @@ class Capability(str, enum.Enum):
     SAMPLING = "sampling"
     """With `Config.sampler`, the engine's own sampler gets `Request.logits` and `logit_rows`
     as they are, each request its own."""
+    LOGPROBS_MODES = "logprobs_modes"
+    """Honours `Config.logprobs_mode`."""
     PARSERS = "parsers"
     """Honours `Request.parser` when started with `Config(task="chat", parser="*")`."""
     TEMPLATE = "template"
@@ -133,6 +135,11 @@ class Config:
     """None leaves the choice to the engine."""
     sampler: bool = False
     """The checks judge the sampler, so the engine's own must run, with no stand-in for it."""
+    logprobs_mode: Literal["", "processed_logprobs", "raw_logits", "processed_logits"] = ""
+    """What to give as log-probabilities. "processed" is after all of a request's parameters."""
+    crowded: bool = False
+    """With `sampler`, a target that sizes its engine should give it steps of 64 tokens and a cache
+    of 256, so that prompts are cut into chunks and requests are preempted."""
     holes: bool = False
     """A target that makes up its tokenizer should leave holes in it."""
     vocab_size: int | None = None
@@ -241,6 +248,14 @@ class Description:
     """The path of the engine's `tokenizer.json`, from which checks work out the right text."""
     end_token: int | None = None
     """The ID with which the model ends its output."""
+    sampling: Mapping[str, Any] = field(default_factory=dict)
+    """Where sound samplers differ, what the engine says of its own. Any other way then fails.
+
+    repeats_prompt     Whether `repetition_penalty` also falls on the prompt's tokens.
+    bias_first         Whether `logit_bias` comes before the penalties.
+    temperature_first  Whether the temperature comes before `top_k`, `top_p` and `min_p`.
+    logprobs           After what they are taken: "raw", "penalized", "tempered" or "processed".
+    """
     syntaxes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What the running parsers say of their own syntax, by "call", "reasoning" or a name in
     `parsers`: the fields of `syntaxes.Learnt`."""
@@ -331,6 +346,8 @@ class Scored:
     token: int | str | None
     logprob: float | None
     top: Sequence[tuple[int | str | None, float | None]] = ()
+    ranks: Sequence[int | None] = ()
+    """Of each entry of `top`, if the engine tells them. The likeliest token has 1."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import pkgutil
 import sys
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from ...contract import Config, Unsupported
+from ...contract import Capability, Config, Unsupported
 from ...errors import GuardsError
 from ..weightless import model
 from .compat import release
@@ -18,6 +18,13 @@ _CLASSES = {
     "adapted": f"{__package__}.workers.adapted.AdaptedWorker",
 }
 _MOST_INTERPRETED_ROWS = 1024  # A real vocabulary is so slow there that it looks like a hang.
+_CROWDED = {
+    "enable_prefix_caching": True,  # The adapted worker then declares a cache.
+    "max_num_batched_tokens": 64,
+    "max_model_len": 128,
+    "block_size": 16,
+    "num_gpu_blocks_override": 256 // 16 + 1,  # One is null.
+}
 
 
 class Worker(NamedTuple):
@@ -66,10 +73,30 @@ def can_script(given: Options) -> bool:
     return named(given.worker).kind in ("auto", "scripted")
 
 
-def can_sample(given: Options) -> bool:
-    """Whether a start with `Config.sampler` gives each request its own logits."""
+def sampler_capabilities(given: Options) -> set[Capability]:
+    """Only the adapted worker gives each request its own logits."""
     kind = named(given.worker).kind
-    return kind == "adapted" or (kind == "auto" and given.platform != "own")
+    if kind == "adapted" or (kind == "auto" and given.platform != "own"):
+        return {Capability.SAMPLING, Capability.LOGPROBS_MODES}
+    return {Capability.LOGPROBS_MODES} if kind == "own" else set()
+
+
+def sampler_arguments(config: Config, given: Options, worker: Worker) -> dict[str, Any]:
+    """For the checks of the sampler. They go over all others."""
+    found: dict[str, Any] = {}
+    if config.logprobs_mode:
+        found["logprobs_mode"] = config.logprobs_mode
+    if config.crowded and worker.kind == "adapted" and given.model is None:
+        found |= _CROWDED
+    return found
+
+
+def documented_sampling(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """As `SamplingParams`, `ModelConfig` and the sampler's pipeline state it. A fork may differ."""
+    if release.package() != "vllm":
+        return {}
+    found = dict.fromkeys(("repeats_prompt", "bias_first", "temperature_first"), True)
+    return {**found, "logprobs": arguments.get("logprobs_mode", "raw").partition("_")[0]}
 
 
 def adds_embeddings(given: Options) -> bool:

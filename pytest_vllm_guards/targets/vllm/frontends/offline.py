@@ -156,7 +156,8 @@ def _scored(tokens: Sequence[int], rows: Any) -> list[Scored]:
         itertools.chain(tokens, itertools.repeat(None)), rows or (), strict=False
     ):
         top = {each: entry.logprob for each, entry in (row or {}).items()}
-        found.append(Scored(token, top.get(token), list(top.items())))
+        ranks = [entry.rank for entry in (row or {}).values()]
+        found.append(Scored(token, top.get(token), list(top.items()), ranks))
     return found
 
 

@@ -37,8 +37,11 @@ class AdaptedWorker(DevicelessWorker):
         self._order = runner.watch_the_order(self.model_runner)
 
     def initialize_from_config(self, cache_config: Any) -> None:
-        runner.initialize_without_cache(self.model_runner, self.config, cache_config)
-        runner.pass_over_blocks(self.model_runner)
+        if self.has_cache:
+            runner.initialize_without_cache(self.model_runner, self.config, cache_config)
+            runner.pass_over_blocks(self.model_runner)
+        else:
+            runner.initialize_cache(self.model_runner, cache_config)
 
     def execute_model(self, scheduled: Any) -> Any:
         for name in scheduled.finished_req_ids:
