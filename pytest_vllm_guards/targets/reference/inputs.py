@@ -51,7 +51,8 @@ class InputProcessor:
         require(0 < len(tokens) <= most, "prompt", f"has 1 to {most} tokens")
 
     def check_tokens(self, tokens: list[int]) -> None:
-        known = all(type(each) is int and 0 <= each < self.tokenizer.size for each in tokens)
+        size = min(self.tokenizer.size, self.tokenizer.rows)  # Either may be the smaller.
+        known = all(type(each) is int and 0 <= each < size for each in tokens)
         require(known, "prompt", "holds an ID outside the vocabulary")
 
     def check_offset(self, core: CoreRequest, request: Request) -> None:

@@ -35,6 +35,9 @@ def fields() -> dict[str, str]:
             types = [_JSON_TYPES.get(each.lower(), "") for each in words]
             if "ndarray" not in spelled and (kind := kind_of(name, types)):
                 found[name] = kind
+    embedded = getattr(release.module("inputs"), "EmbedsPrompt", object)
+    if "prompt_is_token_ids" in annotations_of(embedded):
+        found["prompt_is_token_ids"] = "object"
     return found
 
 
@@ -82,8 +85,8 @@ def library_call(request: Request) -> LibraryCall:
             raise Unsupported("LLM.chat takes no cache_salt")
         return LibraryCall("chat", {"role": "user", "content": request.prompt}, params, keywords)
     prompt = {"prompt" if isinstance(request.prompt, str) else "prompt_token_ids": request.prompt}
-    salt = {"cache_salt": params.pop("cache_salt")} if "cache_salt" in params else {}
-    return LibraryCall("generate", prompt | salt, params, keywords)
+    more = {it: params.pop(it) for it in ("cache_salt", "prompt_is_token_ids") if it in params}
+    return LibraryCall("generate", prompt | more, params, keywords)
 
 
 def sampling_params(params: dict[str, Any], extra: dict[str, Any]) -> Any:

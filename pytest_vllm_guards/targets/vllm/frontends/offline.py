@@ -91,7 +91,9 @@ class OfflineFrontEnd(FrontEnd):
         method, prompt, params, keywords = parameters.library_call(request)
         send = getattr(self._llm, method if alone else _QUEUEING[method])
         if request.form == "embeddings":
-            prompt["prompt_embeds"] = self._embeddings(len(prompt.pop("prompt_token_ids")))
+            prompt["prompt_embeds"] = self._embeddings(len(request.prompt))
+            if "prompt_is_token_ids" not in prompt:  # With that mask a prompt has both.
+                del prompt["prompt_token_ids"]
         extra = extra_arguments(request, ticket)
         try:
             send([prompt], parameters.sampling_params(params, extra), use_tqdm=False, **keywords)
