@@ -156,6 +156,9 @@ class Config:
     tokenizer: Literal["", "byte_fallback", "byte_level"] = ""
     """A target that makes up its tokenizer should make one of this kind, as awkward as real ones
     are, and start no parser."""
+    extras: bool = False
+    """Switch on the parts of the API that are off by default: stored responses, and the count of
+    cached tokens in `usage`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,12 +8,14 @@ from typing import Any
 
 MODEL = '"model": "$MODEL"'
 """In a raw body, the target puts its model's name in here."""
+ID = "{id}"
+"""In a path, the target puts the request's parameter `id` in here."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Route:
     paths: tuple[str, ...]
-    """Where servers have it, the commonest first."""
+    """Where servers have it, the commonest first. One with `ID` in it is fetched with no body."""
     probe: Mapping[str, Any]
     """A legal body, less the model's name."""
     texts: tuple[str, ...] = ()
@@ -167,6 +169,34 @@ ROUTES = {
         paths=("/v1/responses/render",),
         probe={"input": "hello"},
         results=("token_ids",),
+        extra=True,
+    ),
+    "render_completions": Route(
+        paths=("/v1/completions/render",),
+        probe={"prompt": "hello"},
+        results=("token_ids",),
+        extra=True,
+    ),
+    "stored_response": Route(
+        paths=(f"/v1/responses/{ID}",),
+        probe={"id": "resp_0"},
+        length="max_output_tokens",
+        results=("output",),
+        last_events=("response.completed", "response.incomplete"),
+        extra=True,
+    ),
+    "pooling": Route(
+        paths=("/pooling",),
+        probe={"input": "hello"},
+        batch="input",
+        results=("data",),
+        extra=True,
+    ),
+    "classify": Route(
+        paths=("/classify", "/v1/classify"),
+        probe={"input": "hello"},
+        batch="input",
+        results=("data",),
         extra=True,
     ),
 }

@@ -10,9 +10,10 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 from ...contract import Busy, InternalError, Rejected, Reply, Request, Unsupported
-from ...contract.routes import MODEL, ROUTES
+from ...contract.routes import ID, MODEL, ROUTES
 from .client import LARGE_BYTES, Client, Late, Response
 from .dialects import Dialect, TokenRoute
 from .failures import NOT_IMPLEMENTED, NotImplementedThere, Refusal, UnexplainedError
@@ -113,6 +114,9 @@ class Api:
 
     def _sent(self, request: Request, **how: Any) -> Response:
         """A whole body's route is looked for at each of its paths, until one of them answers."""
+        if request.is_body and ID in (path := ROUTES[request.route].paths[0]):
+            name = quote(str(request.params["id"]), safe="")
+            return self.client.exchange(path.replace(ID, name), **how)
         if not request.is_body or request.route in self.paths:
             return self.client.exchange(*self.written(request), **how)
         for path in ROUTES[request.route].paths:

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from ...contract import InternalError, Reply, Request
+from ...contract import InternalError, Rejected, Reply, Request
 from ...contract.routes import ROUTES
 from ...support.abridging import abridged
 from .blocks import event_as_chat, whole_as_chat
@@ -20,6 +20,15 @@ _AS_JSON, _BYTES = (None, "float", "base64"), "application/octet-stream"
 
 
 def read_reply(response: Response, request: Request, dialect: Dialect) -> Reply:
+    try:
+        reply = _read(response, request, dialect)
+    except Rejected as refusal:
+        refusal.status, refusal.body = response.status, response.text
+        raise
+    return dataclasses.replace(reply, status=response.status, media_type=response.media_type)
+
+
+def _read(response: Response, request: Request, dialect: Dialect) -> Reply:
     if response.status != 200:
         raise response.failure()
     if request.params.get("encoding_format") not in _AS_JSON and response.media_type == _BYTES:
@@ -59,7 +68,7 @@ def progress(response: Response, request: Request, dialect: Dialect) -> str:
 def _whole(document: Any, request: Request, dialect: Dialect) -> Reply:
     output, route = Output(), ROUTES[request.route if request.is_body else "completions"]
     if not route.length:
-        return read_results(document, request.route)
+        return read_results(document, request)
     if route.last_events:
         output.add(whole_as_chat(checked(document), route.results[0]))
     elif isinstance(document, list):  # A reply of its own for each prompt or completion.

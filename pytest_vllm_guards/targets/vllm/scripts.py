@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import multiprocessing
+import os
 import runpy
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from collections.abc import Sequence
 from ..http.scripts import Access, run
 from ..weightless import late_imports
 from ..weightless.scripts import Arguments, typed
+from . import variables
 from .compat import imports, release, server
 from .frontends.served import ServedFrontEnd
 from .starting import Start
@@ -24,13 +26,14 @@ _SWITCHES = {
     **dict.fromkeys(("enable_prompt_embeds", "enable_mm_embeds", "enable_auto_tool_choice"), False),
     **dict.fromkeys(("speculative_config", "structured_outputs_config", "async_scheduling")),
     **dict.fromkeys(("tool_call_parser", "reasoning_parser")),
-    "enable_return_routed_experts": False,
+    **dict.fromkeys(("enable_return_routed_experts", "enable_prompt_tokens_details"), False),
 }
 
 
 def access(start: Start) -> Access:
     frontend = start.options.frontend
     given = _arguments(start).typed(negatable=True)
+    given["switches"] += map("=".join, variables.for_config(start.config).items())
     if frontend == "rust":
         given["flags"].append(f"{release.variable('USE_RUST_FRONTEND')}=1")
     # The class LLM has no token route, and to look for the flag would import the server.
@@ -47,6 +50,8 @@ def access(start: Start) -> Access:
 def serve(start: Start, form: str) -> str:
     """Gives its URL."""
     imports.import_engine(serving=True)
+    for name, value in variables.for_config(start.config).items():
+        os.environ[name] = "0" if form == "default" else value
     rust = start.options.frontend == "rust"
     front = ServedFrontEnd(_arguments(start).of_a_server(form), rust=rust, paced=not rust)
     late_imports.note()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from ...contract import Config
 from .compat.release import variable
 
 
@@ -18,6 +19,11 @@ def quiet() -> dict[str, str]:
         "DO_NOT_TRACK": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
+
+
+def for_config(config: Config) -> dict[str, str]:
+    """The switches that have no flag."""
+    return {variable("ENABLE_RESPONSES_API_STORE"): "1"} if config.extras else {}
 
 
 def apply(scratch: Path, *, forks: bool, own_worker: bool) -> None:
