@@ -223,7 +223,8 @@ def marks_a_streamed_item_otherwise(events):
 )
 def counts_reasoning_only_when_whole(sound, self, body, outputs):
     whole = sound(body, outputs)
-    whole["usage"]["output_tokens_details"]["reasoning_tokens"] = 0 if body.stream else 10
+    if body.stream:
+        whole["usage"]["output_tokens_details"]["reasoning_tokens"] = 0
     return whole
 
 

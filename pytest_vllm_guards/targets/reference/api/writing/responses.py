@@ -18,6 +18,8 @@ class Responses(Writer[Response]):
     def whole(self, body: Response, outputs: Sequence[Output]) -> Document:
         is_whole, (prompt, made) = outputs[0].job.stopped, self.counts(body, outputs)
         choice = body.tool_choice
+        thoughts = [text_of(it) for it in self.blocks(outputs[0]) if it[0].kind == "reasoning"]
+        reasoned = min(made, sum(len(self.tokenizer.encode(each)) for each in thoughts))
         return {
             "id": new_id("resp_"),
             "object": "response",
@@ -37,7 +39,7 @@ class Responses(Writer[Response]):
                 "input_tokens": prompt,
                 "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
                 "output_tokens": made,
-                "output_tokens_details": {"reasoning_tokens": 0},
+                "output_tokens_details": {"reasoning_tokens": reasoned},
                 "total_tokens": prompt + made,
             },
         }
