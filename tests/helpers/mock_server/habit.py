@@ -46,6 +46,9 @@ class Habit:
     def before_token(self, job, others):
         """`others` are the running jobs of other requests, which all wait for this."""
 
+    def on_logits(self, job, logits):
+        """May change the model's own logits in place, before the request's parameters do."""
+
     def on_hang_up(self, job, others):
         """The client has left. The request keeps its seat until this returns."""
 

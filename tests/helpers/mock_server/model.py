@@ -3,12 +3,14 @@
 import codecs
 import collections
 import contextlib
+import itertools
 import string
 import threading
 import zlib
 
 import numpy as np
 
+from pytest_vllm_guards.contract import Scored
 from pytest_vllm_guards.targets.reference.grammar import BACKENDS
 
 UNLIKELY = -20.0
@@ -33,6 +35,8 @@ class Job:
         """It alone decides what the model would like to say next."""
         self.cached_tokens = 0
         self.output, self.text, self.finish_reason = [], "", None
+        self.scored, self.stopped_at = [], None
+        """Its tokens with their log-probabilities, if asked for, and the stop string it met."""
         self.random = np.random.default_rng([request.seed or 0, index])
         self.decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self.grammar = None
@@ -97,13 +101,30 @@ class Model:
     def step(self, job):
         with self.lock:
             self.habit.before_token(job, self.others(job))
-            logits = self.sampler.shape(self.logits(job), job.request, len(job.output))
-            self.append(job, self.sampler.sample(logits, job.request, job.random))
+            own = self.own_logits(job.state)
+            self.habit.on_logits(job, own)
+            logits = self.sampler.shape(self.logits(job, own.copy()), job.request, len(job.output))
+            token = self.sampler.sample(logits, job.request, job.random)
+            if job.options["logprobs"] is not None:
+                job.scored.append(self.sampler.scored(own, token, job.options["logprobs"]))
+            self.append(job, token)
 
-    def logits(self, job):
-        options, logits = job.options, np.full(self.tokenizer.rows, UNLIKELY)
+    def own_logits(self, state):
+        logits = np.full(self.tokenizer.rows, UNLIKELY)
         logits[self.letters] = 0.0
-        logits[self.letters[(job.state >> 8) % len(self.letters)]] = 0.25
+        logits[self.letters[(state >> 8) % len(self.letters)]] = 0.25
+        return logits
+
+    def prompt_scored(self, job, count):
+        """Nothing predicts the first token."""
+        scored, state = [Scored(job.prompt[0], None)], zlib.crc32(job.adapter.encode())
+        for before, token in itertools.pairwise(job.prompt):
+            state = mixed(state, before)
+            scored.append(self.sampler.scored(self.own_logits(state), token, count))
+        return scored
+
+    def logits(self, job, logits):
+        options = job.options
         for token, bias in options["logit_bias"].items():
             logits[token] += bias
         for token, count in collections.Counter(job.output).items():
@@ -131,9 +152,10 @@ class Model:
         )
         job.text += job.decoder.decode(self.tokenizer.pieces.get(token, b""), is_last)
         ends = token == self.tokenizer.end and not job.options["ignore_eos"]
-        stops = [job.text.index(each) for each in job.stop if each in job.text]
+        stops = [each for each in job.stop if each in job.text]
         if stops and len(job.output) >= job.request.min_tokens:
-            job.text, job.finish_reason = job.text[: min(stops)], "stop"
+            job.stopped_at = min(stops, key=job.text.index)
+            job.text, job.finish_reason = job.text.partition(job.stopped_at)[0], "stop"
         elif ends or token in job.request.stop_token_ids:
             job.finish_reason = "stop"
         elif is_last:

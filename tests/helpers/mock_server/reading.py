@@ -15,6 +15,8 @@ OTHER_NAMES = {
     "max_output_tokens": "max_tokens",
     "stop_sequences": "stop",
 }
+OPTIONS = ("logit_bias", "logprobs")
+"""Fields of the reference engine that this server reads in its own way."""
 # The fields that the reference engine lacks: each one's default, least and most.
 FLOATS = {
     "presence_penalty": (0, -2, 2),
@@ -50,7 +52,7 @@ def jobs_of(exchange, prompts, options):
 def params_of(exchange):
     """Those that the reference engine knows."""
     body = {OTHER_NAMES.get(name, name): value for name, value in exchange.body.items()}
-    params = {name: body[name] for name in FIELDS if name in body and name != "logit_bias"}
+    params = {name: body[name] for name in FIELDS if name in body and name not in OPTIONS}
     if isinstance(params.get("stop"), str):
         params["stop"] = [params["stop"]]
     if (constraint := body.get("structured_outputs")) is not None:
