@@ -7,6 +7,7 @@ as that takes seconds.
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -129,9 +130,12 @@ def _reading(answer: Answer) -> _Reading:
     except ImportError:
         advice = "pip install 'pytest-vllm-guards[clients]'"
         raise Misfit(f"the package {package} judges this check: {advice}") from None
+    is_a_stream = bool(request.params.get("stream"))
     is_base64 = request.params.get("encoding_format") == "base64"
     try:
-        reading = _read(request.route, reply.body, bool(request.params.get("stream")), is_base64)
+        with warnings.catch_warnings():  # Such as that a route is deprecated.
+            warnings.simplefilter("ignore")
+            reading = _read(request.route, reply.body, is_a_stream, is_base64)
     except Exception as error:
         got = f"it raises {type(error).__name__}: {error}"[:200]
         raise Unmet(f"a reply that the {package} package can read", got) from None

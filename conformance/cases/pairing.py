@@ -108,6 +108,8 @@ def _request(engine: Subject, case: Streamed, syntax: Syntax) -> Request:
     limit = case.limit if case.limit is not None else _SCRIPT_TOKENS if said else _TOKENS
     fields = {"temperature": 0, **resolved(dict(case.fields), engine)}
     if case.on not in APIS:
+        if case.on not in engine.described.routes:
+            raise Unsupported(f"the target has no route {case.on}")
         return replace(engine.request(**fields, max_tokens=limit), route=case.on, **said)
     shape = ROUTES[case.on]
     fields[shape.length] = limit

@@ -106,7 +106,10 @@ Table = dict[str, Streamed]
 
 def all_cases(engine: Subject) -> Rows[Streamed]:
     is_scripted = engine.can(Capability.SAYS)
-    for route in (*APIS, *(it for it in engine.described.routes if it not in ROUTES)):
+    token_routes = [each for each in engine.described.routes if each not in ROUTES]
+    if not engine.described.routes:  # A target may start a server only for whole bodies.
+        token_routes = ["generate"]
+    for route in (*APIS, *token_routes):
         plain = Streamed(on=route)
         table = _texts(plain) | _token_data(plain) | _echoes(plain)
         table |= (_scripted(plain) | _parsed(plain)) if is_scripted else _forced(plain)
@@ -182,7 +185,8 @@ def _echoes(plain: Streamed) -> Table:
         "echo+logprobs": scored,
         "echo+logprobs+stop": scored.stopped(),
         "echo+logprobs+token-ids": with_ids,
-        "echo+logprobs+batch+n": scored.also(batch | _TWO, choices=4),
+        "echo+logprobs+batch": scored.also(batch, choices=2),
+        "echo+batch+n": echo.also(batch | _TWO, choices=4),
         "echo+no-token": echo.also(limit=0, words=["max_tokens=0"]),
         "echo+logprobs+no-token": scored.also(limit=0, words=["max_tokens=0"]),
     }
@@ -211,7 +215,7 @@ def _parsed(plain: Streamed) -> Table:
     never = {"type": "none"} if plain.on == "messages" else "none"
     table = {
         "only-reasoning": plain.also(script="{thought}", words=["nothing but reasoning"]),
-        "no-call": tools.also(script="{thought}one < two <"),
+        "no-call": tools.also(script="{thought}one < two"),
         "call": call,
         "call-without-arguments": call.also(script="{thought}{bare_call}", words=["no arguments"]),
         "call-then-text": call.also(script="{thought}{call} one", words=["text after it"]),
@@ -229,6 +233,7 @@ def _parsed(plain: Streamed) -> Table:
     if plain.on == "chat":
         data = {"logprobs": True, "top_logprobs": 1, **_IDS}
         table |= {
+            "marker-begun": tools.also(script="{thought}one <", words=["an end like a marker"]),
             "call-named": call.also({"tool_choice": {**TOOL, "function": {"name": "f"}}}),
             "call+n": call.also(_TWO, choices=2, optional=True),
             "call+logprobs+token-ids": call.also(data, evidence=[has_logprobs()], optional=True),

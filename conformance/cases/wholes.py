@@ -117,11 +117,12 @@ def streams_the_same_offsets(answer: Answer, *earlier: Answer) -> None:
 
 @rule
 def streams_the_same_items(answer: Answer, *earlier: Answer) -> None:
-    """Of `/v1/responses`. An item that holds nothing may be left out, and so may a status."""
+    """Of `/v1/responses`. An item that holds nothing may be left out. Reasoning needs no status."""
 
     def items(each: Answer) -> list[Any]:
         output = [it for it in inner(_response(each), "output") or () if written_in(it).strip()]
-        return sorted({it.get("type") for it in output if it.get("status") == "incomplete"})
+        cut = {each.get("type") for each in output if each.get("status") == "incomplete"}
+        return sorted(cut - {"reasoning"})
 
     _compare("the same items marked as incomplete", items, *earlier, answer)
 

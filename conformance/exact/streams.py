@@ -125,7 +125,7 @@ class Counted(Row):
 
 def usage_cases(engine: Subject) -> Rows[Counted]:
     running = {"include_usage": True, "continuous_usage_stats": True}
-    crossed = ("plain", "n", "token-ids+n+stop", "call", "echo+logprobs+batch+n", "echo+no-token")
+    crossed = ("plain", "n", "token-ids+n+stop", "call", "echo+batch+n", "echo+no-token")
     table: dict[str, tuple[Changes, Formula, Sequence[str]]] = {
         "asked": ({"include_usage": True}, events.ends_with_its_usage(), crossed),
         "unasked": ({}, events.has_no_usage_chunk(), ["plain"]),

@@ -96,6 +96,10 @@ def blanked(value):
 class SaysNothing(Habit):
     on, usage, only_streams = GENERATING[1:], True, False
 
+    def on_request(self, exchange, body):
+        if body and body.get("stream"):  # The count shows that there was output.
+            body["stream_options"] = {"include_usage": True}
+
     def on_reply(self, exchange, reply):
         if exchange.route in self.on and (exchange.body.get("stream") or not self.only_streams):
             reply.update(blanked(reply))
