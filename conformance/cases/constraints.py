@@ -84,6 +84,9 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
         "escape": _schema("either", r'\s*"\d+"\s*', type="string", pattern=r"^\d+$"),
         # Few backends have this keyword, so an engine may turn to another than the one in use.
         "rare-keyword": _schema("either", type="integer", multipleOf=3),
+        "wide-range": _schema(
+            "either", r"\s*\d+\s*", type="integer", minimum=1, maximum=2 * 10**10
+        ),
         "tuple-items": _schema("either", type="array", items=[{"type": "string"}]),
         "wide": _schema("either", type="object", properties=_OPTIONAL),
         "deep": _nested(_ARRAY, '{"type": "boolean"}', "}", 10_000),
@@ -111,6 +114,7 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
         "four": Constraint("valid", ["yes", "no", "n/a", "not yet"], "yes|no|n/a|not yet"),
         "empty": Constraint("either", []),
         "empty-text": Constraint("either", [""]),
+        "null-item": Constraint("either", ["b", None]),
         "quotes": Constraint("either", ['b"\\\n('], r'b"\\\n\('),
         "wide": Constraint("either", [f"b{number}" for number in range(1025)], r"b\d+"),
     },
@@ -134,7 +138,13 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
 
 # The numbers inside a constraint. A parser narrows them, and a compiler counts up to them.
 _COUNTS = {"minus-1": -1, "zero": 0, "2e31": 2**31, "2e64": 2**64, "fraction": 1.5}
-_BOUNDS = {"minus-2e63": -(2**63), "2e63-1": 2**63 - 1, "2e64": 2**64, "1e308": 1e308}
+_BOUNDS = {
+    "2e35": 2**35,
+    "minus-2e63": -(2**63),
+    "2e63-1": 2**63 - 1,
+    "2e64": 2**64,
+    "1e308": 1e308,
+}
 _STEPS = {"minus-1": -1, "zero": 0, "2e64": 2**64, "1e-308": 1e-308}
 _KEYWORDS: list[tuple[str, str, dict[str, Any]]] = [
     ("string", "minLength maxLength", _COUNTS),

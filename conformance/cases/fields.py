@@ -21,9 +21,10 @@ from .suite import Row, Rows, Table, on_every_route
 RANDOM = {"temperature": 1.0}
 WRONG_TYPES = ("whole-float", "true", "text")
 EVERYWHERE = {"rows", "wraps-32", "size-128", "size-1025", "context+1", "2e63", "2e64", "nan"}
-EVERYWHERE |= {"size-0", "surrogate", "million"}
+EVERYWHERE |= {"size-0", "surrogate", "million", "null-item"}
 NUMBERS = {"count": 2, "length": 2, "integer": 2, "float": 0.5}
 """By kind, a value that is seldom a field's default, and so switches it on."""
+OF_THE_PROMPT = ("prompts", "prompt_is_token_ids")
 _QUICK = 64  # No count or length up to this makes a request slow.
 
 
@@ -95,7 +96,8 @@ def fields_of(engine: Subject) -> dict[str, Field]:
     others = {
         name: Field(kind, given=RANDOM, costly=True)
         for name, kind in sorted(engine.described.fields.items())
-        if name not in (*FIELDS, *CONSTRAINTS, "prompts") and re.fullmatch(r"[\w.-]{1,80}", name)
+        if name not in (*FIELDS, *CONSTRAINTS, *OF_THE_PROMPT)
+        and re.fullmatch(r"[\w.-]{1,80}", name)
     }
     return known | others | dict(_among_siblings(others))
 

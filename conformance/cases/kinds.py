@@ -116,7 +116,7 @@ FLOATS = [
 ]
 TEXTS = [
     *_values("numbers", "either", {"surrogate": SURROGATE, "nul": "a\0b", "number": 5}),
-    *_values("numbers", "either", {"slash": "/", "bracket": "("}),
+    *_values("numbers", "either", {"slash": "/", "bracket": "(", "blank": " "}),
     *_values("limits", "either", {"empty": "", "long": lambda engine: "ab" * 2**15}),
 ]
 COUNTS = {"zero": 0, "minus-1": -1, "minus-2": -2, "21": 21, "129": 129, "million": 10**6}
@@ -131,6 +131,7 @@ LENGTHS = {
     "context+1": lambda engine: engine.context + 1,
     "2e31-1": 2**31 - 1,
 }
+NULL_ITEM = Value("numbers", "null-item", "either", [None])
 CAPS = (128, 129, 1024, 1025)
 
 KINDS: dict[str, list[Value]] = {
@@ -140,10 +141,12 @@ KINDS: dict[str, list[Value]] = {
         *_sizes(Subject.distinct, *CAPS, 65537),
         Value("limits", "vocabulary", "either", lambda engine: engine.distinct(engine.rows)),
         Value("numbers", "ragged", "either", [[1], [1, 2]]),
+        NULL_ITEM,
     ],
     "token_map": [
         *_inside(IDS, lambda engine, token: {str(token): 1.0}),
         *_inside(FLOATS, lambda engine, bias: {str(engine.last_assigned): bias}, "value-"),
+        Value("numbers", "null-item", "either", lambda engine: {str(engine.token): None}),
         *_sizes(_distinct_keys, 300, 301, 1024, 1025),
     ],
     "count": [
@@ -166,7 +169,11 @@ KINDS: dict[str, list[Value]] = {
     "float": [Value("numbers", "whole", "valid", 1), *FLOATS],
     "boolean": _values("numbers", "either", {"true": True, "false": False}),
     "text": TEXTS,
-    "texts": [*_inside(TEXTS, lambda engine, text: [text]), *_sizes(_words, 17, 129, 1025)],
+    "texts": [
+        *_inside(TEXTS, lambda engine, text: [text]),
+        *_sizes(_words, 17, 129, 1025),
+        NULL_ITEM,
+    ],
     "object": [
         *_values("numbers", "either", {"empty": {}, "2e64": {"a": 2**64}, "text": "a"}),
         *_values("numbers", "either", {"2e63": {"a": 2**63}, "nan": {"a": math.nan}}),

@@ -243,10 +243,12 @@ def sent_alone(requests: Iterable[Request]) -> list[Send]:
     return [Send(each, "control") for each in requests]
 
 
-def side_by_side(client: Client, alone: Sequence[Send]) -> Round:
+def side_by_side(
+    client: Client, alone: Sequence[Send], about: Mapping[str, Words] = IN_A_BATCH
+) -> Round:
     """The batch itself is the case, so it has no control."""
     *others, last = (Send(each.call, "bystander") for each in alone)
-    batch = (*others, replace(last, role="valid", about=IN_A_BATCH))
+    batch = (*others, replace(last, role="valid", about=about))
     steps, repeats = repeated(client, alone)
     return Round([*steps, batch], [*zip(alone, batch, strict=True)], repeats)
 

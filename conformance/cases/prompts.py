@@ -15,6 +15,7 @@ from .subject import Subject, single
 from .suite import Row, Rows, Table, on_every_route
 
 Build = Callable[[Subject], Request]
+_NULL = Value("numbers", "null-item", "either", None)
 
 
 def slow(engine: Subject, request: Request, **changes: Any) -> Request:
@@ -82,8 +83,12 @@ class Token(Row):
 
 def tokens(guard: str) -> Table[Token]:
     def rows(engine: Subject) -> Rows[Token]:
-        for value in (each for each in IDS if each.guard == guard and each.label != "input-only"):
+        for value in (each for each in (*IDS, _NULL) if each.guard == guard):
             label, case = f"prompt.{value.label}", Token(value, expectation=value.expectation)
+            if value.label == "input-only":
+                # A model that the target makes up takes only text. Another may read this token.
+                role: Expectation = "either" if engine.described.input_only else "invalid"
+                case = Token(value, expectation=role, config=Config(narrow=True))
             if value.label in EVERYWHERE:
                 yield from on_every_route(engine, label, case, chat=False)
             else:

@@ -138,6 +138,26 @@ _WRONG: dict[str, Any] = {
 }
 
 
+def _too_long(engine: Subject) -> str:
+    return engine.text(engine.context + 1)
+
+
+def too_long_second(entry: Entry, first: str) -> dict[str, Changes]:
+    """A mistake in a batch, which an engine may find when it has begun on the first input."""
+    return {"too-long-second": {entry.shape.batch: Costly([first, _too_long])}}
+
+
+def truncated_batches(entry: Entry) -> Rows[Variation]:
+    """Only one input is cut. No case is costly, because one that is given up shows no hang."""
+    orders = {"short-then-long": ["a", _too_long], "long-then-short": [_too_long, "a"]}
+    table = {
+        f"{order}.{label}": {entry.shape.batch: inputs, "truncate_prompt_tokens": limit}
+        for order, inputs in orders.items()
+        for label, limit in {"to-16": 16, "to-the-context": -1}.items()
+    }
+    return entry.each("truncated", table)
+
+
 def rewritten(entry: Entry, table: Bodies) -> Rows[Variation]:
     def one(odd: str, label: str, change: Callable[[str], str]) -> tuple[str, Variation]:
         def request(engine: Subject) -> Request:

@@ -13,6 +13,7 @@ from pytest_vllm_guards.contract import Capability, Request
 
 from ..cases.constraints import CONSTRAINTS, Constrained, constraints, too_short
 from ..cases.drafts import drafting, drafts_arrive, grammar_gets_no_padding, row_of, schedulers
+from ..cases.retries import MISTAKES, NEW_WORD, Mistake, retried
 from ..cases.rules import does_not_fit, fits, same_as
 from ..cases.subject import Subject, single
 from ..cases.suite import Suite
@@ -60,6 +61,16 @@ def constrained(
         free = request(max_tokens=tokens)
         controls += [Send(free, "control", evidence=[does_not_fit(constraint.fits)])]
     return single(engine, sent, case.role, [ordinary], rules, controls=controls)
+
+
+@suite.check("GRA-1.regex.retry", cases=MISTAKES, fields=["regex"])
+def a_refusal_does_not_spoil_its_constraint(engine: Subject, mistake: Mistake) -> Scenario:
+    mended = engine.request(None, engine.leaning_to("z"), regex=f"[bc]{NEW_WORD}")
+    steps = retried("regex", mistake(engine, mended), mended, [fits("[bc][a-z]+", 0)])
+    free = dataclasses.replace(mended, params=engine.request().params)
+    return Scenario(
+        [engine.plain(), Send(free, "control", evidence=[does_not_fit("[bc].*")]), *steps]
+    )
 
 
 @suite.check(

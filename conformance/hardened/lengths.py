@@ -73,6 +73,23 @@ def a_shift_past_the_limit_does_no_harm(engine: Subject, name: str) -> Scenario:
     return single(engine, request, "either", [engine.request(**{**params, name: 1})])
 
 
+@suite.check(
+    "LEN-2.prompt_is_token_ids",
+    cases={"shorter": 3, "longer": 5},
+    configs={"": Config(embeddings=True)},
+    fields=["prompt_is_token_ids"],
+)
+def a_mask_is_as_long_as_its_embeddings(engine: Subject, length: int) -> Scenario:
+    """For each of four positions it says whether the model reads the ID, or the embedding."""
+
+    def masked(count: int) -> Request:
+        mask = [place == 0 for place in range(count)]
+        request = engine.request(engine.tokens(4), prompt_is_token_ids=mask)
+        return dataclasses.replace(request, form="embeddings")
+
+    return single(engine, masked(length), "invalid", [masked(4)])
+
+
 def drafted(engine: Subject, length: int) -> Request:
     request = of_length(engine, length, max_tokens=7)
     return dataclasses.replace(request, logits=engine.favouring("a"), drafts=[engine.tokens(4)])

@@ -10,7 +10,7 @@ from pytest_vllm_guards.checks.scenario import Scenario
 from pytest_vllm_guards.contract import Expectation
 
 from ..cases import fields, prompts
-from ..cases.kinds import SURROGATE
+from ..cases.kinds import FLOATS, SURROGATE
 from ..cases.subject import Subject, single
 from ..cases.suite import Row, Rows, Suite, on_every_route
 
@@ -49,7 +49,17 @@ def a_token_of_a_prompt_is_a_whole_number(engine: Subject, case: prompts.Token) 
     return prompts.with_token(engine, case)
 
 
+def length_penalties(engine: Subject) -> Rows[fields.Setting]:
+    """Only beam search reads it, and a token route has no beam search."""
+    field = fields.Field("float", 1.0, given={"use_beam_search": True, "n": 2})
+    for value in FLOATS if engine.knows("length_penalty", *field.given) else ():
+        role = fields.NOT_FINITE.get(value.label, value.expectation)
+        case = fields.Setting("length_penalty", field, value, expectation=role)
+        yield f"length_penalty+beam_search.{value.label}", case
+
+
 @suite.check("NUM-1", "NUM-2", "NUM-3", cases=fields.settings("numbers"))
+@suite.check("NUM-2", "NUM-3", cases=length_penalties)
 def a_value_is_held_to_its_type(engine: Subject, case: fields.Setting) -> Plan:
     return fields.with_setting(engine, case)
 

@@ -3,12 +3,22 @@
 from __future__ import annotations
 
 import itertools
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from pytest_vllm_guards.checks.plans import Plan
-from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Step, Words, formula
+from pytest_vllm_guards.checks.scenario import (
+    Answer,
+    Missed,
+    Scenario,
+    Send,
+    Step,
+    Words,
+    formula,
+    rule,
+)
 from pytest_vllm_guards.contract import Capability, Config, Request
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 from pytest_vllm_guards.simulation.schedules import Leaning
@@ -31,6 +41,7 @@ from ..cases.live import (
     side_by_side,
 )
 from ..cases.rounding import has_its_own_numbers
+from ..cases.rules import fits, has_length
 from ..cases.stepped import FEATURES, LONG, if_stepped, in_each_mode, met, send, simulated, steps
 from ..cases.subject import Subject
 from ..cases.suite import Suite
@@ -62,6 +73,12 @@ TELLING: dict[str, Callable[[Subject], Mapping[str, Any]]] = {
     "presence_penalty": lambda _: {"presence_penalty": 1.5},
     "frequency_penalty": lambda _: {"frequency_penalty": 1.5},
     "repetition_penalty": lambda _: {"repetition_penalty": 1.5},
+}
+# By language, a constraint that allows only this word.
+ONLY: dict[str, Callable[[str], Any]] = {
+    "regex": lambda word: word,
+    "grammar": lambda word: f'root ::= "{word}"',
+    "json_schema": lambda word: json.dumps({"type": "string", "enum": [word]}),
 }
 # These show only on a neighbour that samples.
 SAMPLING = ("seed", "top_k", "top_p", "min_p", "typical_p")
@@ -203,14 +220,54 @@ def a_request_may_have_several_inputs(engine: Subject, _: None) -> Scenario:
     needs=[Capability.BATCH],
 )
 def each_request_gets_its_own_adapter(engine: Subject, rising: bool) -> Plan:
-    names = ["", *engine.described.adapters][:: 1 if rising else -1] * 2
+    """With all of them and the base model, there may be more than one batch can hold."""
+    names = ["", *engine.described.adapters][:: 1 if rising else -1]
+    names *= 2 if len(names) <= 4 else 1
 
     def build(client: Client) -> Round:
         requests = (
-            replace(client.request(client.prompt(f"adapter {n}", 20 + n)), adapter=name)
+            # A stream holds back the next request until it has begun, so only the last two are.
+            replace(client.request(prompt, stream=n >= len(names) - 2), adapter=name)
             for n, name in enumerate(names)
+            for prompt in [client.prompt(f"adapter {n}", 20 + n % 8)]
         )
-        return side_by_side(client, sent_alone(requests))
+        together = side_by_side(client, sent_alone(requests))
+        return replace(together, evidence=[all_wait_at_once(*(it for _, it in together.case[:-1]))])
+
+    return Comparison(Client(engine), [build])
+
+
+@rule
+def all_wait_at_once(answer: Answer, *others: Answer) -> None:
+    """They need not all run at once: a sound engine queues what its batch cannot hold."""
+    times = [each.reply.pending for each in (answer, *others) if each.reply.pending]
+    if times and max(sent for sent, _ in times) > min(answered for _, answered in times):
+        raise Missed("the first request had ended before the last was sent")
+
+
+@suite.check(
+    "BAT-2.live.several",
+    cases=lambda engine: offered({it: it for it in ONLY if engine.knows(it)}, Capability.BATCH)(
+        engine
+    ),
+    configs=lambda engine: {"": Config(draft_length=4 if engine.can(Capability.DRAFTS) else 0)},
+)
+def each_request_has_its_own_constraint(engine: Subject, language: str) -> Plan:
+    """Each spells a word of its own. Drafts are right, wrong and short in turn."""
+
+    def build(client: Client) -> Round:
+        alone = []
+        for n, letter in enumerate("bcd"):
+            word, prompt = letter * 8 * client.length, client.prompt(f"several {n}", 4 + n)
+            request = client.request(prompt, "z", **{language: ONLY[language](word)})
+            if engine.can(Capability.DRAFTS):
+                own, other = engine.letter(letter), engine.letter("z")
+                drafts = [[own] * 4, [own, other, own, own], [own, -1, -1, -1]]
+                request = replace(request, drafts=drafts[n:] + drafts[:n])
+            evidence = [fits(rf'\s*"?{letter}+"?\s*', 0), has_length(8, client.length)]
+            alone.append(Send(request, "control", evidence=evidence))
+        about = {f"several-{language}": Words(f"several requests with a {language} at once")}
+        return side_by_side(client, alone, about)
 
     return Comparison(Client(engine), [build])
 

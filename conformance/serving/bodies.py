@@ -11,9 +11,11 @@ from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.contract.requirements import STALL
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES, USUAL_ROUTES
 
-from ..cases import shapes
+from ..cases import broken_text, shapes
 from ..cases.bodies import WHOLE_BODIES, controls, has_result, on_its_route
 from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
+from ..cases.live import GENERATING
+from ..cases.retries import NEW_TEXT, Retry, after_a_refusal, retries
 from ..cases.route_fields import route_fields
 from ..cases.subject import Subject
 from ..cases.suite import Rows, Suite
@@ -137,6 +139,7 @@ def any_bodies(engine: Subject) -> Rows[Variation]:
         labels = ("two", "rows", "empty-row-last")
         some = {each: {"prompt": shapes.BATCHES[each], **more} for each in labels}
         yield from completions.each(f"batch+{name}", some)
+    yield from shapes.truncated_batches(completions)
 
 
 @suite.check("BOD-1", cases=everyday_bodies, needs=WHOLE_BODIES)
@@ -144,6 +147,31 @@ def any_bodies(engine: Subject) -> Rows[Variation]:
 @suite.check("BOD-3", cases=any_bodies, needs=WHOLE_BODIES)
 def a_body_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
     return on_its_route(engine, case)
+
+
+def mended_texts(engine: Subject) -> Rows[Retry]:
+    for entry in map(Entry, GENERATING):
+        more = shapes.too_long_second(entry, NEW_TEXT) if entry.shape.batch else {}
+        yield from retries(entry, "text", {entry.shape.texts[0]: NEW_TEXT}, more=more)
+
+
+@suite.check("BOD-3", cases=mended_texts, needs=WHOLE_BODIES)
+def a_refusal_does_not_spoil_its_text(engine: Subject, case: Retry) -> Scenario:
+    return after_a_refusal(engine, case)
+
+
+@suite.check(
+    "BOD-3",
+    cases={
+        f"{route}.output.not-utf-8{label}": (route, stream)
+        for route in GENERATING
+        for label, stream in (("", False), ("+stream", True))
+    },
+    configs={"": ENTRIES["chat"].config},
+    needs=WHOLE_BODIES,
+)
+def output_that_is_no_text_does_no_harm(engine: Subject, case: tuple[str, bool]) -> Plan:
+    return broken_text.from_the_model(engine, ENTRIES[case[0]], case[1])
 
 
 @suite.check(

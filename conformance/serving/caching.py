@@ -216,7 +216,7 @@ def so_it_does_on_each_route(engine: Subject, route: str) -> Plan:
     "CAC-2.live.adapters", cases=lambda engine: colds(engine) if engine.described.adapters else {}
 )
 def an_adapter_reads_no_other_ones_cache(engine: Subject, cold: str) -> Plan:
-    return Reuse(Client(engine), cold, engine.described.adapters)
+    return Reuse(Client(engine), cold, engine.described.adapters[:2])
 
 
 @suite.check("CAC-2.live.salts", cases=lambda engine: {"": None} if "salt" in colds(engine) else {})

@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from pytest_vllm_guards.checks.plans import FirstOf, Plan
-from pytest_vllm_guards.checks.scenario import Scenario, Send, members
-from pytest_vllm_guards.contract import Capability, Moment
+from pytest_vllm_guards.checks.scenario import Answer, Missed, Scenario, Send, Words, members, rule
+from pytest_vllm_guards.contract import Capability, Config, Moment, Request
 from pytest_vllm_guards.contract.stepping import CONTEXT, Move, Phase
 from pytest_vllm_guards.simulation.schedules import Leaning
 
@@ -31,6 +31,7 @@ from ..cases.live import (
     sent_alone,
     staying,
 )
+from ..cases.retries import MISTAKES, NEW_WORD, Mistake, retried
 from ..cases.stepped import LONG, if_stepped, in_each_mode, left_in, send, simulated, steps, wait
 from ..cases.subject import Subject
 from ..cases.suite import Suite, dotted
@@ -77,7 +78,15 @@ ON_ROUTES = {
     for name in ("sent", "prefilling.stream", "decoding", "decoding.stream")
     if route != "completions"
 }
-LEAVERS, CROWD = 24, 8
+# Features for which a worker keeps something in each request's row of the batch.
+WITH_STATE: dict[str, Callable[[Request], Any]] = {
+    "min_tokens": lambda request: request.params["max_tokens"],
+    "logprobs": lambda _: 2,
+    "presence_penalty": lambda _: 0.5,
+    "bad_words": lambda _: ["qq"],
+    "regex": lambda _: "([a-z] ?)+[.]",
+}
+LEAVERS, CROWD, SHARED_PREFIX = 24, 8, 128
 LONGEST_OUTPUT, LONGEST_PROMPT = 2000, 1024
 
 
@@ -100,6 +109,21 @@ def leaving(engine: Subject, case: tuple[Phase, str], only: list[str], **more: A
 def leaving_harms_no_other(engine: Subject, case: tuple[Phase, str]) -> Scenario:
     judged = ["gives_possible_work", "serves", "equals_the_oracle", "ends_once", "makes_progress"]
     return leaving(engine, case, judged)
+
+
+@suite.check("CAN-1.stepped.retried", cases=if_stepped({k: k for k in ("abort", "abort-mid-step")}))
+def what_has_left_can_be_sent_again(engine: Subject, verb: Any) -> Scenario:
+    """B and C share a prefix, leave early, and come back as E and F. A and D share nothing."""
+    one, other = LONG[:12] + "fe", LONG[:12] + "dcb"
+    played = []
+    for early in (1, 2, 3):
+        moves = [
+            *(send("A", "fedcbafed", 20), send("B", one, 12), steps(1), send("C", other, 12)),
+            *(steps(early), Move(verb, name="B"), Move(verb, name="C")),
+            *(send("D", "ccddeeffaabb", 12), send("E", one, 12), send("F", other, 12)),
+        ]
+        played += in_each_mode(engine, moves, chunk=8, cache_tokens=3 * CONTEXT)
+    return simulated(engine, played, stepped.met("A", "E"), somewhere="cache hit")
 
 
 @suite.check("CAN-2.stepped", cases=if_stepped(LEAVINGS))
@@ -196,6 +220,65 @@ def nor_does_one_on_another_route(engine: Subject, case: tuple[str, tuple[Moment
 
 
 @suite.check(
+    "CAN-1.live.with",
+    cases=lambda engine: offered(
+        {each: each for each in WITH_STATE if engine.knows(each)},
+        Capability.HANG_UP,
+        Capability.BATCH,
+    )(engine),
+)
+def a_hang_up_takes_its_feature_along(engine: Subject, name: str) -> Plan:
+    """Those that stay have the feature too. Two leave, one after the other."""
+
+    def featured(request: Any) -> Request:
+        return replace(request, params={**request.params, name: WITH_STATE[name](request)})
+
+    def build(client: Client) -> Round:
+        alone = sent_alone(map(featured, staying(client, f"with {name}")))
+        gone = [leaver(client, f"with {name} {n}", "decoding", True) for n in range(2)]
+        about = {f"hang_up+{name}": Words(f"a disconnect among requests with {name}")}
+        gone = [replace(each, call=featured(each.call), about=about) for each in gone]
+        together = beside(client, alone, gone, 3)
+        *_, batch = together.steps
+        return replace(together, evidence=[outlast_the_first_to_leave(*members(batch)[:4])])
+
+    return Comparison(Client(engine), [build])
+
+
+@rule
+def outlast_the_first_to_leave(answer: Answer, *batch: Answer) -> None:
+    """The last of these left. The others were sent before it."""
+    *ends, left = (each.reply.pending[1] if each.reply.pending else 0.0 for each in batch)
+    if sum(each >= left for each in ends) < 2:
+        raise Missed("the other requests had ended before the client hung up")
+
+
+@suite.check(
+    "CAN-1.live.retried",
+    cases=offered(
+        {each: MOMENTS[each] for each in ("prefilling.stream", "decoding.stream")},
+        Capability.HANG_UP,
+        Capability.BATCH,
+    ),
+    configs=lambda engine: {"": Config(draft_length=4 if engine.can(Capability.DRAFTS) else 0)},
+)
+def a_retry_after_a_hang_up_harms_no_other(engine: Subject, case: tuple[Moment, bool]) -> Plan:
+    """Two requests with a long prefix in common leave, and are sent again among unrelated ones."""
+
+    def build(client: Client, moment: Moment) -> Round:
+        prefix = client.prompt(f"retried {case}", min(SHARED_PREFIX, room(engine) // 4))
+        again = [client.request(prefix + client.prompt(f"end {n}", 3), "z") for n in range(2)]
+        if engine.can(Capability.DRAFTS):
+            again = [replace(each, drafts=[[engine.letter(it) for it in "zzab"]]) for each in again]
+        longer = {"max_tokens": max(client.length, min(room(engine) // 2, LONGEST_OUTPUT))}
+        gone = (replace(it, params={**it.params, **longer}, hang_up=moment) for it in again)
+        cases = [Send(each, "valid") for each in (*gone, *again)]
+        return beside(client, sent_alone(staying(client, "unrelated")), cases, 2)
+
+    return at_some_moment(Client(engine), build, case[0])
+
+
+@suite.check(
     "CAN-1.live.waiting",
     cases=offered({"": False, "stream": True}, Capability.HANG_UP, Capability.BATCH),
 )
@@ -267,3 +350,9 @@ def an_id_can_be_used_again(engine: Subject, moment: str) -> Plan:
         return replace(both, steps=[Send(again.call, "ordinary"), *both.steps], evidence=())
 
     return Comparison(Client(engine), [build])
+
+
+@suite.check("CAN-4.live.retry", cases=MISTAKES, fields=["request_id"])
+def the_id_of_a_refused_request_is_free(engine: Subject, mistake: Mistake) -> Scenario:
+    mended = engine.request(request_id=f"guards-{NEW_WORD}")
+    return Scenario([engine.plain(), *retried("request_id", mistake(engine, mended), mended)])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from typing import Any
 
@@ -11,6 +12,8 @@ from pytest_vllm_guards.contract.routes import ROUTES
 from ..cases.bodies import WHOLE_BODIES, dialogue, on_its_route, turns
 from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
 from ..cases.kinds import SURROGATE
+from ..cases.retries import NEW_WORD, Retry, after_a_refusal, retries
+from ..cases.rules import fits
 from ..cases.shapes import nested, reshaped
 from ..cases.subject import Subject
 from ..cases.suite import Rows, Suite
@@ -215,3 +218,19 @@ def any_conversations(engine: Subject) -> Rows[Variation]:
 @suite.check("CHA-3", cases=any_conversations, needs=WHOLE_BODIES)
 def a_conversation_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
     return on_its_route(engine, case)
+
+
+def mended_formats(engine: Subject) -> Rows[Retry]:
+    named = {"name": "a", "schema": {"type": "string", "enum": [NEW_WORD]}}
+    formats: dict[str, Changes] = {
+        "chat": {"response_format": {"type": "json_schema", "json_schema": named}},
+        "responses": {"text": {"format": {"type": "json_schema", **named}}},
+    }
+    for route, shared in formats.items():
+        for name, case in retries(Entry(route), "schema", shared):
+            yield name, dataclasses.replace(case, evidence=[fits(r'\s*"[a-z]+"\s*', 0)])
+
+
+@suite.check("CHA-3", cases=mended_formats, needs=WHOLE_BODIES)
+def a_refusal_does_not_spoil_its_schema(engine: Subject, case: Retry) -> Plan:
+    return after_a_refusal(engine, case)

@@ -15,6 +15,7 @@ from pytest_vllm_guards.contract.routes import ROUTES
 from ..cases.bodies import WHOLE_BODIES, on_its_route, turns
 from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
 from ..cases.images import IMAGES, image
+from ..cases.retries import NEW_IMAGE, NEW_SOUND, Retry, after_a_refusal, retries
 from ..cases.shapes import reshaped
 from ..cases.sounds import SOUNDS, sound
 from ..cases.subject import Subject
@@ -205,3 +206,19 @@ def any_media(engine: Subject) -> Rows[Variation]:
 @suite.check("MED-3", cases=any_media, needs=WHOLE_BODIES)
 def a_medium_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
     return on_its_route(engine, case)
+
+
+def mended_media(engine: Subject) -> Rows[Retry]:
+    text, bad = f"{PARTS}.1.text", {"bad-second": {f"{PARTS}.1": url_part(PNG + NO_MEDIUM)}}
+    yield from retries(IMAGE, "image", {f"{PARTS}.0.image_url.url": PNG + NEW_IMAGE}, text, bad)
+    yield from retries(SOUND, "sound", {f"{PARTS}.0.input_audio.data": NEW_SOUND}, text)
+    places = {"responses": ("image_url", PNG + NEW_IMAGE), "messages": ("source.data", NEW_IMAGE)}
+    for route, (place, data) in places.items():
+        parts = f"{ROUTES[route].conversation}.0.content"
+        shared = {f"{parts}.0.{place}": data}
+        yield from retries(with_an_image(route), "image", shared, f"{parts}.1.text")
+
+
+@suite.check("MED-3", cases=mended_media, needs=WHOLE_BODIES)
+def a_refusal_does_not_spoil_its_medium(engine: Subject, case: Retry) -> Plan:
+    return after_a_refusal(engine, case)

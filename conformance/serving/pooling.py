@@ -11,6 +11,7 @@ from ..cases import shapes
 from ..cases.bodies import WHOLE_BODIES, on_its_route
 from ..cases.entries import MISSING, Changes, Entry, Variation
 from ..cases.kinds import IDS
+from ..cases.retries import NEW_TEXT, Retry, after_a_refusal, retries
 from ..cases.route_fields import route_fields
 from ..cases.subject import Subject
 from ..cases.suite import Rows, Suite
@@ -47,6 +48,8 @@ OPTIONS: dict[str, Changes] = {
     "messages": {"input": MISSING, "messages": [{"role": "user", "content": "a"}]},
     "no-messages": {"input": MISSING, "messages": []},
     "truncated": {"input": LENGTHS["ids"]["context+1"], "truncate_prompt_tokens": -1},
+    # Some servers cut a long input unasked.
+    "short-then-too-long": {"input": ["a", LENGTHS["words"]["context+1"]]},
     "empty-and-bare": {"input": "", "add_special_tokens": False},
 }
 PAIRS: dict[str, Changes] = {
@@ -78,6 +81,7 @@ def any_inputs(engine: Subject) -> Rows[Variation]:
         yield from entry.each("text", shapes.TEXTS, *shape.texts, everyday=shapes.EVERYDAY_TEXTS)
         batches = shapes.TEXT_BATCHES if entry is RERANK else shapes.BATCHES
         yield from entry.each("batch", batches, shape.batch, everyday=shapes.EVERYDAY_BATCHES)
+        yield from shapes.truncated_batches(entry)
         yield from route_fields(engine, entry)
     for name, lengths in LENGTHS.items():
         yield from EMBED.each(name, lengths, "input")
@@ -92,3 +96,14 @@ def any_inputs(engine: Subject) -> Rows[Variation]:
 @suite.check("POO-3", cases=any_inputs, needs=WHOLE_BODIES)
 def an_input_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
     return on_its_route(engine, case)
+
+
+def mended_inputs(engine: Subject) -> Rows[Retry]:
+    for entry in ENTRIES:
+        batch, more = entry.shape.batch, shapes.too_long_second(entry, NEW_TEXT)
+        yield from retries(entry, "input", {batch: [NEW_TEXT]}, more=more)
+
+
+@suite.check("POO-3", cases=mended_inputs, needs=WHOLE_BODIES)
+def a_refusal_does_not_spoil_its_input(engine: Subject, case: Retry) -> Plan:
+    return after_a_refusal(engine, case)

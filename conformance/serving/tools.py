@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from typing import Any
 
@@ -15,9 +16,10 @@ from ..cases.constraints import CONSTRAINTS
 from ..cases.entries import MISSING, Changes, Costly, Entry, Variation, Verbatim
 from ..cases.kinds import SURROGATE
 from ..cases.outputs import FUNCTION, STREAMED, TOOL
+from ..cases.retries import NEW_WORD, Retry, after_a_refusal, retries
 from ..cases.shapes import DEEP, nested, reshaped
 from ..cases.subject import Subject
-from ..cases.suite import Rows, Suite
+from ..cases.suite import Rows, Suite, dotted
 
 suite = Suite("tools")
 
@@ -61,6 +63,7 @@ ENTRIES = {
     route: Entry(route, {"tools": [it[0]]}, less=NO_TOOLS, room=100) for route, it in APIS.items()
 }
 CHAT = ENTRIES["chat"]
+PARAMETERS = "tools.0.function.parameters"
 CHOICES = {"auto": "auto", "required": "required", "named": NAMED}
 ODD_CHOICES: dict[str, Any] = {
     **CHOICES,
@@ -100,6 +103,12 @@ SCHEMAS: dict[str, Any] = {
         "properties": {"a": {"$ref": "#/$defs/a"}},
         "$defs": {"a": {"type": "array", "items": {"$ref": "#/$defs/a"}}},
     },
+}
+# A keyword that holds what it cannot. An engine may read these itself, before any grammar does.
+MISSHAPEN: dict[str, Any] = {
+    f"{keyword.strip('$')}-{label}": {**FUNCTION["parameters"], keyword: value}
+    for keyword in ("$defs", "properties", "required")
+    for label, value in {"null": None, "number": 5, "list": [5], "of-numbers": {"a": 5}}.items()
 }
 DEEPEST = nested('{"properties":{"a":', "}}", DEEP // 2, "{}")
 ARGUMENTS: dict[str, Any] = {
@@ -158,6 +167,11 @@ EVERYDAY_SCHEMAS = ("ordinary", "object", "array")
 EVERYDAY_HISTORIES = ("answered", "result-in-parts")
 
 
+def choosing(label: str) -> Entry:
+    legal = {"tools": [TOOL], "tool_choice": CHOICES[label]}
+    return Entry("chat", legal, label, less=NO_TOOLS, room=100)
+
+
 def everyday_tools(engine: Subject) -> Rows[Variation]:
     for route, entry in ENTRIES.items():
         yield from entry.each("tools", {"one": {}})
@@ -184,11 +198,8 @@ def any_tools(engine: Subject) -> Rows[Variation]:
         yield from talk.each("history", {"no-tools": {"tools": MISSING}})
         yield from reshaped(talk, {f"{key}.{n}": it for n, it in enumerate(history, 1)})
     for label, choice in CHOICES.items():
-        chosen = Entry(
-            "chat", {"tools": [TOOL], "tool_choice": choice}, label, less=NO_TOOLS, room=100
-        )
-        place = "tools.0.function.parameters"
-        yield from chosen.each("schema", SCHEMAS, place, everyday=EVERYDAY_SCHEMAS)
+        chosen = choosing(label)
+        yield from chosen.each("schema", SCHEMAS, PARAMETERS, everyday=EVERYDAY_SCHEMAS)
         yield from chosen.each("beside", BESIDE, everyday=["stream"])
         also_named = ["tool_choice.function.name"] if choice is NAMED else []
         yield from chosen.each("name", NAMES, "tools.0.function.name", *also_named)
@@ -202,11 +213,34 @@ def any_tools(engine: Subject) -> Rows[Variation]:
     yield from CHAT.each("tools", {"as-functions": legacy})
 
 
+def misshapen_schemas(engine: Subject) -> Rows[Variation]:
+    """Each parser of calls makes its own constraint of the tools."""
+    for parser in ("", *(it for it in engine.described.parsers if it.startswith("call."))):
+        for chosen in map(choosing, ["required"] if parser else ["auto", "required"]):
+            config = dataclasses.replace(chosen.config, parser=parser)
+            for name, case in chosen.each("schema", MISSHAPEN, PARAMETERS):
+                yield dotted(parser, name), dataclasses.replace(case, config=config)
+
+
 @suite.check("TOO-1", cases=everyday_tools, needs=WHOLE_BODIES)
 @suite.check("TOO-2", cases=no_tools, needs=WHOLE_BODIES)
 @suite.check("TOO-3", cases=any_tools, needs=WHOLE_BODIES)
+@suite.check("TOO-3", cases=misshapen_schemas, needs=WHOLE_BODIES)
 def a_tool_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
     return on_its_route(engine, case)
+
+
+def mended_tools(engine: Subject) -> Rows[Retry]:
+    schema = {"type": "object", "properties": {NEW_WORD: {"type": "string"}}}
+    for route, (_, place, named, _) in APIS.items():
+        yield from retries(
+            ENTRIES[route], "tool", {f"tools.0.{place}": schema, "tool_choice": named}
+        )
+
+
+@suite.check("TOO-3", cases=mended_tools, needs=WHOLE_BODIES)
+def a_refusal_does_not_spoil_its_tool(engine: Subject, case: Retry) -> Plan:
+    return after_a_refusal(engine, case)
 
 
 @suite.check("TOO-4", cases=outputs.sayings, needs=[*WHOLE_BODIES, Capability.SAYS])
