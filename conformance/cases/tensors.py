@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import io
 import math
 import pickle
@@ -11,18 +12,51 @@ from typing import Any
 
 import numpy as np
 
-from pytest_vllm_guards.contract import Unsupported
+from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.plans import Attempt, Plan
+from pytest_vllm_guards.checks.scenario import Scenario, Send, Words
+from pytest_vllm_guards.contract import Request, Unsupported
 
 from .entries import MOST_BYTES
+from .live import Procedure
 from .subject import Subject
 
 Maker = Callable[[Subject], bytes]
 _STORAGES = {"f4": "Float", "f2": "Half", "f8": "Double", "i8": "Long", "?": "Bool"}
 _USUAL_WIDTH = 64
+_OTHER_WIDTHS = (
+    *(4096, 2048, 1024, 5120, 8192, 3072, 3584, 2560, 1536, 896, 768, 7168, 6144, 5376, 4608),
+    *(3840, 2880, 2304, 1280, 1152, 960, 640, 576, 512, 256, 128, 32, 16, 8),
+)
 
 
 def width_of(engine: Subject) -> int:
     return engine.described.embedding_width or _USUAL_WIDTH
+
+
+def of_the_right_width(
+    engine: Subject, legal: Callable[[Subject], Request], plan: Callable[[Subject], Plan]
+) -> Plan:
+    """No route tells a model's width, so `legal` is tried with the common ones, once a run."""
+
+    def having(width: int) -> Subject:
+        return Subject(dataclasses.replace(engine.described, embedding_width=width))
+
+    def run(attempt: Attempt) -> Judgement:
+        route = legal(engine).route
+        if (note := f"width of tensors on {route}") not in attempt.notes:
+            attempt.notes[note] = _USUAL_WIDTH
+            for width in (_USUAL_WIDTH, *_OTHER_WIDTHS):
+                about = {"tensor": Words("a tensor that may be of another width than the model")}
+                tried = Send(legal(having(width)), "either", about=about)
+                if (found := attempt(Scenario([engine.plain(), tried]))).status == "failed":
+                    return found
+                if tried in found.answers and found.answers[tried].is_served:
+                    attempt.notes[note] = width
+                    break
+        return plan(having(attempt.notes[note])).run(attempt)
+
+    return plan(engine) if engine.described.embedding_width else Procedure(run)
 
 
 def tensor(

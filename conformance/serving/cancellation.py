@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Answer, Missed, Scenario, Send, Words, members, rule
 from pytest_vllm_guards.contract import Capability, Config, Moment, Request
@@ -238,17 +239,21 @@ def a_hang_up_takes_its_feature_along(engine: Subject, name: str) -> Plan:
         gone = [leaver(client, f"with {name} {n}", "decoding", True) for n in range(2)]
         about = {f"hang_up+{name}": Words(f"a disconnect among requests with {name}")}
         gone = [replace(each, call=featured(each.call), about=about) for each in gone]
-        together = beside(client, alone, gone, 3)
-        *_, batch = together.steps
-        return replace(together, evidence=[outlast_the_first_to_leave(*members(batch)[:4])])
+        return among_others(client, alone, gone)
 
     return Comparison(Client(engine), [build])
 
 
+def among_others(client: Client, alone: Sequence[Send], case: Sequence[Send]) -> Round:
+    """Three are sent before the case, and must still be running when its last client leaves."""
+    together = beside(client, alone, case, 3)
+    last = [each for each in case if as_request(each.call).hang_up][-1]
+    return replace(together, evidence=[outlast(last, *members(together.steps[-1])[:3])])
+
+
 @rule
-def outlast_the_first_to_leave(answer: Answer, *batch: Answer) -> None:
-    """The last of these left. The others were sent before it."""
-    *ends, left = (each.reply.pending[1] if each.reply.pending else 0.0 for each in batch)
+def outlast(answer: Answer, gone: Answer, *others: Answer) -> None:
+    left, *ends = (it.reply.pending[1] if it.reply.pending else 0.0 for it in (gone, *others))
     if sum(each >= left for each in ends) < 2:
         raise Missed("the other requests had ended before the client hung up")
 
@@ -272,8 +277,9 @@ def a_retry_after_a_hang_up_harms_no_other(engine: Subject, case: tuple[Moment, 
             again = [replace(each, drafts=[[engine.letter(it) for it in "zzab"]]) for each in again]
         longer = {"max_tokens": max(client.length, min(room(engine) // 2, LONGEST_OUTPUT))}
         gone = (replace(it, params={**it.params, **longer}, hang_up=moment) for it in again)
-        cases = [Send(each, "valid") for each in (*gone, *again)]
-        return beside(client, sent_alone(staying(client, "unrelated")), cases, 2)
+        # A stream would hold back the next request until it had begun.
+        cases = [Send(it, "valid") for it in (*gone, *(replace(it, stream=False) for it in again))]
+        return among_others(client, sent_alone(staying(client, "unrelated")), cases)
 
     return at_some_moment(Client(engine), build, case[0])
 

@@ -20,7 +20,7 @@ from ..cases.shapes import reshaped
 from ..cases.sounds import SOUNDS, sound
 from ..cases.subject import Subject
 from ..cases.suite import Rows, Suite
-from ..cases.tensors import TENSORS, rows
+from ..cases.tensors import TENSORS, of_the_right_width, rows
 
 suite = Suite("media")
 
@@ -205,7 +205,9 @@ def any_media(engine: Subject) -> Rows[Variation]:
 @suite.check("MED-2", cases=no_media, needs=WHOLE_BODIES)
 @suite.check("MED-3", cases=any_media, needs=WHOLE_BODIES)
 def a_medium_is_served_or_rejected_by_its_class(engine: Subject, case: Variation) -> Plan:
-    return on_its_route(engine, case)
+    if case.entry.name != "tensor":
+        return on_its_route(engine, case)
+    return of_the_right_width(engine, case.entry.request, lambda it: on_its_route(it, case))
 
 
 def mended_media(engine: Subject) -> Rows[Retry]:

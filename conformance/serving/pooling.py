@@ -100,8 +100,8 @@ def an_input_is_served_or_rejected_by_its_class(engine: Subject, case: Variation
 
 def mended_inputs(engine: Subject) -> Rows[Retry]:
     for entry in ENTRIES:
-        batch, more = entry.shape.batch, shapes.too_long_second(entry, NEW_TEXT)
-        yield from retries(entry, "input", {batch: [NEW_TEXT]}, more=more)
+        shared = {entry.shape.batch: NEW_TEXT if entry is EMBED else [NEW_TEXT]}
+        yield from retries(entry, "input", shared, more=shapes.too_long_second(entry, NEW_TEXT))
 
 
 @suite.check("POO-3", cases=mended_inputs, needs=WHOLE_BODIES)

@@ -249,8 +249,6 @@ def test_a_dialect_may_take_one_prompt_at_a_time():
 def test_the_sound_server_passes_every_valid_check():
     engine = ReferenceTarget().start(Config())
     valid = {each.id for each in catalogue(API, engine) if each.expectation == "valid"}
-    # A URL does not tell how wide a tensor must be.
-    found = statuses(
-        Habit(), [it for it in valid if ".tensor." not in it], vocab_size=engine.vocab_size
-    )
+    valid -= {each for each in valid if ".retry.schema." in each}  # The mock takes no schema.
+    found = statuses(Habit(), valid, vocab_size=engine.vocab_size)
     assert {it.status for name, it in found.items() if name in valid} == {"passed"}
