@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.plans import Attempt, Plan
@@ -25,7 +26,9 @@ def from_the_model(engine: Subject, entry: Entry, stream: bool) -> Plan:
     """It says a character's first byte again and again, and then its last."""
 
     def saying(token: int) -> Request:
-        changes = {"stream": True} if stream else {}
+        changes: dict[str, Any] = {"stream": True} if stream else {}
+        if stream and not entry.shape.last_events:  # Only the usage shows tokens that have no text.
+            changes["stream_options"] = {"include_usage": True}
         if engine.can(Capability.LOGITS):
             return replace(entry.request(engine, changes), logits={token: FAVOURED})
         return entry.request(engine, {**changes, "logit_bias": {str(token): FAVOURED}})

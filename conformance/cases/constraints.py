@@ -85,7 +85,7 @@ CONSTRAINTS: dict[str, dict[str, Constraint]] = {
         # Few backends have this keyword, so an engine may turn to another than the one in use.
         "rare-keyword": _schema("either", type="integer", multipleOf=3),
         "wide-range": _schema(
-            "either", r"\s*\d+\s*", type="integer", minimum=1, maximum=2 * 10**10
+            "either", r"\s*[1-9]\d*\s*", type="integer", minimum=1, maximum=2 * 10**10
         ),
         "tuple-items": _schema("either", type="array", items=[{"type": "string"}]),
         "wide": _schema("either", type="object", properties=_OPTIONAL),

@@ -19,6 +19,8 @@ from .subject import FAVOURED, Subject, single
 from .suite import Row, Rows, Table, on_every_route
 
 RANDOM = {"temperature": 1.0}
+BEAMS = {"use_beam_search": True, "n": 2}
+"""Only with these does an engine read `length_penalty`."""
 WRONG_TYPES = ("whole-float", "true", "text")
 EVERYWHERE = {"rows", "wraps-32", "size-128", "size-1025", "context+1", "2e63", "2e64", "nan"}
 EVERYWHERE |= {"size-0", "surrogate", "million", "null-item"}

@@ -32,7 +32,7 @@ from pytest_vllm_guards.checks.scenario import (
 from pytest_vllm_guards.contract import Request, Unsupported
 from pytest_vllm_guards.contract.routes import POOLING
 
-from .bodies import controls, has_result
+from .bodies import controls, has_result, has_tokens
 from .entries import Changes, Costly, Entry
 from .prompts import slow
 from .subject import Subject
@@ -94,6 +94,8 @@ def retries(
         mistakes["bad-value"] = {"temperature": -1}
     if entry.route in ("completions", "chat"):
         mistakes["bad-id"] = {"logit_bias": {str(2**31 - 1): 1}}
+        # A server may have begun its stream when it finds this one.
+        mistakes["bad-id+stream"] = {**mistakes["bad-id"], "stream": True}
     for label, mistake in {**mistakes, **(more or {})}.items():
         name = dotted(entry.route, "retry", thing, label)
         yield name, Retry(entry, thing, shared, mistake, expectation="valid", config=entry.config)
@@ -114,6 +116,17 @@ def after_a_refusal(engine: Subject, case: Retry) -> Scenario:
     return Scenario([*before, *measures, *steps, last])
 
 
+def after_a_count(engine: Subject, entry: Entry, shared: Changes) -> Scenario:
+    """A client has a conversation's tokens counted, which prepares it and runs nothing."""
+    request = entry.request(engine, shared)
+    control = Send(with_new_things(request), "ordinary")
+    count = Request("", {"messages": request.params["messages"]}, "json", route="tokenize")
+    first = Send(with_new_things(count, control), "control", evidence=[has_tokens()])
+    about = {"counted": Words(f"a request with a new {entry.name} whose tokens were counted first")}
+    second = Send(with_new_things(request, control), "valid", about=about)
+    return Scenario([*controls(engine, entry, (), has_result()), control, first, second])
+
+
 def retried(
     thing: str,
     mistaken: Request,
@@ -122,16 +135,18 @@ def retried(
     measures: Sequence[Send] = (),
 ) -> list[Send]:
     """A control like the mended request, and then the two. `measures` are for `renewed`."""
-    control = Send(_with_new_things(mended), "ordinary")
+    control = Send(with_new_things(mended), "ordinary")
     about = {f"{thing}-refused": Words(f"a mistake in a request with a new {thing}")}
-    first = Send(_with_new_things(mistaken, control, *measures), "either", about=about)
+    first = Send(with_new_things(mistaken, control, *measures), "either", about=about)
     about = {f"{thing}-retried": Words(f"a valid request with the {thing} of a refused one")}
     evidence = [follows_a_refusal(answer_to(first))]
-    second = Send(_with_new_things(mended, control), "valid", rules, evidence, about=about)
+    second = Send(with_new_things(mended, control), "valid", rules, evidence, about=about)
     return [control, first, second]
 
 
-def _with_new_things(request: Request, *earlier: Send) -> Request:
+def with_new_things(request: Request, *earlier: Send) -> Request:
+    """Requests that name the same earlier one get the same things."""
+
     def made(value: Any) -> Any:
         text = json.dumps(value)
         is_marked = any(it in text for it in (NEW_WORD, NEW_TEXT, NEW_IMAGE, NEW_SOUND, FILLER))

@@ -9,14 +9,15 @@ from pytest_vllm_guards.contract import Request
 from pytest_vllm_guards.contract.routes import POOLING
 
 from .entries import Changes, Costly, Entry, Variation
-from .fields import EVERYWHERE, FIELDS, RANDOM, Field, may_be_slow
-from .kinds import KINDS, Value
+from .fields import BEAMS, EVERYWHERE, FIELDS, NOT_FINITE, RANDOM, Field, may_be_slow
+from .kinds import FLOATS, KINDS, Value
 from .subject import Subject
 from .suite import Rows
 
 # What a field that is known only by its type is tried with.
 TELLING = EVERYWHERE - {"wraps-32", "size-128", "2e64"} | {"minus-1", "zero", "empty", "inf"}
 OWN = {
+    "length_penalty": Field("float", 1.0, given=BEAMS),
     "top_logprobs": Field("count", 1, given={"logprobs": True}),
     "logprob_token_ids": Field("token_ids", lambda it: [it.token], given={"logprobs": True}),
     "tokens": Field("token_ids", lambda engine: [engine.token]),
@@ -43,6 +44,14 @@ def route_fields(engine: Subject, entry: Entry) -> Rows[Variation]:
         for word in words:
             field, value = Field("text", words[0]), Value("", word, "either", word)
             yield _row(entry, f"{name}.is.{word}", name, field, value)
+
+
+def penalties_that_are_no_json(engine: Subject, entry: Entry) -> Rows[Variation]:
+    """JSON has no NaN and no infinity. A server that reads them must not rank beams by them."""
+    name, fields = "length_penalty", engine.described.route_fields.get(entry.route, {})
+    if name in fields and "use_beam_search" in fields:
+        for value in (it for it in FLOATS if it.label in ("nan", *NOT_FINITE)):
+            yield _row(entry, f"{name}+beam_search.{value.label}", name, OWN[name], value)
 
 
 def _taken(entry: Entry) -> set[str]:

@@ -21,6 +21,12 @@ from ..cases.suite import Suite
 suite = Suite("grammars")
 
 MOST_TOKENS, THINKING_TOKENS = 8, 256
+MALFORMED = {
+    "regex": "(twice",
+    "grammar": "root ::= twice",
+    "json_schema": '{"type": "twice"}',
+}
+"""No other check sends these, so the engine meets them here for the first time."""
 
 
 @suite.check("GRA-1", "GRA-2", "GRA-3", cases=constraints)
@@ -71,6 +77,17 @@ def a_refusal_does_not_spoil_its_constraint(engine: Subject, mistake: Mistake) -
     return Scenario(
         [engine.plain(), Send(free, "control", evidence=[does_not_fit("[bc].*")]), *steps]
     )
+
+
+@suite.check(
+    "GRA-2",
+    cases=lambda engine: {f"{it}.twice": it for it in MALFORMED if engine.knows(it)},
+)
+def a_malformed_constraint_is_rejected_again(engine: Subject, language: str) -> Scenario:
+    """An engine may keep what it made of a constraint, also when that was an error."""
+    ordinary = engine.request(**{language: CONSTRAINTS[language]["ordinary"].value}, max_tokens=1)
+    request = engine.request(**{language: MALFORMED[language]})
+    return single(engine, request, "invalid", [ordinary], controls=[Send(request, "invalid")])
 
 
 @suite.check(

@@ -50,8 +50,8 @@ def a_token_of_a_prompt_is_a_whole_number(engine: Subject, case: prompts.Token) 
 
 
 def length_penalties(engine: Subject) -> Rows[fields.Setting]:
-    """Only beam search reads it, and a token route has no beam search."""
-    field = fields.Field("float", 1.0, given={"use_beam_search": True, "n": 2})
+    """Not among `fields.FIELDS`, which go to each route: a token route has no beam search."""
+    field = fields.Field("float", 1.0, given=fields.BEAMS)
     for value in FLOATS if engine.knows("length_penalty", *field.given) else ():
         role = fields.NOT_FINITE.get(value.label, value.expectation)
         case = fields.Setting("length_penalty", field, value, expectation=role)

@@ -16,7 +16,7 @@ from ..cases.bodies import WHOLE_BODIES, controls, has_result, on_its_route
 from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
 from ..cases.live import GENERATING
 from ..cases.retries import NEW_TEXT, Retry, after_a_refusal, retries
-from ..cases.route_fields import route_fields
+from ..cases.route_fields import penalties_that_are_no_json, route_fields
 from ..cases.subject import Subject
 from ..cases.suite import Rows, Suite
 
@@ -114,6 +114,7 @@ def everyday_bodies(engine: Subject) -> Rows[Variation]:
 def no_json(engine: Subject) -> Rows[Variation]:
     for entry in ENTRIES.values():
         yield from shapes.rewritten(entry, shapes.NOT_JSON)
+        yield from penalties_that_are_no_json(engine, entry)
 
 
 def any_bodies(engine: Subject) -> Rows[Variation]:

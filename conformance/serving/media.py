@@ -15,7 +15,7 @@ from pytest_vllm_guards.contract.routes import ROUTES
 from ..cases.bodies import WHOLE_BODIES, on_its_route, turns
 from ..cases.entries import MISSING, Changes, Costly, Entry, Variation
 from ..cases.images import IMAGES, image
-from ..cases.retries import NEW_IMAGE, NEW_SOUND, Retry, after_a_refusal, retries
+from ..cases.retries import NEW_IMAGE, NEW_SOUND, Retry, after_a_count, after_a_refusal, retries
 from ..cases.shapes import reshaped
 from ..cases.sounds import SOUNDS, sound
 from ..cases.subject import Subject
@@ -155,6 +155,12 @@ OTHER_PARTS: dict[str, list[Any]] = {
     ],
     "messages": [{"type": "image", "source": _SOURCE}, says("a")],
 }
+WITH_A_NEW_IMAGE = {f"{PARTS}.0.image_url.url": PNG + NEW_IMAGE}
+_NO_SCHEMA = {"name": "a", "schema": {"type": "nonsense"}}
+MISTAKES_BESIDE_AN_IMAGE: dict[str, Changes] = {
+    "bad-second": {f"{PARTS}.1": url_part(PNG + NO_MEDIUM)},
+    "bad-schema": {"response_format": {"type": "json_schema", "json_schema": _NO_SCHEMA}},
+}
 # Real servers differ on the other formats, and on how many images a prompt may have.
 EVERYDAY_IMAGES = ("337x337", "200x500", "500x200", "L", "P", "RGBA", "jpeg")
 
@@ -211,8 +217,8 @@ def a_medium_is_served_or_rejected_by_its_class(engine: Subject, case: Variation
 
 
 def mended_media(engine: Subject) -> Rows[Retry]:
-    text, bad = f"{PARTS}.1.text", {"bad-second": {f"{PARTS}.1": url_part(PNG + NO_MEDIUM)}}
-    yield from retries(IMAGE, "image", {f"{PARTS}.0.image_url.url": PNG + NEW_IMAGE}, text, bad)
+    text = f"{PARTS}.1.text"
+    yield from retries(IMAGE, "image", WITH_A_NEW_IMAGE, text, MISTAKES_BESIDE_AN_IMAGE)
     yield from retries(SOUND, "sound", {f"{PARTS}.0.input_audio.data": NEW_SOUND}, text)
     places = {"responses": ("image_url", PNG + NEW_IMAGE), "messages": ("source.data", NEW_IMAGE)}
     for route, (place, data) in places.items():
@@ -224,3 +230,8 @@ def mended_media(engine: Subject) -> Rows[Retry]:
 @suite.check("MED-3", cases=mended_media, needs=WHOLE_BODIES)
 def a_refusal_does_not_spoil_its_medium(engine: Subject, case: Retry) -> Plan:
     return after_a_refusal(engine, case)
+
+
+@suite.check("MED-3.chat.image.counted-first", configs={"": IMAGE.config}, needs=WHOLE_BODIES)
+def a_count_does_not_spoil_its_image(engine: Subject) -> Plan:
+    return after_a_count(engine, IMAGE, WITH_A_NEW_IMAGE)
