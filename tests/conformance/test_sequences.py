@@ -1,5 +1,6 @@
-"""Sequences that clients really make. Each habit is the fault of a public report, or one like it."""
+"""Sequences that clients really make. Each habit is a public report's fault, or one like it."""
 
+import dataclasses
 import json
 import re
 import subprocess
@@ -7,8 +8,12 @@ import sys
 
 import pytest
 from harness import results, unconfirmed
-from mock_server.model import mixed
+from in_process import run_of
 from servers import Habit, serving
+
+from pytest_vllm_guards.contract import Config, Rejected
+from pytest_vllm_guards.runner.catalogue import catalogue
+from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 LONGEST_INPUT = 255
 
@@ -64,12 +69,12 @@ WORD = r'"properties": \{"(\w{10})"'
 @pytest.mark.parametrize(
     ("pattern", "checks", "count"),
     [
-        (IMAGE, "MED-3.chat.retry.image", 5),
+        (IMAGE, "MED-3.chat.retry.image", 7),
         (IMAGE, ("MED-3.responses.retry", "MED-3.messages.retry"), 6),
-        (SOUND, "MED-3.chat.retry.sound", 4),
-        (TEXT, tuple(f"BOD-3.{it}.retry" for it in ("completions", "chat", "messages")), 9),
+        (SOUND, "MED-3.chat.retry.sound", 5),
+        (TEXT, tuple(f"BOD-3.{it}.retry" for it in ("completions", "chat", "messages")), 11),
         (TEXT, tuple(f"POO-3.{it}.retry" for it in ("embeddings", "score", "rerank")), 9),
-        (WORD, tuple(f"TOO-3.{it}.retry" for it in ("chat", "responses", "messages")), 7),
+        (WORD, tuple(f"TOO-3.{it}.retry" for it in ("chat", "responses", "messages")), 8),
         (r"\[bc\]\w{10}", "GRA-1.regex.retry", 2),
     ],
 )
@@ -149,6 +154,14 @@ class ReadsDefinitions(Habit):
         return False
 
 
+class NotesACountedImage(CachesWhatItRefuses):
+    pattern = IMAGE
+
+    def on_reply(self, exchange, reply):
+        if exchange.route != "tokenize":
+            super().on_reply(exchange, reply)
+
+
 class HasBeams(Habit):
     """It takes any length_penalty."""
 
@@ -156,7 +169,8 @@ class HasBeams(Habit):
         super().__init__(**settings)
         fields = {"use_beam_search": {"type": "boolean"}, "length_penalty": {"type": "number"}}
         body = {"content": {"application/json": {"schema": {"properties": fields}}}}
-        self.openapi = {"paths": {"/v1/completions": {"post": {"requestBody": body}}}}
+        paths = ("/v1/completions", "/v1/chat/completions")
+        self.openapi = {"paths": {each: {"post": {"requestBody": body}} for each in paths}}
 
     def on_request(self, exchange, body):
         (body or {}).pop("length_penalty", None)
@@ -167,10 +181,9 @@ class SticksOnACutInput(Habit):
 
     def on_request(self, exchange, body):
         inputs = (body or {}).get("input")
-        if isinstance(inputs, list) and inputs[1:] and "truncate_prompt_tokens" in body:
-            if len(inputs[0]) < LONGEST_INPUT < len(inputs[1]):
-                exchange.pause(10**6)
-        return False
+        is_cut = isinstance(inputs, list) and inputs[1:] and "truncate_prompt_tokens" in body
+        if is_cut and len(inputs[0]) < LONGEST_INPUT < len(inputs[1]):
+            exchange.pause(10**6)
 
 
 class SeatsEightModels(Fragile):
@@ -203,8 +216,8 @@ class MixesUpGrammars(Fragile):
         self.is_broken |= sum(bool(it.grammar and it.output[5:]) for it in (job, *others)) > 1
 
 
-class FreesASharedPrefixTwice(Habit):
-    """When two with one prefix have left early, their retry overwrites the others' blocks."""
+class FreesASharedPrefixTwice(Fragile):
+    """Two with one prefix have left early, and one comes back while others run."""
 
     context, token_seconds = 2048, 0.002
 
@@ -217,9 +230,7 @@ class FreesASharedPrefixTwice(Habit):
 
     def before_token(self, job, others):
         alike = sum(each[:64] == job.prompt[:64] for each in self.left)
-        if not job.output and job.prompt in self.left and alike > 1:
-            for each in others:
-                each.state = mixed(each.state, -1)
+        self.is_broken |= bool(not job.output and job.prompt in self.left and alike > 1 and others)
 
 
 DEAD = "it is dead"
@@ -233,12 +244,14 @@ FAULTS = [
     (ReadsBoundsIn32Bits(), "GRA-3.json_schema.wide-range", "errored", "stoi"),
     (ReadsDefinitions(), "TOO-3.chat.required.schema.defs-number", "errored", "no items"),
     (HasBeams(), "NUM-2.length_penalty+beam_search.nan", "accepted", ""),
+    (HasBeams(), "BOD-2.chat.length_penalty+beam_search.nan", "accepted", ""),
+    (NotesACountedImage(), "MED-3.chat.image.counted-first", "errored", "cache miss"),
     (SticksOnACutInput(), "POO-3.embeddings.truncated.short-then-long", "hung", ""),
     (SeatsEightModels(), "BAT-3.live.first", "errored", DEAD),
     (PenalizesEmbeddings(), "MED-3.completions.tensor.prompt.and-text+penalty", "errored", DEAD),
     (LosesARowOfMinTokens(), "CAN-1.live.with.min_tokens", "errored", DEAD),
     (MixesUpGrammars(), "BAT-2.live.several.regex", "errored", DEAD),
-    (FreesASharedPrefixTwice(), "CAN-1.live.retried.decoding", "accepted", "another reply"),
+    (FreesASharedPrefixTwice(), "CAN-1.live.retried.decoding", "errored", DEAD),
 ]
 
 
@@ -251,9 +264,39 @@ def test_a_bad_habit_is_caught(habit, check, outcome, got):
 
 
 def test_the_sound_server_passes_the_same_checks():
-    lacking = ("GRA-3.json_schema", "NUM-2.length_penalty")
+    lacking = ("GRA-3.json_schema", "NUM-2.length_penalty", "BOD-2.chat.length_penalty")
     checks = {check for _, check, *_ in FAULTS if not check.startswith(lacking)}
     with serving(adapters=SeatsEightModels.adapters, token_seconds=0.003) as server:
         found = {each.id: each.status for each in results(server.url, tuple(checks))}
     assert len(found) >= len(checks)
     assert found == dict.fromkeys(found, "passed")
+
+
+MASK = "prompt_is_token_ids"
+
+
+class TakesAnyMask(ReferenceTarget):
+    def start(self, config):
+        described = super().start(config)
+        return dataclasses.replace(described, fields={**described.fields, MASK: "object"})
+
+    def generate(self, request):
+        params = {name: value for name, value in request.params.items() if name != MASK}
+        return super().generate(dataclasses.replace(request, params=params))
+
+
+class ChecksItsMask(TakesAnyMask):
+    def generate(self, request):
+        if len(request.params.get(MASK, request.prompt)) != len(request.prompt):
+            raise Rejected("the mask is of another length")
+        return super().generate(request)
+
+
+@pytest.mark.parametrize(
+    ("target", "status"), [(TakesAnyMask, "failed"), (ChecksItsMask, "passed")]
+)
+def test_a_mask_must_be_as_long_as_its_embeddings(target, status):
+    ledger = run_of(target).ledger
+    engine = ledger.describe(Config())
+    checks = [each for each in catalogue(["lengths"], engine) if MASK in each.id]
+    assert [ledger.result(each, [], engine).judgement.status for each in checks] == [status] * 2

@@ -41,6 +41,20 @@ def bounds_ids_by_the_tokenizer(sound, self, name, value):
     return value if 0 <= value < self.tokenizer.size else sound(name, value)
 
 
+@fault("TOK-2.prompt.input-only", "inputs", "check_tokens", "accepted")
+def bounds_a_prompt_by_the_tokenizer(sound, self, tokens):
+    require(all(0 <= each < self.tokenizer.size for each in tokens), "prompt", "holds a bad ID")
+
+
+@fault("GRA-2.regex.twice", "parameters", "constraint", "crashed: error")
+def checks_a_constraint_only_once(sound, self, name, value):
+    seen = vars(self).setdefault("seen", set())
+    if value in seen:
+        return value
+    seen.add(value)
+    return sound(name, value)
+
+
 @fault("TOK-3.stop_token_ids+min_tokens.rows", "parameters", "token_ids", "crashed: IndexError")
 def trusts_stop_tokens(sound, self, name, value):
     return value if name == "stop_token_ids" else sound(name, value)

@@ -22,6 +22,14 @@ def an_abort_expects_its_request(sound, self, job):
     sound(job)
 
 
+@fault("CAN-1.stepped.retried", "scheduler", "abort", "accepted: equals_the_oracle")
+def an_abort_publishes_its_prefix_backwards(sound, self, job):
+    cache = self.batcher.cache
+    blocks = [each for each in job.blocks if each in cache.keys]
+    cache.published.update(zip((cache.keys[it] for it in blocks), reversed(blocks), strict=True))
+    sound(job)
+
+
 @fault("CAN-2.stepped.preempted.abort", "scheduler", "abort", "accepted: stops_at_the_end")
 def an_abort_misses_the_preempted(sound, self, job):
     if job not in self.batcher.preempted:
