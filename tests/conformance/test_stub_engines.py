@@ -143,7 +143,8 @@ def test_a_constraint_must_be_seen_to_hold():
 @pytest.mark.parametrize("field", sorted(FIELDS.keys() - {"max_tokens", "temperature"}))
 def test_a_field_that_is_always_refused_earns_nothing(field):
     found = passed("refuses", field, sets(field))
-    assert [each for each in found if not each.startswith("LIM-4")] == []
+    # A retry asks only that the request before it was refused, for whatever reason.
+    assert [each for each in found if not each.startswith("LIM-4") and ".retry." not in each] == []
 
 
 @pytest.mark.parametrize("field", sorted(FIELDS))

@@ -18,7 +18,9 @@ class Stub(ReferenceTarget):
         return description
 
     def generate_batch(self, requests):
-        if [dataclasses.replace(each, drafts=()) for each in requests] == [self.canary]:
+        # Its empty tuples arrive as lists.
+        arrived = [dataclasses.replace(each.unscripted, logits=each.logits) for each in requests]
+        if arrived == [self.canary] and not requests[0].is_scripted:
             return super().generate_batch(requests)
         return getattr(self, self.how)(requests)
 
