@@ -43,12 +43,22 @@ def held_back(text: str, marker: str) -> int:
     return max(n for n in range(len(marker) or 1) if text.endswith(marker[:n]))
 
 
+def text_of(tokenizer: Tokenizer, job: Job, count: int | None = None) -> str:
+    """What the output, or so many of its tokens, adds to the text of the prompt."""
+    tokens = job.output[:count]
+    if not getattr(job.request, "skip_special_tokens", True):
+        return b"".join(map(tokenizer.bytes_of, tokens)).decode(errors="replace")
+    return tokenizer.continuation(tokens)
+
+
 class Detokenizer:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
 
     def output(self, job: Job, stream: bool) -> Output:
-        whole, stop = self.cut(self.tokenizer.decode(job.output), job.request.stop)
+        whole, stop = self.cut(self.text(job, len(job.output)), job.request.stop)
+        if stop and getattr(job.request, "include_stop_str_in_output", False):
+            whole += stop
         ends = list(self.step_ends(job)) if stream else []
         deltas, sent = [], 0
         for start, end in itertools.pairwise([0, *ends, len(job.output)]):
@@ -57,6 +67,9 @@ class Detokenizer:
             sent = max(sent, len(text))
         return Output(job, deltas, stop)
 
+    def text(self, job: Job, count: int) -> str:
+        return text_of(self.tokenizer, job, count)
+
     def step_ends(self, job: Job) -> Iterator[int]:
         """How many tokens there are after each step but the last."""
         ends = itertools.accumulate(itertools.cycle(job.request.pace or [1]))
@@ -64,7 +77,7 @@ class Detokenizer:
 
     def sure(self, job: Job, count: int) -> str:
         """The text of so many tokens, less a character or a stop string that may be unfinished."""
-        text = self.tokenizer.decode(job.output[:count]).rstrip("\ufffd")
+        text = self.text(job, count).rstrip("\ufffd")
         unsure = max((held_back(text, each) for each in job.request.stop), default=0)
         return text[: len(text) - unsure]
 

@@ -47,13 +47,20 @@ from .scheduler import Job, Scheduler
 from .stepper import ReferenceStepper
 from .tokenizer import Tokenizer
 
+_SAMPLING = {
+    "repeats_prompt": True,
+    "bias_first": True,
+    "temperature_first": True,
+    "logprobs": "raw",
+}
+
 
 class ReferenceTarget(Target):
     fork_safe = True
 
     def start(self, config: Config) -> Description:
-        tokenizer = self.tokenizer = Tokenizer(config.vocab_size or 300, config.narrow)
-        self._seconds = 0.0
+        tokenizer = Tokenizer(config.vocab_size or 300, config.narrow, config.tokenizer)
+        self.tokenizer, self._seconds = tokenizer, 0.0
         self.inputs = InputProcessor(tokenizer, config, Parameters(tokenizer))
         self.scheduler = Scheduler(Sampler(tokenizer), config)
         self.detokenizer, parser = Detokenizer(tokenizer), Parser()
@@ -79,9 +86,11 @@ class ReferenceTarget(Target):
             input_only={n: text for text, n in tokenizer.added.items() if n >= tokenizer.rows},
             fields=FIELDS,
             embedding_width=WIDTH,
+            tokenizer=tokenizer.file() if config.task == "chat" else "",
             end_token=tokenizer.end,
+            sampling=_SAMPLING,
             code=[str(__package__)],
-            characters={token: tokenizer.decode([token]) for token in range(ord("~") - ord(" "))},
+            characters=tokenizer.characters(),
         )
 
     def generate(self, request: Request) -> Reply:
@@ -142,6 +151,7 @@ class ReferenceTarget(Target):
             Choice(index=n, text=it.text, token_ids=it.job.output, finish_reason=it.finish_reason)
             for n, it in enumerate(outputs)
         ]
+        prompt_scored = job.prompt_scored if job.request.prompt_logprobs else []
         return Reply(
             token_ids=job.output,
             text=choices[0].text,
@@ -152,6 +162,8 @@ class ReferenceTarget(Target):
             choices=choices,
             logprobs=[len(each.top) or 1 for each in job.scored],
             scored=[each.scored for each in jobs],
+            prompt_scored=prompt_scored or None,
+            prompt_logprobs=[len(each.top) for each in prompt_scored],
             **job.evidence,
         )
 

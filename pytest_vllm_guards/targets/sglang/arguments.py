@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from ...contract import Config
-from ..weightless import chat_model, model
+from ..weightless import awkward_model, chat_model, model
 from .options import Options
 
 EMBEDDER = "LlamaEmbeddingModel"
@@ -32,6 +32,8 @@ def of(config: Config, given: Options) -> dict[str, Any]:
     arguments = {**_SMALL, **_for_the_task(config, given), **given.engine_args, **_WEIGHTLESS}
     if config.parser:
         arguments |= chat_model.only_parser(config.parser)
+    if config.tokenizer:
+        arguments |= awkward_model.NO_PARSERS
     arguments = _of_the_model(config, given, bool(arguments.get("reasoning_parser"))) | arguments
     arguments["enable_return_routed_experts"] = config.routing
     if config.embeddings:
@@ -64,6 +66,9 @@ def _of_the_model(config: Config, given: Options, reasons: bool) -> dict[str, An
         changes = {"architectures": [EMBEDDER], "num_hidden_layers": 1, "is_matryoshka": True}
     elif given.model:
         folder, context = given.model, min(model.context_of(given.model), _LONGEST_CONTEXT)
+    elif config.tokenizer:
+        folder = awkward_model.write_awkward_model(model.ARCHITECTURE, config.tokenizer)
+        context = chat_model.CONTEXT_LENGTH
     elif config.task:
         folder = chat_model.write_chat_model(model.ARCHITECTURE, reasons=reasons)
         context = chat_model.CONTEXT_LENGTH

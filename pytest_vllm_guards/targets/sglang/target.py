@@ -52,6 +52,7 @@ _ALWAYS = {
     Capability.ROUTES,
     Capability.SAYS,
     Capability.PACE,
+    Capability.SAMPLING,
     Capability.SEVERAL,
 }
 
@@ -168,6 +169,8 @@ class SglangTarget(WeightlessTarget):
             found.add(Capability.EMITS)
         if self._options.model is None:
             found |= {Capability.ROUTING, Capability.VOCAB_COST}
+            if self._options.engine_args.keys().isdisjoint(("chat_template", "tokenizer_path")):
+                found.add(Capability.TEMPLATE)
         elif facts["has_experts"]:
             found.add(Capability.ROUTING)
         return found

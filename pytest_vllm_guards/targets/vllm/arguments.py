@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...contract import Config
-from ..weightless import model
+from ..weightless import awkward_model, model
 from . import chat_arguments, tiny_models, worker_choice
 from .compat import in_process, parameters
 from .options import Options
@@ -43,7 +43,12 @@ def of(config: Config, given: Options, worker: worker_choice.Worker) -> dict[str
         arguments |= tiny_models.arguments(config.task, given) | given.engine_args
     elif config.task:
         arguments |= chat_arguments.of(config, given, _architecture(given))
-    return arguments
+    if config.tokenizer:
+        arguments |= {**awkward_model.NO_PARSERS, "enable_auto_tool_choice": None}
+        if given.model is None:
+            folder = awkward_model.write_awkward_model(_architecture(given), config.tokenizer)
+            arguments["model"] = str(folder)
+    return arguments | worker_choice.sampler_arguments(config, given, worker)
 
 
 def _of_the_model(config: Config, given: Options) -> dict[str, Any]:

@@ -50,6 +50,7 @@ def describe(start: Start, forks: bool, notices: Sequence[str] = (), **surface: 
         embedding_width=tiny_models.WIDTH if task in tiny_models.PLAIN else None,
         tokenizer=tokenizer_file(facts.tokenizer),
         end_token=tokenizer.eos_token_id,
+        sampling=worker_choice.documented_sampling(start.arguments),
         **surface,
         **token_facts(
             tokenizer.get_vocab(), tokenizer.get_added_vocab().values(), facts.vocab_size
@@ -63,6 +64,9 @@ def _capabilities(start: Start, forks: bool) -> set[Capability]:
     made_up = given.model is None and "tokenizer" not in given.engine_args
     if given.frontend != "offline" or start.config.task:
         found |= {Capability.STREAMING, Capability.HANG_UP}
+    found |= worker_choice.sampler_capabilities(given)
+    if made_up and "chat_template" not in given.engine_args:
+        found.add(Capability.TEMPLATE)
     if start.steered:
         found.add(Capability.LOGITS)
     if scripted:

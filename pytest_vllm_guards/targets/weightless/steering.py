@@ -29,7 +29,13 @@ class Steering(NamedTuple):
         return self.wanted(0)
 
     def wanted(self, generated: int, opening: Sequence[int] = ()) -> Mapping[int, float]:
-        """The logits after so many output tokens. Empty where the model is free."""
+        """The logits after so many output tokens. Empty where the model is free.
+
+        Inside the prompt the count is negative.
+        """
+        if generated < 0 and self.logit_rows:
+            return self.logit_rows[generated % len(self.logit_rows)]
+        generated = max(0, generated)
         if self.says:
             return {self.says[min(generated, len(self.says) - 1)]: 100.0}
         if self.logit_rows:

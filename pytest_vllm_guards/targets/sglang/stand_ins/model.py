@@ -83,7 +83,7 @@ class StandIn(torch.nn.Module):
             for at in range(start, stop):
                 own = cache[slots[at]] = hash((seen, tokens[at], positions[at])) % _PRIME
                 seen += own
-                generated = max(0, positions[at] + 1 - len(request.origin_input_ids))
+                generated = positions[at] + 1 - len(request.origin_input_ids)
                 free = {letters[own % len(letters)]: _FREE_LOGIT}
                 hashes.append(own)
                 wanted.append(steering.wanted(generated, opening) or free)
