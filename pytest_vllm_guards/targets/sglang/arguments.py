@@ -42,6 +42,8 @@ def of(config: Config, given: Options) -> dict[str, Any]:
         arguments["speculative_algorithm"] = "NGRAM"
         arguments["speculative_num_draft_tokens"] = config.draft_length + 1  # It counts the root.
         arguments["speculative_ngram_max_bfs_breadth"] = 1
+    if config.extras:
+        arguments |= {"enable_cache_report": True, "enable_response_store": True}
     if config.grammar_backend:
         arguments["grammar_backend"] = config.grammar_backend
     if config.async_scheduling is not None:

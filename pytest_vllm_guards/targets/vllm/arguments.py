@@ -43,6 +43,8 @@ def of(config: Config, given: Options, worker: worker_choice.Worker) -> dict[str
         arguments |= tiny_models.arguments(config.task, given) | given.engine_args
     elif config.task:
         arguments |= chat_arguments.of(config, given, _architecture(given))
+    if config.extras:
+        arguments["enable_prompt_tokens_details"] = True
     if config.tokenizer:
         arguments |= {**awkward_model.NO_PARSERS, "enable_auto_tool_choice": None}
         if given.model is None:

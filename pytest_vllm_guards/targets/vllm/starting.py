@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 from typing import TYPE_CHECKING
 
 from ...contract import Config, Rejected, Request, Unsupported
 from ...errors import GuardsError
 from ..weightless import shared
-from . import arguments, tiny_models, worker_choice
+from . import arguments, tiny_models, variables, worker_choice
 from .compat import imports
 from .frontends.offline import OfflineFrontEnd
 from .options import Options
@@ -29,6 +30,7 @@ class Start:
 
     def __init__(self, config: Config, options: Options) -> None:
         shared.begin()
+        os.environ.update(variables.for_config(config))
         self.config, self.options = config, options
         self.worker = worker_choice.for_config(config, options)
         self.arguments = arguments.of(config, options, self.worker)
