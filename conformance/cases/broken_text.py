@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.plans import Attempt, Plan
@@ -11,27 +10,55 @@ from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send, Words, ex
 from pytest_vllm_guards.contract import Capability, Request
 
 from .bodies import controls, has_result
-from .entries import Entry
-from .live import Procedure
+from .entries import Changes, Entry
+from .live import GENERATING, Procedure
 from .subject import FAVOURED, Subject
+from .suite import Row, Rows
 
 _RARE = "\U0010fffd"  # No vocabulary has a token for it, so it is spelled in bytes.
 _LIKELY_BYTE = 150
 """A byte above ASCII both where bytes come first, as in GPT-2, and in Llama 2's vocabulary."""
 _ABOUT = {"broken-text": Words("model output that is no UTF-8")}
 _TOKENIZE = Entry("tokenize", {"add_special_tokens": False})
+# A model prefers the letter to a lone byte, until the penalty has worn that down.
+_MIXED = {"max_tokens": 32, "temperature": 1, "seed": 1, "frequency_penalty": 2}
+_FEATURES: dict[str, dict[str, Changes]] = {
+    "completions": {"+logprobs": {"logprobs": 2}, "+stop": {"stop": ["END"]}, "+letters": _MIXED},
+    "chat": {
+        "+logprobs": {"logprobs": True, "top_logprobs": 2},
+        "+stop": {"stop": ["END"]},
+        "+letters": _MIXED,
+    },
+}
 
 
-def from_the_model(engine: Subject, entry: Entry, stream: bool) -> Plan:
+@dataclass(frozen=True)
+class Broken(Row):
+    entry: Entry
+    changes: Changes
+
+
+def outputs(engine: Subject) -> Rows[Broken]:
+    """Whole and streamed, and with each feature for which an engine reads the output's text."""
+    for entry in map(Entry, GENERATING):
+        # Only the usage shows tokens that have no text.
+        usage = {} if entry.shape.last_events else {"stream_options": {"include_usage": True}}
+        for feature, changes in {"": {}, **_FEATURES.get(entry.route, {})}.items():
+            name = f"{entry.route}.output.not-utf-8{feature}"
+            streamed = {**changes, "stream": True, **usage}
+            yield name, Broken(entry, changes, config=entry.config)
+            yield f"{name}+stream", Broken(entry, streamed, config=entry.config)
+
+
+def from_the_model(engine: Subject, case: Broken) -> Plan:
     """It says a character's first byte again and again, and then its last."""
 
-    def saying(token: int) -> Request:
-        changes: dict[str, Any] = {"stream": True} if stream else {}
-        if stream and not entry.shape.last_events:  # Only the usage shows tokens that have no text.
-            changes["stream_options"] = {"include_usage": True}
+    def saying(*tokens: int) -> Request:
         if engine.can(Capability.LOGITS):
-            return replace(entry.request(engine, changes), logits={token: FAVOURED})
-        return entry.request(engine, {**changes, "logit_bias": {str(token): FAVOURED}})
+            request = case.entry.request(engine, case.changes)
+            return replace(request, logits=dict.fromkeys(tokens, FAVOURED))
+        bias = dict.fromkeys(map(str, tokens), FAVOURED)
+        return case.entry.request(engine, {**case.changes, "logit_bias": bias})
 
     def run(attempt: Attempt) -> Judgement:
         places = _TOKENIZE.shape.texts
@@ -39,25 +66,28 @@ def from_the_model(engine: Subject, entry: Entry, stream: bool) -> Plan:
         asked = [Send(_TOKENIZE.request(engine, each), "control") for each in texts]
         if (found := attempt(Scenario(asked))).status == "failed":
             return found
-        tokens = _new_ids(*map(found.answers.get, asked)) or [_LIKELY_BYTE]
+        known, more = (_ids(found.answers.get(each)) for each in asked)
+        letter = known[-1] if known else engine.token
+        pieces = [each for each in more if each not in known] or [_LIKELY_BYTE]
+        others = [letter] if case.changes.get("temperature") else []
         cases = [
-            Send(saying(each), "either", evidence=[has_no_text()], about=_ABOUT)
-            for each in dict.fromkeys([tokens[0], tokens[-1]])
+            Send(saying(each, *others), "either", evidence=[has_no_text()], about=_ABOUT)
+            for each in dict.fromkeys([pieces[0], pieces[-1]])
         ]
-        before = controls(engine, entry, (), has_result())
-        return attempt(Scenario([*before, Send(saying(engine.token), "ordinary"), *cases]))
+        before = controls(engine, case.entry, (), has_result())
+        return attempt(Scenario([*before, Send(saying(letter), "ordinary"), *cases]))
 
     return Procedure(run)
 
 
-def _new_ids(short: Answer | None, longer: Answer | None) -> list[int]:
-    known, tokens = (each.reply.tokens or () if each else () for each in (short, longer))
-    return [each for each in tokens if type(each) is int and each not in known]
+def _ids(tokenized: Answer | None) -> list[int]:
+    tokens = tokenized.reply.tokens if tokenized else None
+    return [each for each in tokens or () if type(each) is int]
 
 
 @rule
 def has_no_text(answer: Answer) -> None:
-    """An engine may replace such bytes, or leave them out."""
+    """An engine may replace such bytes, or leave them out. An end token has no text either."""
     text = answer.reply.text or ""
-    is_left_out = not text and answer.length > 1
+    is_left_out = len(text.strip()) < answer.length - 1
     expect("\ufffd" in text or is_left_out, "bytes that are no text", repr(text))

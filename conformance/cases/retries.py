@@ -159,7 +159,7 @@ def with_new_things(request: Request, *earlier: Send) -> Request:
 @formula
 def renewed(text: str, control: Answer | None = None, *measures: Answer) -> Any:
     """This JSON with its new things. They follow from the control's, which are drawn at random."""
-    seed = control and repr(control.request)
+    seed = repr(control.request) if control else None
     letters = random.Random(seed).choices(string.ascii_lowercase, k=24)
     noise = random.Random(seed).randbytes(16_000)
     text = text.replace(NEW_WORD, "".join(letters[:10])).replace(NEW_TEXT, " ".join(letters))

@@ -161,18 +161,9 @@ def a_refusal_does_not_spoil_its_text(engine: Subject, case: Retry) -> Scenario:
     return after_a_refusal(engine, case)
 
 
-@suite.check(
-    "BOD-3",
-    cases={
-        f"{route}.output.not-utf-8{label}": (route, stream)
-        for route in GENERATING
-        for label, stream in (("", False), ("+stream", True))
-    },
-    configs={"": ENTRIES["chat"].config},
-    needs=WHOLE_BODIES,
-)
-def output_that_is_no_text_does_no_harm(engine: Subject, case: tuple[str, bool]) -> Plan:
-    return broken_text.from_the_model(engine, ENTRIES[case[0]], case[1])
+@suite.check("BOD-3", cases=broken_text.outputs, needs=WHOLE_BODIES)
+def output_that_is_no_text_does_no_harm(engine: Subject, case: broken_text.Broken) -> Plan:
+    return broken_text.from_the_model(engine, case)
 
 
 @suite.check(

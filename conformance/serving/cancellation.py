@@ -231,14 +231,14 @@ def nor_does_one_on_another_route(engine: Subject, case: tuple[str, tuple[Moment
 def a_hang_up_takes_its_feature_along(engine: Subject, name: str) -> Plan:
     """Those that stay have the feature too. Two leave, one after the other."""
 
-    def featured(request: Any) -> Request:
+    def featured(request: Request) -> Request:
         return replace(request, params={**request.params, name: WITH_STATE[name](request)})
 
     def build(client: Client) -> Round:
         alone = sent_alone(map(featured, staying(client, f"with {name}")))
         gone = [leaver(client, f"with {name} {n}", "decoding", True) for n in range(2)]
         about = {f"hang_up+{name}": Words(f"a disconnect among requests with {name}")}
-        gone = [replace(each, call=featured(each.call), about=about) for each in gone]
+        gone = [replace(each, call=featured(as_request(each.call)), about=about) for each in gone]
         return among_others(client, alone, gone)
 
     return Comparison(Client(engine), [build])

@@ -104,9 +104,10 @@ SCHEMAS: dict[str, Any] = {
         "$defs": {"a": {"type": "array", "items": {"$ref": "#/$defs/a"}}},
     },
 }
+_ORDINARY: Any = FUNCTION["parameters"]
 # A keyword that holds what it cannot. An engine may read these itself, before any grammar does.
 MISSHAPEN: dict[str, Any] = {
-    f"{keyword.strip('$')}-{label}": {**FUNCTION["parameters"], keyword: value}
+    f"{keyword.strip('$')}-{label}": {**_ORDINARY, keyword: value}
     for keyword in ("$defs", "properties", "required")
     for label, value in {"null": None, "number": 5, "list": [5], "of-numbers": {"a": 5}}.items()
 }
