@@ -30,6 +30,13 @@ from pytest_vllm_guards.targets.reference.api.parsing import Parser
 PROFILE = "--vllm-guards-profile=serving"
 
 
+def text_of(request):
+    """A value that is made anew at each play stands as its template."""
+    if request.form == "raw":
+        return request.prompt
+    return json.dumps(request.params, default=lambda renewed: json.loads(renewed.arguments[0]))
+
+
 @pytest.fixture(scope="module")
 def sent():
     """The text of every request, by check."""
@@ -39,9 +46,7 @@ def sent():
 
         def note(scenario, _, name=one.id):
             calls = (each.call for each in scenario.sends)
-            texts[name] |= {
-                it.prompt if it.form == "raw" else json.dumps(it.params) for it in calls
-            }
+            texts[name] |= set(map(text_of, calls))
             return Judgement("passed")
 
         with contextlib.suppress(Unsupported):
@@ -112,8 +117,8 @@ def test_a_slow_moment_is_no_stall():
 
 
 class NoParser(Parser):
-    def parsed(self, reply, stream):
-        return reply
+    def markers(self, opened):
+        return ["a marker that no model says"]
 
 
 def no_parsers():

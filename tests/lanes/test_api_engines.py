@@ -8,18 +8,34 @@ IN_THE_NEWEST_RELEASE = {
     "TOO-3.chat.arguments.deep": "internal_error",
     "TOO-4.call.value-surrogate": "wrong_reply",
     "MED-3.chat.tensor.shape.no-rows": "internal_error",
+    "MED-3.chat.retry.image.bad-value": "internal_error",
     "POO-3.embeddings.request_id.surrogate": "internal_error",
+}
+IN_AN_OLDER_RELEASE = {
+    "TOK-2.prompt.input-only": "accepted",
+    "LEN-2.prompt_is_token_ids.shorter": "crashed",
+    "LEN-2.prompt_is_token_ids.longer": "accepted",
+    "BOD-2.chat.length_penalty+beam_search.nan": "accepted",
+    "TOO-3.call.pythonic.chat.required.schema.defs-number": "errored",
 }
 ORDINARY = "BOD-1 or CHA-1 or TOO-1 or MED-1 or POO-1"
 
 
 def test_the_newest_release(project):
     sound = f"{ORDINARY} or TOO-4 or image.size.1x1 or sparse-outside or ids.context"
+    sound += " or BOD-3.chat.retry or BOD-3.chat.output or counted-first or beam_search.nan"
     run = vllm(project, NEWEST, PROFILE, "-k", " or ".join([sound, *IN_THE_NEWEST_RELEASE]))
     found = {name: it["severity"] for it in run.report["findings"] for name in it["checks"]}
     assert found == IN_THE_NEWEST_RELEASE
     # The tiny model hears nothing.
     assert set(run.checks(status="unsupported")) == {"MED-1.chat.sound.file.ordinary"}
+
+
+def test_what_an_older_release_admits(project):
+    selection, options = " or ".join(IN_AN_OLDER_RELEASE), {"parsers": "call.pythonic"}
+    run = vllm(project, "0.30.0", PROFILE, "-k", selection, options=options)
+    failed = {name: each["outcome"] for name, each in run.checks(status="failed").items()}
+    assert failed == IN_AN_OLDER_RELEASE
 
 
 def test_a_forks_parser_that_trusts_the_model(project):
