@@ -7,6 +7,7 @@ from typing import Any
 
 from ...contract import Config
 from ..weightless import awkward_model, chat_model, model
+from . import parsers
 from .options import Options
 
 EMBEDDER = "LlamaEmbeddingModel"
@@ -72,7 +73,7 @@ def _of_the_model(config: Config, given: Options, reasons: bool) -> dict[str, An
         folder = awkward_model.write_awkward_model(model.ARCHITECTURE, config.tokenizer)
         context = chat_model.CONTEXT_LENGTH
     elif config.task:
-        folder = chat_model.write_chat_model(model.ARCHITECTURE, reasons=reasons)
+        folder = parsers.write_chat_model(config, given, reasons=reasons)
         context = chat_model.CONTEXT_LENGTH
     else:
         folder = model.for_config(model.ARCHITECTURE, config, full=bool(config.draft_length))

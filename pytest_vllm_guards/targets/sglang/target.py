@@ -19,7 +19,7 @@ from ..weightless import late_imports, messages, preload, shared
 from ..weightless.model import tokenizer_file
 from ..weightless.scripts import Arguments
 from ..weightless.target import WeightlessTarget
-from . import arguments, generators, imports, parts
+from . import arguments, generators, imports, parsers, parts
 from .options import Options
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ _ALWAYS = {
     Capability.ROUTES,
     Capability.SAYS,
     Capability.PACE,
+    Capability.PARSERS,
     Capability.SAMPLING,
     Capability.SEVERAL,
 }
@@ -87,6 +88,8 @@ class SglangTarget(WeightlessTarget):
         preload.install(self._options.preload, scratch / "preload")
         importlib.import_module(".server", __package__)
         self._parsers = self._options.matching_parsers(parts.parsers)
+        learns = self._needs_syntaxes()
+        self._syntaxes = parsers.syntaxes(Config(), self._options, {}) if learns else {}
         late_imports.learn(scratch / "late-imports")
 
     def start(self, config: Config) -> Description:
@@ -94,6 +97,9 @@ class SglangTarget(WeightlessTarget):
         plain = _TO_EMBED if config.task == "pooling" else None
         self.generate(plain or Request([1, 2, 3], {"max_tokens": 1}))
         ran, replaced = parts.ran_and_replaced(server, config, self._options)
+        syntaxes = self._syntaxes
+        if config.task == "chat":
+            syntaxes = parsers.syntaxes(config, self._options, arguments.of(config, self._options))
         late_imports.note()
         return Description(
             name="sglang",
@@ -105,6 +111,7 @@ class SglangTarget(WeightlessTarget):
             grammar_backends=_GRAMMAR_BACKENDS,
             generators=generators.NAMES,
             parsers=self._parsers,
+            syntaxes=syntaxes,
             plain=plain,
             ran=ran,
             replaced=replaced,
@@ -153,6 +160,7 @@ class SglangTarget(WeightlessTarget):
             raise Unsupported("SGLang reads images with torchvision, which needs a CUDA torch")
         shared.begin()
         given = arguments.of(config, self._options)
+        parsers.let_requests_choose(config)
         try:
             return Server(given, overlap=config.async_scheduling, paced=bool(config.task))
         except RuntimeError as error:

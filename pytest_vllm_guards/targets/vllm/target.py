@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import importlib.util
 import os
 import sys
@@ -12,12 +13,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ...checks.scenario import Misfit
-from ...contract import Config, Description, Draw, Reply, Request, Unsupported
+from ...contract import Capability, Config, Description, Draw, Reply, Request, Unsupported
 from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
 from ..weightless import late_imports, messages, preload
 from ..weightless.target import WeightlessTarget
-from . import plugins, variables, worker_choice
+from . import chat_arguments, plugins, variables, worker_choice
 from .compat import grammars, imports, parsers, release, routes, server
 from .description import describe
 from .frontends.offline import OfflineFrontEnd
@@ -81,6 +82,8 @@ class VllmTarget(WeightlessTarget):
         if given.frontend == "rust" and server.rust_binary() is None:
             raise GuardsError(f"this {given.package} has no Rust front end")
         self._parsers = given.matching_parsers(lambda: parsers.listed(given.engine_args))
+        learns = self._needs_syntaxes()
+        self._syntaxes = chat_arguments.syntaxes(Config(), given, {}) if learns else {}
         worker_choice.named(given.worker)  # A wrong one is the user's error, not that of a start.
         if stand_in and not given.own_worker:  # A plugin's patches depend on the order of imports.
             late_imports.learn(scratch / "late-imports")
@@ -91,11 +94,14 @@ class VllmTarget(WeightlessTarget):
             start = self._start = Start(config, self._options).open()
         self._front = start.front
         late_imports.note()
+        if config.task == "chat":
+            syntaxes = chat_arguments.syntaxes(config, self._options, start.arguments)
+            return self._described(syntaxes=syntaxes)
         if config.task:
-            return describe(start, self.fork_safe)
+            return self._described()
         # Which checks there are follows from this, whichever start they then run on.
         surface = start.front.surface() | routes.surface(self._routes)
-        return describe(start, self.fork_safe, parsers=self._parsers, **surface)
+        return self._described(parsers=self._parsers, syntaxes=self._syntaxes, **surface)
 
     def generate(self, request: Request) -> Reply:
         reply = super().generate(request)
@@ -107,7 +113,7 @@ class VllmTarget(WeightlessTarget):
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
         differ = any(each.logits != requests[0].logits for each in requests)
-        if differ and self._start.worker.kind != "scripted":
+        if differ and self._start.worker.kind == "own":
             raise Unsupported("with this worker the requests of a batch share their logits")
         return super().generate_batch(requests)
 
@@ -128,6 +134,12 @@ class VllmTarget(WeightlessTarget):
         except (ImportError, TypeError, ValueError) as error:
             raise Unsupported(f"the kit cannot make a grammar of {backend}: {error!r}") from None
         grammar.validate_tokens(list(token_ids))
+
+    def _described(self, **facts: Any) -> Description:
+        found = describe(self._start, self.fork_safe, **facts)
+        if self._options.frontend == "rust" or "middleware" in self._options.engine_args:
+            return found
+        return dataclasses.replace(found, capabilities={*found.capabilities, Capability.PARSERS})
 
     def _access(self, config: Config) -> object:
         from . import scripts

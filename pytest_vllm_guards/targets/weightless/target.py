@@ -8,7 +8,7 @@ from typing import Any
 
 from ...contract import GrammarCall, Reply, Request, Target
 from ...contract.requirements import CORE
-from . import spy
+from . import parser_switch, spy
 
 
 class FrontEnd(abc.ABC):
@@ -40,11 +40,17 @@ class WeightlessTarget(Target):
         """A server's OpenAPI document takes seconds to make, and `core` reads nothing from it."""
         return self.selected_guards is None or not set(self.selected_guards) <= set(CORE)
 
+    def _needs_syntaxes(self) -> bool:
+        """To learn them, each parser must be imported."""
+        return self.selected_guards is None or "calls" in self.selected_guards
+
     def generate(self, request: Request) -> Reply:
-        return self._front.generate(request)
+        with parser_switch.serving([request]):
+            return self._front.generate(request)
 
     def generate_batch(self, requests: Sequence[Request]) -> Sequence[Reply | Exception]:
-        return self._front.serve(requests)
+        with parser_switch.serving(requests):
+            return self._front.serve(requests)
 
     def grammar_calls(self) -> Sequence[GrammarCall]:
         return spy.take_calls()
