@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from ....contract import Rejected, Request
 from ..parameters import FIELDS, require
+from . import demands
 from .conversations import Conversation, Function, Item, Message, Name, Text, Tool
 
 _T = TypeVar("_T")
@@ -46,6 +47,17 @@ class Generation(Body, kw_only=True):
     top_k: int | None = None
     stop: list[str] | str | None = None
     logit_bias: dict[str, float] | None = None
+    min_p: float | None = None
+    min_tokens: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    repetition_penalty: float | None = None
+    allowed_token_ids: list[int] | None = None
+    stop_token_ids: list[int] | None = None
+    bad_words: list[str] | None = None
+    ignore_eos: bool | None = None
+    include_stop_str_in_output: bool | None = None
+    skip_special_tokens: bool | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.stop, str):
@@ -60,13 +72,42 @@ class Completion(Generation, kw_only=True):
 
 
 class Format(Struct):
-    type: Literal["text"]
+    type: Literal["text", "json_object", "json_schema"] = "text"
+    schema: dict[str, Any] | None = None
+    json_schema: Format | None = None
+    """A chat has the schema in here."""
+
+    def demanded(self) -> dict[str, Any] | None:
+        schema = (self.json_schema or self).schema
+        require(schema is not None or self.type != "json_schema", "format", "needs a schema")
+        return {"text": None, "json_object": {}}.get(self.type, schema)
 
 
-class Chat(Generation, kw_only=True):
+class Output(Struct):
+    format: Format | None = None
+
+    def demanded(self) -> dict[str, Any] | None:
+        return self.format.demanded() if self.format else None
+
+
+class Turn(Generation, kw_only=True):
+    """The model answers a conversation."""
+
+    def conversation(self) -> Conversation:
+        raise NotImplementedError
+
+    def params(self) -> dict[str, Any]:
+        params = super().params()
+        if pattern := demands.pattern(self.conversation()):
+            params["regex"] = pattern
+        return params
+
+
+class Chat(Turn, kw_only=True):
     messages: list[Message]
     tools: list[Tool] = []
     tool_choice: Choice | Tool = "auto"
+    parallel_tool_calls: bool | None = None
     chat_template: str | None = None
     chat_template_kwargs: dict[str, Any] = {}
     continue_final_message: bool = False
@@ -90,46 +131,68 @@ class Chat(Generation, kw_only=True):
             self.chat_template_kwargs,
             self.chat_template,
             self.continue_final_message,
+            self.parallel_tool_calls is not False,
+            Output(self.response_format).demanded(),
         )
 
 
-class Response(Generation, kw_only=True):
+class Response(Turn, kw_only=True):
     input: str | list[Item]
     instructions: str | None = None
     max_tokens: int | None = msgspec.field(default=None, name="max_output_tokens")
     tools: list[Function] = []
     tool_choice: Choice | Function = "auto"
+    parallel_tool_calls: bool | None = None
+    text: Output | None = None
+    previous_response_id: str | None = None
+    store: bool | None = None
 
     def conversation(self) -> Conversation:
         items = [Item(content=self.input)] if isinstance(self.input, str) else self.input
         system = [Message("system", self.instructions)] if self.instructions else []
-        return Conversation([*system, *map(Item.message, items)], self.tools, self.tool_choice)
+        return Conversation(
+            [*system, *map(Item.message, items)],
+            self.tools,
+            self.tool_choice,
+            parallel=self.parallel_tool_calls is not False,
+            schema=self.text.demanded() if self.text else None,
+        )
 
 
 class Chosen(Struct):
-    type: Literal["auto", "none", "tool"]
+    type: Literal["auto", "none", "any", "tool"]
     name: Name = "_"
+    disable_parallel_tool_use: bool = False
 
 
-class Messages(Generation, kw_only=True):
+class Messages(Turn, kw_only=True):
     messages: list[Message]
     system: str | list[Text] = ""
     stop: list[str] | None = msgspec.field(default=None, name="stop_sequences")
     tools: list[Function] = []
     tool_choice: Chosen | None = None
+    output_config: Output | None = None
 
     def conversation(self) -> Conversation:
         text = self.system
         system = Message("system", text if isinstance(text, str) else [*text])
         messages = [system, *self.messages] if text else self.messages
         chosen = self.tool_choice or Chosen("auto")
-        choice = Function(chosen.name) if chosen.type == "tool" else chosen.type
-        return Conversation(messages, self.tools, choice)
+        choices: dict[str, str | Function] = {"tool": Function(chosen.name), "any": "required"}
+        return Conversation(
+            messages,
+            self.tools,
+            choices.get(chosen.type, chosen.type),
+            parallel=not chosen.disable_parallel_tool_use,
+            schema=self.output_config.demanded() if self.output_config else None,
+        )
 
 
 class Tokenize(Body, kw_only=True):
     prompt: str | None = None
     messages: list[Message] = []
+    tools: list[Tool] = []
+    continue_final_message: bool = False
     chat_template_kwargs: dict[str, Any] = {}
 
 

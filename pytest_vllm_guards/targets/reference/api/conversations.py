@@ -22,6 +22,14 @@ class OutputText(Text, tag="output_text"):
     pass
 
 
+class ReasoningText(Text, tag="reasoning_text"):
+    pass
+
+
+class Thinking(Struct, tag="thinking"):
+    thinking: str
+
+
 class Url(Struct):
     url: str
 
@@ -60,7 +68,7 @@ class ToolResult(Struct, tag="tool_result"):
 
 
 Medium = ImageUrl | InputImage | Image | InputAudio | ImageEmbeds
-Part = Text | InputText | OutputText | ToolUse | ToolResult | Medium
+Part = Text | InputText | OutputText | ReasoningText | ToolUse | ToolResult | Medium
 
 
 class Called(Struct):
@@ -76,23 +84,26 @@ class Message(Struct):
     role: Role
     content: str | list[Part] | None = None
     tool_calls: list[ToolCall] = []
+    reasoning_content: str | None = None
 
 
 class Item(Struct):
     """In the input of a response: a message, a call, or the result of one."""
 
-    type: Literal["message", "function_call", "function_call_output"] = "message"
+    type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
     role: Role = "user"
     content: str | list[Part] | None = None
     name: Name = "_"
     arguments: str = "{}"
-    output: str = ""
+    output: str | list[InputText] = ""
 
     def message(self) -> Message:
         if self.type == "function_call":
             return Message("assistant", None, [ToolCall(Called(self.name, self.arguments))])
         if self.type == "function_call_output":
-            return Message("tool", self.output)
+            return Message("tool", self.output if isinstance(self.output, str) else [*self.output])
+        if self.type == "reasoning":
+            return Message("assistant", self.content)
         return Message(self.role, self.content)
 
 
@@ -100,6 +111,9 @@ class Function(Struct):
     name: Name
     parameters: dict[str, Any] | None = None
     input_schema: dict[str, Any] | None = None
+    strict: bool | None = None
+    description: str | None = None
+    type: Literal["function"] = "function"
 
 
 class Tool(Struct):
@@ -118,3 +132,7 @@ class Conversation(Struct):
     template: str | None = None
     continued: bool = False
     """The model goes on with the last message."""
+    parallel: bool = True
+    """It may call several tools at once."""
+    schema: dict[str, Any] | None = None
+    """That of its answer, if that must be JSON."""

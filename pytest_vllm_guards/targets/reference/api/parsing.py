@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,7 @@ from ..detokenizer import held_back
 
 THOUGHT, CALL = "<think>", "<tool_call>"
 ENDS = {THOUGHT: "</think>", CALL: "</tool_call>"}
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"?')
 
 
 class Part(NamedTuple):
@@ -25,9 +27,9 @@ class Parser:
         pending, opened = "", ""
         for number, piece in enumerate(pieces, 1):
             pending, parts = pending + piece, []
-            while found := [each for each in self.markers(opened) if each in pending]:
-                marker = min(found, key=pending.index)
-                text, _, pending = pending.partition(marker)
+            while found := self.next_marker(pending, opened):
+                place, marker = found
+                text, pending = pending[:place], pending[place + len(marker) :]
                 parts.append(self.part(text, opened))
                 opened = "" if opened else marker
             if number == len(pieces):
@@ -40,6 +42,14 @@ class Parser:
                 parts.append(self.part(pending[:sure], opened))
                 pending = pending[sure:]
             yield [each for each in parts if each.text]
+
+    def next_marker(self, text: str, opened: str) -> tuple[int, str] | None:
+        """With its place. In a call, a string may hold any text."""
+        if opened == CALL:
+            text = _STRING.sub(lambda it: " " * len(it[0]), text)
+        return min(
+            ((text.index(it), it) for it in self.markers(opened) if it in text), default=None
+        )
 
     def markers(self, opened: str) -> list[str]:
         return [ENDS[opened]] if opened else list(ENDS)
