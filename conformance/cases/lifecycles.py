@@ -7,6 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from pytest_vllm_guards.checks.scenario import Answer, expect, rule
+from pytest_vllm_guards.contract import Unsupported
 
 from .events import events_of, inner
 
@@ -218,6 +219,8 @@ def _items(answer: Answer) -> list[tuple[Any, list[Any]]]:
     items: dict[Any, tuple[Any, list[Any]]] = {}
     for event in events_of(answer):
         if event.get("type") == _ADDED:
+            if event.get("output_index") != len(items):
+                raise Unsupported("the stream does not number its items")
             items[event.get("output_index")] = event.get("item"), []
         elif "output_index" in event and event["output_index"] in items:
             items[event["output_index"]][1].append(event)

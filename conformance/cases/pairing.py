@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.judgement import Judgement, Trace, judge
 from pytest_vllm_guards.checks.plans import Attempt
 from pytest_vllm_guards.checks.scenario import (
     Answer,
@@ -61,7 +61,7 @@ class Pair:
         if "syntax" not in attempt.notes:
             attempt.notes["syntax"] = _learnt(self.engine, attempt)
         syntax: Syntax = attempt.notes["syntax"]
-        found = attempt.glance(self._scenario(syntax, "control"))
+        found = self._first_look(self._scenario(syntax, "control"), attempt)
         is_harm = found.answer is not None and found.answer.harmful
         if is_harm or not (found.status == "failed" or found.lacking):
             return found
@@ -71,6 +71,18 @@ class Pair:
         found = attempt(self._scenario(syntax, role, _TURNS))
         if found.reason == UNSTEADY and self.engine.can(Capability.LOGITS):
             return attempt(self._scenario(syntax, role, _TURNS, steered=True))
+        return found
+
+    def _first_look(self, scenario: Scenario, attempt: Attempt) -> Judgement:
+        """Its answers are kept, as an engine's own controls are lost with each restart."""
+        key = f"pair {self.case.config} {[each.call for each in scenario.sends]}"
+        if kept := attempt.notes.get(key):
+            found = judge(scenario, Trace(dict(zip(scenario.sends, kept, strict=True))))
+            if found.status == "passed":
+                return found
+        found = attempt.glance(scenario)
+        if found.status == "passed":
+            attempt.notes[key] = [found.answers[each] for each in scenario.sends]
         return found
 
     def _scenario(
