@@ -31,7 +31,11 @@ class Completions(ChoicesWriter[Completion]):
     def deltas(self, body: Completion, output: Output) -> list[Delta]:
         if not body.echo:
             return output.deltas
-        prompt = self.tokenizer.decode(output.job.request.prompt_token_ids or ())
+        tokens = list(output.job.request.prompt_token_ids or ())
+        given = body.prompt if isinstance(body.prompt, list) else [body.prompt]
+        # A text is echoed as it was sent, since decoding loses special tokens and a first space.
+        sent = (it for it in given if isinstance(it, str) and self.tokenizer.encode(it) == tokens)
+        prompt = next(sent, self.tokenizer.decode(tokens))
         return [Delta(prompt, [], output.job.prompt_scored), *output.deltas]
 
     def piece(self, body: Completion, delta: Delta, offset: int) -> Document:
