@@ -238,8 +238,9 @@ def _has_its_type(model: Any, name: str) -> bool:
         return True
     if name == "top_logprobs" and isinstance(value, list):
         value = [each for each in value if each is not None]  # An echo's first token has none.
+    kind: Any = type(model)
     try:
-        _validator(type(model), name).validate_python(value, strict=True)
+        _validator(kind, name).validate_python(value, strict=True)
     except ValueError:
         return False
     return True

@@ -196,7 +196,7 @@ def has_no_usage_chunk(answer: Answer) -> None:
 def counts_as_it_goes(answer: Answer) -> None:
     """A chunk's usage may be that of its own choice, or that of all choices."""
     chunks = events_of(answer)
-    counts, ids = defaultdict(list), defaultdict(list)
+    counts, ids = defaultdict[Any, list[int]](list), defaultdict[Any, list[int]](list)
     expected = "a running usage that rises to the final one"
     for chunk in (each for each in chunks if each.get("usage") and each.get("choices")):
         usage, choice = chunk["usage"], chunk["choices"][0]

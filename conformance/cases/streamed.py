@@ -140,10 +140,11 @@ def _token_data(plain: Streamed) -> Table:
     """Several choices belong here too, as each has data of its own."""
     if plain.on == "messages":
         return {}
-    logprobs: dict[str, Any] = {
+    spellings: dict[str, dict[str, Any]] = {
         "chat": {"logprobs": True, "top_logprobs": 2},
         "responses": {"include": ["message.output_text.logprobs"], "top_logprobs": 1},
-    }.get(plain.on, {"logprobs": 2})
+    }
+    logprobs = spellings.get(plain.on, {"logprobs": 2})
     scored = plain.also(logprobs, evidence=[has_logprobs()], optional=True)
     table = {"logprobs": scored, "logprobs+wide": scored.wide()}
     if plain.on == "responses":

@@ -52,7 +52,8 @@ class Responses(Writer[Response]):
         self, body: Response, outputs: Sequence[Output]
     ) -> Iterator[tuple[str, Document]]:
         whole = self.whole(body, outputs)
-        begun = {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+        begun: Document = {"status": "in_progress", "output": []}
+        begun |= dict.fromkeys(("incomplete_details", "usage"))
         for kind in ("created", "in_progress"):
             yield kind, {"response": whole | begun}
         for place, block in enumerate(self.blocks(outputs[0])):
