@@ -172,7 +172,7 @@ def _ranked(top: Any) -> list[tuple[int | str | None, float | None]]:
 
 
 def _token(entry: Any) -> Any:
-    return entry.get("id", entry.get("token"))
+    return entry.get("id", entry.get("token_id", entry.get("token")))
 
 
 def _named(token: Any) -> int | str | None:
