@@ -26,12 +26,16 @@ class InputProcessor:
             tokens = tokens[-limit:]
         self.check_length(tokens)
         self.check_tokens(tokens)
+        params["bad_words"] = [self.bad_word(each) for each in params.get("bad_words", ())]
+        if (count := params.pop("prompt_logprobs", None)) is not None:
+            params |= {"prompt_logprobs": True, "prompt_alternatives": count}
         embedded = request.form == "embeddings"
         said = request.emits or self.tokenizer.encode(request.says)
         core = CoreRequest(
             prompt_token_ids=None if embedded else tokens,
             prompt_embeddings=[[float(each)] for each in tokens] if embedded else None,
             logits=dict(request.logits),
+            logit_rows=list(map(dict, request.logit_rows)),
             drafts=[list(row) for row in request.drafts],
             says=[*said, self.tokenizer.end] if said else [],
             pace=list(request.pace),
@@ -45,6 +49,12 @@ class InputProcessor:
             return list(request.prompt)
         text = f"[{request.prompt}]>>" if request.form == "chat" else request.prompt
         return self.tokenizer.encode(self.parameters.text("prompt", text))
+
+    def bad_word(self, word: str) -> list[int]:
+        tokens = self.tokenizer.encode(word)
+        require(0 < len(tokens) <= CONTEXT_LENGTH, "bad_words", "are short, and not empty")
+        require(max(tokens) < self.tokenizer.rows, "bad_words", "hold only what can be sampled")
+        return tokens
 
     def check_length(self, tokens: list[int]) -> None:
         most = context_length(self.config) - 1

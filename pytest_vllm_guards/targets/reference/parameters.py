@@ -20,19 +20,27 @@ INTEGERS = {
     "truncate_prompt_tokens": (1, 2**31 - 1),
     "n": (1, 8),
     "logprobs": (0, 20),
+    "prompt_logprobs": (0, 20),
     "top_k": (0, 2**31 - 1),
     "seed": (0, 2**63 - 1),
 }
-FLOATS = {"temperature": (0, 2), "top_p": (1e-6, 1)}
+FLOATS = {
+    "temperature": (0, 2),
+    "top_p": (1e-6, 1),
+    "min_p": (0, 1),
+    "presence_penalty": (-2, 2),
+    "frequency_penalty": (-2, 2),
+    "repetition_penalty": (0.01, 100),
+}
 FIELDS = {
     **dict.fromkeys(("max_tokens", "min_tokens", "truncate_prompt_tokens", OFFSET), "length"),
-    **dict.fromkeys(("n", "top_k", "logprobs"), "count"),
+    **dict.fromkeys(("n", "top_k", "logprobs", "prompt_logprobs"), "count"),
     **dict.fromkeys(FLOATS, "float"),
-    **dict.fromkeys(("allowed_token_ids", "stop_token_ids"), "token_ids"),
+    **dict.fromkeys(("allowed_token_ids", "stop_token_ids", "logprob_token_ids"), "token_ids"),
     **dict.fromkeys(("regex", "choice"), "constraint"),
     "seed": "integer",
     "logit_bias": "token_map",
-    "stop": "texts",
+    **dict.fromkeys(("stop", "bad_words"), "texts"),
 }
 _LONGEST_PATTERN, _MOST_REPEATS = 500, 10_000
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 import numpy.typing as npt
 
-from ...contract import Scored
+from ...contract import Config, Scored
 from .tokenizer import Tokenizer
 from .wire import CoreRequest
 
@@ -36,6 +38,24 @@ class Sampler:
                 logits[stops] = -np.inf
         return logits
 
+    def penalize(self, logits: Logits, request: CoreRequest, output: list[int]) -> Logits:
+        """Only the repetition penalty falls on the prompt too."""
+        if (factor := request.repetition_penalty) != 1:
+            for token in {*(request.prompt_token_ids or ()), *output}:
+                if token < len(logits):
+                    logits[token] *= factor if logits[token] < 0 else 1 / factor
+        if request.presence_penalty or request.frequency_penalty:
+            for token, count in Counter(output).items():
+                logits[token] -= request.presence_penalty + count * request.frequency_penalty
+        return logits
+
+    def ban(self, logits: Logits, request: CoreRequest, output: list[int]) -> Logits:
+        """No token may complete a bad word."""
+        for *start, last in request.bad_words:
+            if not start or output[-len(start) :] == start:
+                logits[last] = -np.inf
+        return logits
+
     def sample(self, logits: Logits, request: CoreRequest, random: np.random.Generator) -> int:
         logits = self.mask(logits, request)
         if not np.isfinite(logits).any():  # Nothing is allowed, so the request ends.
@@ -45,23 +65,33 @@ class Sampler:
             return int(logits.argmax())
         return int((logits / request.temperature + random.gumbel(size=len(logits))).argmax())
 
-    def scored(self, logits: Logits, token: int, count: int) -> Scored:
-        """By the model's own logits, with so many of the likeliest tokens."""
-        logprobs = logits - np.logaddexp.reduce(logits)
-        likeliest = np.argsort(-logprobs, kind="stable")[:count].tolist()
-        return Scored(token, float(logprobs[token]), [(n, float(logprobs[n])) for n in likeliest])
+    def scores(self, logits: Logits, config: Config) -> Logits:
+        """What is given as their log-probabilities."""
+        if config.logprobs_mode.endswith("logits"):
+            return logits
+        scores: Logits = logits - np.logaddexp.reduce(logits)
+        return scores
+
+    def scored(self, scores: Logits, token: int, others: int | list[int]) -> Scored:
+        """With these other tokens, or so many of the likeliest."""
+        if isinstance(others, int):
+            others = np.argsort(-scores, kind="stable")[:others].tolist() if others else []
+        top = [(each, float(scores[each])) for each in others]
+        ranks = [1 + int(np.count_nonzero(scores > score)) for _, score in top]
+        return Scored(token, float(scores[token]), top, ranks)
 
     def mask(self, logits: Logits, request: CoreRequest) -> Logits:
         logits[self.unassigned] = -np.inf
         return logits
 
     def truncate(self, logits: Logits, request: CoreRequest) -> Logits:
-        """Top-k and top-p."""
+        """Min-p, top-k and top-p."""
         if request.temperature == 0:
             return logits
         order = np.argsort(-logits, kind="stable")
         weights = np.exp((logits[order] - logits[order[0]]) / request.temperature)
         kept = 1 + int(np.searchsorted(np.cumsum(weights), request.top_p * weights.sum()))
+        kept = min(kept, int(np.count_nonzero(weights >= request.min_p)))
         truncated = logits.copy()
         truncated[order[min(kept, request.top_k or kept) :]] = -np.inf
         return truncated

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import msgspec
@@ -16,9 +17,10 @@ from .inputs import context_length
 from .jobs import Job as Job
 from .sampler import Logits, Sampler
 from .wire import CoreRequest
-from .worker import SteeredWorker, Worker
+from .worker import SteeredWorker, Worker, steered_logits
 
 _ROOMY = Setup(block_size=8, cache_tokens=2**15, seats=2**10, step_tokens=2**15)
+_CROWDED = Setup(block_size=16, cache_tokens=256, seats=8, step_tokens=64)
 
 
 class Scheduler:
@@ -29,7 +31,10 @@ class Scheduler:
         self.running: list[Job] = []
         """All that are unfinished, in the order of their arrival."""
         self.clock = 0
-        self.batcher = Batcher(_ROOMY, PagedCache(8, _ROOMY.cache_tokens // 8))
+        self._spare_seeds = itertools.count()
+        setup = _CROWDED if config.crowded else _ROOMY
+        blocks = setup.cache_tokens // setup.block_size
+        self.batcher = Batcher(setup, PagedCache(setup.block_size, blocks))
         self.worker: Worker = SteeredWorker(self.tokenizer.rows)
 
     def add(self, request: CoreRequest) -> Job:
@@ -38,20 +43,32 @@ class Scheduler:
         grammar = None
         if request.regex is not None:
             grammar = backend(request.regex, self.tokenizer, self.grammar_calls)
-        job = Job(request, grammar, np.random.default_rng(request.seed or 0))
-        if request.logprobs is not None:
+        job = Job(request, grammar, self.random(request))
+        if request.prompt_logprobs:
+            job.prompt_scored = self.score_prompt(job, request.prompt_alternatives)
+        elif request.logprobs is not None:  # For an echo.
             job.prompt_scored = self.score_prompt(job, request.logprobs)
         self.running.append(job)
         job.siblings = [
-            self.add(msgspec.structs.replace(request, n=1)) for _ in range(request.n - 1)
+            self.add(msgspec.structs.replace(request, n=1, index=index))
+            for index in range(1, request.n)
         ]
         return job
+
+    def random(self, request: CoreRequest) -> np.random.Generator:
+        """Each completion has its own, so that neither its siblings nor its batch matter to it."""
+        if request.seed is None:
+            return np.random.default_rng([2**63, next(self._spare_seeds)])
+        return np.random.default_rng([request.seed, request.index])
 
     def score_prompt(self, job: Job, count: int) -> list[Scored]:
         """Nothing comes before the first token, so it has no log-probability."""
         first, *others = job.tokens
-        logits = np.zeros(max(self.tokenizer.size, self.tokenizer.rows))
-        return [Scored(first, None), *(self.sampler.scored(logits, it, count) for it in others)]
+        width, scored = max(self.tokenizer.size, self.tokenizer.rows), [Scored(first, None)]
+        for generated, token in enumerate(others, -len(others)):
+            logits = steered_logits(job.request, generated, width)
+            scored.append(self.sampler.scored(self.sampler.scores(logits, self.config), token, count))
+        return scored
 
     def abort(self, job: Job) -> None:
         if job in self.running:
@@ -107,13 +124,22 @@ class Scheduler:
         for mask, guess in zip(masks, [*job.draft, None], strict=False):
             logits = self.model(job) if mask is None else np.where(mask, self.model(job), -np.inf)
             logits = self.sampler.shape(logits, job.request, len(job.output))
+            logits = self.sampler.penalize(logits, job.request, job.output)
+            logits = self.sampler.ban(logits, job.request, job.output)
             token = self.sampler.sample(logits, job.request, job.random)
-            if job.request.logprobs is not None:
-                job.scored.append(self.sampler.scored(self.model(job), token, job.request.logprobs))
+            if job.request.logprobs is not None or job.request.logprob_token_ids:
+                job.scored.append(self.score(job, logits, token))
             self.append(job, token)
             job.drafts_accepted += token == guess
             if job.finished or token != guess:
                 break
+
+    def score(self, job: Job, shaped: Logits, token: int) -> Scored:
+        request, logits = job.request, self.model(job)
+        if self.config.logprobs_mode.startswith("processed"):
+            logits = self.sampler.truncate(shaped, request) / (request.temperature or 1)
+        scores = self.sampler.scores(logits, self.config)
+        return self.sampler.scored(scores, token, request.logprob_token_ids or request.logprobs or 0)
 
     def model(self, job: Job) -> Logits:
         return self.worker.logits(job)

@@ -9,8 +9,19 @@ import numpy as np
 
 from .jobs import Job
 from .sampler import Logits
+from .wire import CoreRequest
 
 _CERTAIN = 1e4
+
+
+def steered_logits(request: CoreRequest, generated: int, width: int) -> Logits:
+    """After so many output tokens. Inside the prompt that count is negative."""
+    row, rows = request.logits, request.logit_rows
+    if rows:
+        row = rows[generated % len(rows) if generated < 0 else min(generated, len(rows) - 1)]
+    logits = np.zeros(width)
+    logits[list(row)] = list(row.values())
+    return logits
 
 
 class Worker(Protocol):
@@ -29,8 +40,7 @@ class SteeredWorker:
         pass
 
     def logits(self, job: Job) -> Logits:
-        logits = np.zeros(self._rows)
-        logits[list(job.request.logits)] = list(job.request.logits.values())
+        logits = steered_logits(job.request, len(job.output), self._rows)
         if said := job.request.says[len(job.output) : len(job.output) + 1]:
             logits[said] = _CERTAIN
         return logits
