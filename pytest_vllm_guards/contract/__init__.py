@@ -110,6 +110,8 @@ class Capability(str, enum.Enum):
     as they are, each request its own."""
     LOGPROBS_MODES = "logprobs_modes"
     """Honours `Config.logprobs_mode`."""
+    TOKEN_ROUTE = "token_route"
+    """With the task "chat" it takes `Request.route="generate"`, whatever `routes` it describes."""
     PARSERS = "parsers"
     """Honours `Request.parser` when started with `Config(task="chat", parser="*")`."""
     TEMPLATE = "template"
@@ -255,9 +257,12 @@ class Description:
     """Where sound samplers differ, what the engine says of its own. Any other way then fails.
 
     repeats_prompt     Whether `repetition_penalty` also falls on the prompt's tokens.
+    counts_prompt      Whether the presence and frequency penalties do.
     bias_first         Whether `logit_bias` comes before the penalties.
     temperature_first  Whether the temperature comes before `top_k`, `top_p` and `min_p`.
+    filter_order       Those three, each of which sees what the last left. Empty if each sees all.
     logprobs           After what they are taken: "raw", "penalized", "tempered" or "processed".
+    normalized         False if logits are given in their place.
     """
     syntaxes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What the running parsers say of their own syntax, by "call", "reasoning" or a name in

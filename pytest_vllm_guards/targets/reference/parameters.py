@@ -38,6 +38,7 @@ FIELDS = {
     **dict.fromkeys(FLOATS, "float"),
     **dict.fromkeys(("allowed_token_ids", "stop_token_ids", "logprob_token_ids"), "token_ids"),
     **dict.fromkeys(("regex", "choice"), "constraint"),
+    **dict.fromkeys(("ignore_eos", "include_stop_str_in_output", "skip_special_tokens"), "boolean"),
     "seed": "integer",
     "logit_bias": "token_map",
     **dict.fromkeys(("stop", "bad_words"), "texts"),
@@ -87,6 +88,10 @@ class Parameters:
         is_number = type(value) in (int, float)
         require(is_number and least <= value <= most, name, f"is from {least} to {most}")
         return max(value, 1e-5) if name == "temperature" and value else value
+
+    def boolean(self, name: str, value: Any) -> Any:
+        require(type(value) is bool, name, "is true or false")
+        return value
 
     def token_id(self, name: str, value: Any) -> Any:
         rows = self.tokenizer.rows

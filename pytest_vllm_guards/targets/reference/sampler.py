@@ -85,13 +85,13 @@ class Sampler:
         return logits
 
     def truncate(self, logits: Logits, request: CoreRequest) -> Logits:
-        """Min-p, top-k and top-p."""
+        """Min-p, top-k and top-p, each on what the last has left."""
         if request.temperature == 0:
             return logits
         order = np.argsort(-logits, kind="stable")
         weights = np.exp((logits[order] - logits[order[0]]) / request.temperature)
+        weights = weights[weights >= request.min_p][: request.top_k or None]
         kept = 1 + int(np.searchsorted(np.cumsum(weights), request.top_p * weights.sum()))
-        kept = min(kept, int(np.count_nonzero(weights >= request.min_p)))
         truncated = logits.copy()
-        truncated[order[min(kept, request.top_k or kept) :]] = -np.inf
+        truncated[order[min(kept, len(weights)) :]] = -np.inf
         return truncated

@@ -12,6 +12,7 @@ from ...contract import Config, GrammarCall, Scored
 from ...contract.stepping import Setup
 from .batcher import Batcher
 from .cache import PagedCache
+from .detokenizer import text_of
 from .grammar import BACKENDS, Mask
 from .inputs import context_length
 from .jobs import Job as Job
@@ -67,7 +68,9 @@ class Scheduler:
         width, scored = max(self.tokenizer.size, self.tokenizer.rows), [Scored(first, None)]
         for generated, token in enumerate(others, -len(others)):
             logits = steered_logits(job.request, generated, width)
-            scored.append(self.sampler.scored(self.sampler.scores(logits, self.config), token, count))
+            scored.append(
+                self.sampler.scored(self.sampler.scores(logits, self.config), token, count)
+            )
         return scored
 
     def abort(self, job: Job) -> None:
@@ -139,7 +142,9 @@ class Scheduler:
         if self.config.logprobs_mode.startswith("processed"):
             logits = self.sampler.truncate(shaped, request) / (request.temperature or 1)
         scores = self.sampler.scores(logits, self.config)
-        return self.sampler.scored(scores, token, request.logprob_token_ids or request.logprobs or 0)
+        return self.sampler.scored(
+            scores, token, request.logprob_token_ids or request.logprobs or 0
+        )
 
     def model(self, job: Job) -> Logits:
         return self.worker.logits(job)
@@ -150,8 +155,9 @@ class Scheduler:
         if job.grammar is not None:
             job.grammar.accept_tokens([token])
         room = min(job.request.max_tokens, context_length(self.config) - job.request.prompt_length)
-        stops = token == self.tokenizer.end or token in job.request.stop_token_ids
-        said = any(each in self.tokenizer.decode(job.output) for each in job.request.stop)
+        ends = token == self.tokenizer.end and not job.request.ignore_eos
+        stops = ends or token in job.request.stop_token_ids
+        said = any(each in text_of(self.tokenizer, job) for each in job.request.stop)
         job.stopped = stops or said
         job.finished = job.stopped or len(job.output) >= room
         if job.finished and self.config.routing:

@@ -77,8 +77,8 @@ def sampler_capabilities(given: Options) -> set[Capability]:
     """Only the adapted worker gives each request its own logits."""
     kind = named(given.worker).kind
     if kind == "adapted" or (kind == "auto" and given.platform != "own"):
-        return {Capability.SAMPLING, Capability.LOGPROBS_MODES}
-    return {Capability.LOGPROBS_MODES} if kind == "own" else set()
+        return {Capability.SAMPLING, Capability.LOGPROBS_MODES, Capability.TOKEN_ROUTE}
+    return {Capability.LOGPROBS_MODES, Capability.TOKEN_ROUTE} if kind == "own" else set()
 
 
 def sampler_arguments(config: Config, given: Options, worker: Worker) -> dict[str, Any]:
@@ -86,6 +86,8 @@ def sampler_arguments(config: Config, given: Options, worker: Worker) -> dict[st
     found: dict[str, Any] = {}
     if config.logprobs_mode:
         found["logprobs_mode"] = config.logprobs_mode
+    if config.sampler and config.task and given.model:  # A check names each parameter it wants.
+        found["generation_config"] = release.package()
     if config.crowded and worker.kind == "adapted" and given.model is None:
         found |= _CROWDED
     return found
@@ -95,8 +97,14 @@ def documented_sampling(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """As `SamplingParams`, `ModelConfig` and the sampler's pipeline state it. A fork may differ."""
     if release.package() != "vllm":
         return {}
-    found = dict.fromkeys(("repeats_prompt", "bias_first", "temperature_first"), True)
-    return {**found, "logprobs": arguments.get("logprobs_mode", "raw").partition("_")[0]}
+    stage, _, kind = arguments.get("logprobs_mode", "raw_logprobs").partition("_")
+    return {
+        **dict.fromkeys(("repeats_prompt", "bias_first", "temperature_first"), True),
+        "counts_prompt": False,
+        "filter_order": ["min_p", "top_k", "top_p"],
+        "logprobs": stage,
+        "normalized": kind == "logprobs",
+    }
 
 
 def adds_embeddings(given: Options) -> bool:

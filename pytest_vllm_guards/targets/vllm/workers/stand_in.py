@@ -46,7 +46,8 @@ class StandInModel(torch.nn.Module):
         places = [int(high) * _BASE + int(low) for high, low in hidden_states[:, :2].tolist()]
         rows = [self._rows[each] if each < len(self._rows) else {} for each in places]
         starts = range(0, len(rows) or 1, self.width)
-        return torch.cat([self._through_the_head(rows[at : at + self.width]) for at in starts])
+        logits = torch.cat([self._through_the_head(rows[at : at + self.width]) for at in starts])
+        return logits.float()  # Triton's interpreter compares bfloat16 as if it were an integer.
 
     def _through_the_head(self, rows: Sequence[Row]) -> torch.Tensor:
         """Each row becomes a column of the head's weight, and a hidden state picks that column."""

@@ -1,0 +1,143 @@
+"""The guard `sampling` fails no sound sampler, and sees a faulty one without setting its logits."""
+
+import dataclasses
+import zlib
+
+import numpy as np
+import pytest
+import sampling_faults  # noqa: F401
+from faults import planted
+from in_process import run_of
+from msgspec.structs import replace
+from stubs import Stub, without
+
+from pytest_vllm_guards.contract import Capability, Config
+from pytest_vllm_guards.runner.catalogue import catalogue
+from pytest_vllm_guards.targets.reference import ReferenceTarget
+from pytest_vllm_guards.targets.reference.worker import SteeredWorker
+
+
+def statuses(make_target, prefix):
+    """Of the checks that this target gets, which depend on what it offers."""
+    ledger = run_of(make_target).ledger
+    engine = ledger.describe(Config())
+    checks = [each for each in catalogue(["sampling"], engine) if each.id.startswith(prefix)]
+    found = {each.id: ledger.result(each, [], engine).judgement.status for each in checks}
+    assert found
+    return found
+
+
+def described(make_target, **changes):
+    """The same target, which says this of itself."""
+
+    def make():
+        target = make_target()
+        start = target.start
+        target.start = lambda config: dataclasses.replace(start(config), **changes)
+        return target
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [
+        ("filters_before_the_temperature", "SAM-2.top_p+temperature"),
+        ("spares_the_prompt", "SAM-3.repetition"),
+        ("scores_the_logits_that_it_penalized", "SAM-7.penalties"),
+    ],
+)
+def test_where_engines_differ_only_one_that_has_said_otherwise_fails(fault, check):
+    silent = described(lambda: planted(fault), sampling={})
+    assert set(statuses(silent, check).values()) == {"passed"}
+
+
+WITHOUT_MODES = set(Capability) - {Capability.LOGPROBS_MODES}
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [("top_k_keeps_one_more", "SAM-2.top_k.two"), ("top_p_stops_short", "SAM-2.top_p.two")],
+)
+def test_draws_alone_show_a_filter_that_is_off_by_one(fault, check):
+    sound = described(ReferenceTarget, capabilities=WITHOUT_MODES)
+    faulty = described(lambda: planted(fault), capabilities=WITHOUT_MODES)
+    assert (statuses(sound, check), statuses(faulty, check)) == (
+        {check: "passed"},
+        {check: "failed"},
+    )
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        *("top_k", "top_p", "min_p", "presence_penalty", "frequency_penalty"),
+        *("repetition_penalty", "logit_bias", "allowed_token_ids", "bad_words", "min_tokens"),
+    ],
+)
+def test_a_route_that_ignores_a_parameter_fails(field):
+    check = f"SAM-12.chat.{field}"
+    assert statuses(lambda: Stub("ignores", field), check) == {check: "failed"}
+
+
+class Weights(SteeredWorker):
+    """Its logits follow from the tokens so far. Rounding tips about one token in twenty."""
+
+    def __init__(self, rows, letters):
+        super().__init__(rows)
+        self.letters, self.rounding = letters, np.random.default_rng(0)
+
+    def logits(self, job):
+        logits = super().logits(job)
+        own = np.random.default_rng(zlib.crc32(str(job.tokens).encode()))
+        logits[self.letters] += 20 + own.normal(0, 0.7, 26) + self.rounding.normal(0, 0.01, 26)
+        return logits
+
+
+class Real(ReferenceTarget):
+    """As a server with real weights is seen from outside."""
+
+    def __init__(self, ignored=""):
+        self.ignored = ignored
+
+    def start(self, config):
+        own = super().start(config)
+        letters = self.tokenizer.encode("abcdefghijklmnopqrstuvwxyz")
+        self.scheduler.worker = Weights(self.tokenizer.rows, letters)
+        offered = {Capability.TEXT, Capability.CHAT, Capability.LOGITS}
+        return dataclasses.replace(own, capabilities=offered, steers_by_bias=True, sampling={})
+
+    def generate_batch(self, requests):
+        return super().generate_batch([without(each, self.ignored) for each in requests])
+
+
+def test_rounding_fails_nothing():
+    found = statuses(Real, "SAM")
+    assert [it for it, status in found.items() if status != "passed" and "bulk" not in it] == []
+
+
+@pytest.mark.parametrize(
+    ("field", "check"),
+    [
+        ("temperature", "SAM-1.greedy.chat"),
+        ("top_p", "SAM-2.greedy.chat.top_p"),
+        ("frequency_penalty", "SAM-3.turns.chat"),
+        ("bad_words", "SAM-4.turns.chat"),
+        ("logit_bias", "SAM-4.forces.chat.logit_bias"),
+        ("min_tokens", "SAM-5.stop.chat"),
+        ("seed", "SAM-6.repeats.chat"),
+    ],
+)
+def test_an_ignored_parameter_shows_with_real_weights(field, check):
+    assert set(statuses(lambda: Real(field), check).values()) == {"failed"}
+
+
+def test_so_do_choices_that_share_a_seed():
+    class Shared(Real):
+        def start(self, config):
+            own, sound = super().start(config), self.scheduler.random
+            self.scheduler.random = lambda it: sound(replace(it, index=0))
+            return own
+
+    found = statuses(Shared, "SAM-6.choices.chat")
+    assert found == {"SAM-6.choices.chat": "passed", "SAM-6.choices.chat.seed": "failed"}
