@@ -46,7 +46,7 @@ def held_back(text: str, marker: str) -> int:
 def text_of(tokenizer: Tokenizer, job: Job, count: int | None = None) -> str:
     """What the output, or so many of its tokens, adds to the text of the prompt."""
     tokens = job.output[:count]
-    if not getattr(job.request, "skip_special_tokens", True):
+    if not job.request.skip_special_tokens:
         return b"".join(map(tokenizer.bytes_of, tokens)).decode(errors="replace")
     return tokenizer.continuation(tokens)
 
@@ -57,7 +57,7 @@ class Detokenizer:
 
     def output(self, job: Job, stream: bool) -> Output:
         whole, stop = self.cut(self.text(job, len(job.output)), job.request.stop)
-        if stop and getattr(job.request, "include_stop_str_in_output", False):
+        if stop and job.request.include_stop_str_in_output:
             whole += stop
         ends = list(self.step_ends(job)) if stream else []
         deltas, sent = [], 0
