@@ -27,6 +27,8 @@ class Asked(NamedTuple):
     end: int | None
     settled: Mapping[str, Any]
     """The fields of `Reading` that the engine's documents, or its start, have settled."""
+    grammar: Sequence[Sequence[int]] = ()
+    """For each output token, those that its `regex` allows."""
 
     def logits(self, generated: int) -> Row:
         count = len(self.rows)
@@ -125,6 +127,8 @@ def _penalized(raw: Row, asked: Asked, output: Sequence[int], reading: Reading) 
 def _masked(logits: Row, asked: Asked, output: Sequence[int]) -> Row:
     allowed = np.zeros(len(logits), bool)
     allowed[asked.params.get("allowed_token_ids") or slice(None)] = True
+    if asked.grammar:
+        allowed &= np.isin(np.arange(len(logits)), asked.grammar[len(output)])
     for *start, last in asked.params.get("bad_words", ()):
         if len(start) <= len(output) and list(output[len(output) - len(start) :]) == start:
             allowed[last] = False

@@ -149,10 +149,19 @@ PROMPTS = {
     "chunks": _PROMPTED.after(LONG),
     "one-over": _PROMPTED.after(LONG[:65]),
     "whole-step": _PROMPTED.after(LONG[:64]),
+    "later-start": _PROMPTED.also(prompt_logprob_start=70).after(LONG),
     "parameters": _PROMPTED.also(
         logprobs=4, temperature=0.5, repetition_penalty=1.5, logit_bias={"c": 3}
     ),
 }
+
+_PATTERN = "[cx][cx][mq][cx][aeh][mq][cx][z]"
+CONSTRAINED = {
+    "regex+top_k": drawn(3, SLOPES[0], top_k=1, regex=_PATTERN),
+    "regex+penalties": greedy(4, SLOPES[0], presence_penalty=2, regex=_PATTERN),  # cxmc
+    "regex+logit_bias": greedy(3, SLOPES[0], logit_bias={"m": 100, "x": 4}, regex=_PATTERN),
+}
+"""What a grammar rules out is gone before any parameter sees the logits."""
 
 _VALUES: dict[str, Callable[[random.Random], Any]] = {
     "top_k": lambda it: it.randint(2, 5),
@@ -194,6 +203,7 @@ DRAFTED = {
     "bad_words.three-tokens": greedy(6, _A, _B, _C, _A, _B, _C, bad_words=["abc"]),
     "min_tokens": MINIMUMS["end"].also(**_SIX),
     "min_tokens.stop_token_ids": MINIMUMS["stop_token_ids"].also(**_SIX),
+    "regex": CONSTRAINED["regex+penalties"].also(**_SIX),
     "logprobs": greedy(6, *SLOPES, logprobs=3),
     "logprobs+penalties": greedy(6, *SLOPES, logprobs=2, frequency_penalty=2, logit_bias={"e": 1}),
     "logprob_token_ids": greedy(6, *SLOPES, logprob_token_ids="eqc"),
@@ -238,7 +248,7 @@ BATCHES = {
     "masks": _each_with_a_bare_twin(
         *(MASKS[it] for it in ("bad_words.two-tokens", "logit_bias.adds", "allowed_token_ids")),
         MINIMUMS["end"],
-        MASKS["bad_words"],
+        CONSTRAINED["regex+penalties"],
         MINIMUMS["stop_token_ids"],
     ),
     "drawn": [
@@ -275,7 +285,7 @@ FILTERED = {
 }
 DRAFTED_TOGETHER = {
     "": [
-        *(DRAFTED[it] for it in ("frequency", "logprobs", "bad_words", "min_tokens")),
+        *(DRAFTED[it] for it in ("frequency", "logprobs", "bad_words", "regex", "min_tokens")),
         DRAWN_WITH_DRAFTS["min_p"].also(max_tokens=3),
         DRAFTED["logprobs"].also(logprobs=1, max_tokens=3),
         PROMPTS["chunks"].also(max_tokens=3),
@@ -285,6 +295,16 @@ DRAFTED_TOGETHER = {
     ],
     "preempted": _PREEMPTED["preempted.masks"],
 }
+
+_BEAMS = greedy(2, {"m": 30, END: 29, "c": 28.5, "t": 27}, use_beam_search=True, n=2).after(
+    LONG[:16]
+)
+BEAMS = {
+    "mean": (_BEAMS, ["mm", "m"]),
+    "sum": (_BEAMS.also(length_penalty=0), ["mm", ""]),
+    "hot": (_BEAMS.also(temperature=1.0, max_tokens=1, n=3), ["m", "", "c"]),
+}
+"""Each with its best beams. The chances are 61, 22, 14 and 3%."""
 
 ON_ROUTES = {
     "temperature.zero": greedy(3, NEAR),
@@ -299,9 +319,10 @@ ON_ROUTES = {
     "allowed_token_ids": greedy(1, _ABC, allowed_token_ids="qcb"),
     "bad_words": greedy(1, _ABC, bad_words=["b", "a"]),
     "min_tokens": greedy(3, _ENDING, min_tokens=2),
-    "logprobs": LOGPROBS["unlikely"],
+    "logprobs": _SCORED.also(max_tokens=2),
+    "logprobs.unlikely": LOGPROBS["unlikely"].also(max_tokens=6),
     "logprobs.none-else": greedy(1, SLOPES[0], logprobs=0),
-    "logprobs.choices": LOGPROBS["choices"].also(max_tokens=2),
+    "logprobs.choices": drawn(2, _ABC, logprobs=3, n=2),
     "logprob_token_ids": LOGPROBS["chosen"].also(logprobs=3),
     "prompt_logprobs": _PROMPTED,
     "echo": greedy(1, *SLOPES[:5], echo=True, logprobs=2).after("mctaeqh"),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ class Recipe:
     rows: Sequence[Logits]
     """For each output token. The last is repeated, and a token that is not named has 0."""
     params: Mapping[str, Any]
+    """With letters for token IDs. A `regex` is one set of letters for each token, as "[ab][c]"."""
     prompt: str = "xyz"
     drafts: Sequence[Sequence[int]] = ()
     route: str = ""
@@ -91,7 +93,9 @@ def asked_by(engine: Subject, recipe: Recipe, config: Config) -> Asked:
         stage, _, kind = config.logprobs_mode.partition("_")
         settled |= {"logprobs": stage, "normalized": kind == "logprobs"}
     rows = list(map(row, recipe.rows))
-    return Asked(ids(recipe.prompt), rows, params, engine.rows, described.end_token, settled)
+    grammar = list(map(ids, re.findall(r"\[(\w+)\]", params.get("regex", ""))))
+    end = described.end_token
+    return Asked(ids(recipe.prompt), rows, params, engine.rows, end, settled, grammar)
 
 
 def request_of(engine: Subject, recipe: Recipe, asked: Asked) -> Request:
@@ -117,6 +121,10 @@ def on_route(route: str, text: str, ids: Sequence[int] | str, params: Mapping[st
     shape, body = ROUTES[route], dict(params)
     body[shape.length] = body.pop("max_tokens")
     body[shape.conversation] = [{"role": "user", "content": text}]
+    if "logprobs" in body:  # Only its answer has them, so the model must not reason.
+        body["top_logprobs"] = body.pop("logprobs")
+        body["include"] = ["message.output_text.logprobs"]
+        body["chat_template_kwargs"] = {"enable_thinking": False}
     return Request("", body, "json", route=route)
 
 
@@ -134,6 +142,8 @@ def takes(engine: Subject, route: str, *names: str) -> bool:
     def has(name: str) -> bool:
         if name == "echo":
             return route == "completions" and engine.can(Capability.ROUTES)
+        if route in _OWN_BODIES and name == "logprobs":
+            return "top_logprobs" in (listed or ())
         if route in _OWN_BODIES:
             is_own = name in (listed or ()) and "logprob" not in name
             return is_own or name in ("max_tokens", *_OWN_BODIES[route])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pytest_vllm_guards.checks.scenario import Answer, Unmet, expect, rule
-from pytest_vllm_guards.contract import Choice, Scored, Unsupported
+from pytest_vllm_guards.contract import Choice, Request, Scored, Unsupported
 
 from .distributions import Asked, Reading, Row, log_softmax, readings, stages
 
@@ -56,9 +57,7 @@ def follows_the_logits(answer: Answer, asked: Asked) -> None:
 
 @rule
 def has_the_logprobs_of_the_logits(answer: Answer, asked: Asked) -> None:
-    choices, scored = _choices(answer), answer.reply.scored
-    if scored is None or "scored" in answer.reply.abridged:
-        raise Unsupported("the target does not show the values of log-probabilities")
+    choices, scored = _choices(answer), _scored(answer)
     outputs = [_output(answer, each, asked) for each in choices]
     others = asked.params.get("logprob_token_ids") or asked.params["logprobs"]
 
@@ -90,7 +89,7 @@ def scores_its_prompt(answer: Answer, asked: Asked) -> None:
     got = f"{len(entries)} for {count} tokens"
     expect(len(entries) == count, "a log-probability for each token of the prompt", got)
     reading = next(readings(asked))
-    for place in range(1, count):
+    for place in range(1 + asked.params.get("prompt_logprob_start", 0), count):
         token, entry = asked.prompt[place], entries[place]
         if entry.token is None:  # It is among the others.
             entry = dataclasses.replace(entry, token=token, logprob=dict(entry.top).get(token))
@@ -102,6 +101,18 @@ def scores_its_prompt(answer: Answer, asked: Asked) -> None:
 def repeats(answer: Answer, other: Answer) -> None:
     got, wanted = _texts(answer), _texts(other)
     expect(got == wanted, "the output that it got before", f"{got} in place of {wanted}")
+
+
+@rule
+def has_the_texts(answer: Answer, wanted: Sequence[str]) -> None:
+    got = [each.text for each in _choices(answer)]
+    expect(got == list(wanted), f"the choices {wanted}", str(got))
+
+
+@rule
+def reasons(answer: Answer, *wanted: str) -> None:
+    got = answer.reply.reasoning
+    expect(got in wanted, f"the reasoning {wanted[0]!r}", repr(got))
 
 
 @rule
@@ -213,6 +224,23 @@ def _choices(answer: Answer) -> Sequence[Choice]:
         raise Unsupported("the target shows only the first of a reply's completions")
     text, ids = reply.text or "", reply.token_ids
     return [Choice(index=0, text=text, token_ids=ids, finish_reason=reply.finish_reason)]
+
+
+def _scored(answer: Answer) -> Sequence[Sequence[Scored]]:
+    reply, request = answer.reply, answer.request
+    if reply.scored is None or {"scored", "body"} & {*reply.abridged}:
+        raise Unsupported("the target does not show the values of log-probabilities")
+    if not isinstance(request, Request) or request.route != "responses":
+        return reply.scored
+    if reply.reasoning:
+        raise Unsupported("the model reasoned, and a response scores only its answer")
+    items = json.loads(reply.body or "")["output"]
+    parts = (part for item in items for part in item.get("content") or ())
+    entries = [entry for part in parts for entry in part.get("logprobs") or ()]
+    tops = [[(it["token"], it["logprob"]) for it in each["top_logprobs"]] for each in entries]
+    return [
+        [Scored(it["token"], it["logprob"], top) for it, top in zip(entries, tops, strict=True)]
+    ]
 
 
 def _texts(answer: Answer) -> list[str]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from pytest_vllm_guards.checks.plans import Plan
 from pytest_vllm_guards.checks.scenario import Scenario, Send
-from pytest_vllm_guards.contract import Capability, Config
+from pytest_vllm_guards.contract import Capability, Config, Request
 
 from ..cases import real_sampling as real
 from ..cases import recipe_tables as tables
@@ -24,13 +24,14 @@ from ..cases.recipes import (
     controls_for,
     greedy,
     greedy_output,
+    on_route,
     request_of,
     routes_of,
     send_of,
     takes,
 )
 from ..cases.rules import accepts_drafts, has_length
-from ..cases.sampled import draws_anew, repeats
+from ..cases.sampled import draws_anew, has_the_texts, reasons, repeats
 from ..cases.subject import Subject
 from ..cases.suite import Row, Rows, Suite, dotted
 
@@ -56,6 +57,14 @@ class Case(Row):
     @property
     def recipe(self) -> Recipe:
         return self.recipes[0]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OnRoute(Row):
+    on: str
+    label: str = ""
+    params: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    config: Config = SERVED
 
 
 def is_offered(engine: Subject, recipe: Recipe) -> bool:
@@ -127,6 +136,7 @@ def on_each_route(engine: Subject) -> Rows[Case]:
 @suite.check("SAM-7.mode", cases=modes, oracle="script")
 @suite.check("SAM-8", cases=each_of(tables.PROMPTS), oracle="script")
 @suite.check("SAM-9", cases=crossings, oracle="script")
+@suite.check("SAM-9", cases=each_of(tables.CONSTRAINED), oracle="script")
 @suite.check("SAM-12", cases=on_each_route, oracle="script")
 def is_what_the_logits_say(engine: Subject, case: Case) -> Scenario:
     send = send_of(engine, case.recipe, case.config)
@@ -148,9 +158,49 @@ _ENDLESS = greedy(3, {END: 30, "a": 29}, ignore_eos=True)
 def goes_on_past_the_end(engine: Subject, case: Case) -> Scenario:
     """Sound engines emit the end token and go on, or emit another."""
     request = request_of(engine, case.recipe, asked_by(engine, case.recipe, case.config))
-    ending = send_of(engine, case.recipe.without_its_parameters, case.config, role="ordinary")
+    ending = send_of(engine, case.recipe.without_its_parameters, case.config, role="control")
     send = Send(request, "either", [has_length(3, 3)], about=about(case.recipe.params))
     return Scenario([engine.plain(), ending, send])
+
+
+def where_listed(
+    name: str, routes: Sequence[str], labels: Iterable[str]
+) -> Callable[..., Rows[OnRoute]]:
+    """For a parameter of a server's own, which its schema must name."""
+
+    def cases(engine: Subject) -> Rows[OnRoute]:
+        for route, label in itertools.product(routes, labels):
+            listed = engine.described.route_fields.get("chat" if route == "completions" else route)
+            if name in (listed or ()) and engine.can(Capability.SAMPLING):
+                yield dotted(route, name, label), OnRoute(on=route, label=label)
+
+    return cases
+
+
+_BEAMS = where_listed("use_beam_search", ["completions", "chat"], tables.BEAMS)
+
+
+@suite.check("SAM-12", cases=_BEAMS, oracle="script")
+def finds_the_best_beams(engine: Subject, case: OnRoute) -> Scenario:
+    recipe, best = tables.BEAMS[case.label]
+    recipe = dataclasses.replace(recipe, route=case.on)
+    request = request_of(engine, recipe, asked_by(engine, recipe, case.config))
+    send = Send(request, "either", [has_the_texts(best)], about=about(recipe.params, case.on))
+    return Scenario([engine.plain(), send])
+
+
+_BUDGET = "thinking_token_budget"
+
+
+@suite.check("SAM-12", cases=where_listed(_BUDGET, ["chat", "responses"], [""]), oracle="script")
+def ends_its_reasoning_at_the_budget(engine: Subject, case: OnRoute) -> Scenario:
+    def request(**params: Any) -> Request:
+        asking = on_route(case.on, "xyz", (), {"max_tokens": 6, "temperature": 0, **params})
+        return dataclasses.replace(asking, says="<think>abcd</think>")
+
+    free, given = Send(request(), "control", evidence=[reasons("abcd")]), {_BUDGET: 2}
+    case_send = Send(request(**given), "either", [reasons("ab", "a")], about=about(given, case.on))
+    return Scenario([free, case_send])
 
 
 _SEEDED = tables.RANDOM.also(seed=_SEED)
@@ -273,21 +323,14 @@ def drafts_change_no_chance(engine: Subject, case: Case) -> Scenario:
 # The rest is for a model whose logits the kit cannot set.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Unscripted(Row):
-    on: str
-    params: Mapping[str, Any]
-    config: Config = SERVED
-
-
 def unscripted(table: Mapping[str, Mapping[str, Any]], *more: str) -> Callable[..., Rows[Any]]:
     """On each route that takes the parameters, and `more`."""
 
-    def cases(engine: Subject) -> Rows[Unscripted]:
+    def cases(engine: Subject) -> Rows[OnRoute]:
         routes = [] if is_exact(engine) else routes_of(engine)
         for route, (label, params) in itertools.product(routes, table.items()):
             if takes(engine, route, *params, *more):
-                yield dotted(route, label), Unscripted(on=route, params=params)
+                yield dotted(route, label), OnRoute(on=route, params=params)
 
     return cases
 
@@ -297,7 +340,7 @@ _ONLY_THE_FIRST = {"top_k": {"top_k": 1}, "top_p": {"top_p": 1e-5}, "min_p": {"m
 
 @suite.check("SAM-1.greedy", cases=unscripted({"": {}}), oracle="request")
 @suite.check("SAM-2.greedy", cases=unscripted(_ONLY_THE_FIRST), oracle="request")
-def is_greedy(engine: Subject, case: Unscripted) -> Plan:
+def is_greedy(engine: Subject, case: OnRoute) -> Plan:
     params = {**real.HOT, **case.params} if case.params else real.GREEDY
     return real.alike(engine, case.on, real.GREEDY, params, real.HOT)
 
@@ -308,7 +351,7 @@ _BANNING = {"bad_words": {"bad_words": ["a"]}}
 
 @suite.check("SAM-3.turns", cases=unscripted(_TURNING, "logit_bias"), oracle="request")
 @suite.check("SAM-4.turns", cases=unscripted(_BANNING, "logit_bias"), oracle="request")
-def turns_the_model_away(engine: Subject, case: Unscripted) -> Plan:
+def turns_the_model_away(engine: Subject, case: OnRoute) -> Plan:
     """After 48 tokens that penalty outweighs the bias by far more than a model's logits do."""
     return real.turned_away(engine, case.on, 48, case.params)
 
@@ -317,7 +360,7 @@ _STEERING = {"logit_bias": {"logit_bias": {}}, "allowed_token_ids": {"allowed_to
 
 
 @suite.check("SAM-4.forces", cases=unscripted(_STEERING), oracle="reply")
-def forces_a_token(engine: Subject, case: Unscripted) -> Plan:
+def forces_a_token(engine: Subject, case: OnRoute) -> Plan:
     token = engine.letter("b")
     values = {"logit_bias": {str(token): 100}, "allowed_token_ids": [token]}
     params = {"max_tokens": 16, **real.HOT, **{name: values[name] for name in case.params}}
@@ -330,7 +373,7 @@ _LONGER = {"min_tokens": {"min_tokens": 3}}
 @suite.check(
     "SAM-5.stop", cases=unscripted(_LONGER, "logit_bias", "stop_token_ids"), oracle="reply"
 )
-def is_not_stopped_early(engine: Subject, case: Unscripted) -> Plan:
+def is_not_stopped_early(engine: Subject, case: OnRoute) -> Plan:
     stop, other = engine.letter("a"), engine.letter("b")
     steering = {"logit_bias": {str(stop): 100, str(other): 50}, "stop_token_ids": [stop]}
     params = {"max_tokens": 16, **real.GREEDY, **steering, **case.params}
@@ -338,7 +381,7 @@ def is_not_stopped_early(engine: Subject, case: Unscripted) -> Plan:
 
 
 @suite.check("SAM-6.repeats", cases=unscripted({"": {"seed": _SEED}}), oracle="request")
-def repeats_where_greedy_output_does(engine: Subject, case: Unscripted) -> Plan:
+def repeats_where_greedy_output_does(engine: Subject, case: OnRoute) -> Plan:
     seeded = {**real.HOT, **case.params}
     return real.alike(engine, case.on, seeded, seeded, {**real.HOT, "seed": _SEED + 1})
 
@@ -347,7 +390,7 @@ _CHOICES = {"": {"n": 4}, "seed": {"n": 4, "seed": _SEED}}
 
 
 @suite.check("SAM-6.choices", cases=unscripted(_CHOICES), oracle="request")
-def choices_differ(engine: Subject, case: Unscripted) -> Plan:
+def choices_differ(engine: Subject, case: OnRoute) -> Plan:
     return real.choices_differ(engine, case.on, case.params)
 
 
@@ -356,7 +399,7 @@ _SCORED = {"greedy": {"logprobs": 5, **real.GREEDY}, "drawn": {"logprobs": 3, **
 
 @suite.check("SAM-7.sound", cases=unscripted(_SCORED), oracle="reply")
 @suite.check("SAM-8.sound", cases=unscripted({"": {"prompt_logprobs": 3}}), oracle="reply")
-def are_of_one_distribution(engine: Subject, case: Unscripted) -> Plan:
+def are_of_one_distribution(engine: Subject, case: OnRoute) -> Plan:
     return real.single(engine, case.on, {"max_tokens": 8, **case.params}, real.are_logprobs())
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import sampling_faults  # noqa: F401
 from faults import planted
-from in_process import run_of
+from harness import without_confirming
+from in_process import checks_of, run_of
 from msgspec.structs import replace
 from stubs import Stub, without
 
@@ -78,6 +79,15 @@ def test_draws_alone_show_a_filter_that_is_off_by_one(fault, check):
 def test_a_route_that_ignores_a_parameter_fails(field):
     check = f"SAM-12.chat.{field}"
     assert statuses(lambda: Stub("ignores", field), check) == {check: "failed"}
+
+
+def test_nothing_passes_on_an_engine_that_heeds_nothing():
+    ledger = run_of(lambda: Stub("accepts_everything")).ledger
+    engine = ledger.describe(Config())
+    with without_confirming():
+        found = {it.id: ledger.result(it, [], engine).judgement for it in checks_of("sampling")}
+    passed = [name for name, each in found.items() if each.status == "passed"]
+    assert passed == []
 
 
 class Weights(SteeredWorker):
