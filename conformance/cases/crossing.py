@@ -25,9 +25,14 @@ class Crossing:
     scenario: Callable[[Features], Scenario]
     """With features, its case must be a control, so that to refuse them is no failure."""
     sets: Sequence[Features]
+    where: str
+    """Crossings with the same have the same control. If that is refused, none is sent again."""
 
     def run(self, attempt: Attempt) -> Judgement:
-        alone = attempt(self.scenario([]))
+        key = f"refusal of {self.where}"
+        alone: Judgement = attempt.notes.get(key) or attempt(self.scenario([]))
+        if alone.lacking:
+            attempt.notes[key] = alone.slim()
         if alone.status != "passed" or not alone.answer:
             return alone
         if not alone.answer.is_served:

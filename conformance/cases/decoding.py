@@ -49,6 +49,11 @@ class Decoder:
         """As a text of its own. If `special`, with the tokens that the tokenizer adds to one."""
         return list(self._tokenizer.encode(text, add_special_tokens=special).ids)
 
+    @property
+    def before_a_text(self) -> list[int]:
+        tokens = self.encode(_BEGUN, special=True)
+        return tokens[: tokens.index(self._begun[0])]
+
     def decode(self, tokens: Iterable[int], *, skip: bool = True) -> str:
         assigned = [each for each in tokens if each not in self._unassigned]
         return str(self._tokenizer.decode(assigned, skip_special_tokens=skip))

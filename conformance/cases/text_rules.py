@@ -12,6 +12,7 @@ from pytest_vllm_guards.checks.scenario import Answer, expect, rule
 from pytest_vllm_guards.contract import Choice, Unsupported
 
 from .decoding import BROKEN, Ending
+from .text_routes import TAKE_IDS
 
 _ESCAPES = (BROKEN, "bytes:", "\\x", "<0x")
 
@@ -51,15 +52,13 @@ def is_the_decoding(answer: Answer, right: Right, plain: Answer | None) -> None:
     if plain and plain.reply.text is not None:
         endings = [each for each in endings if each.text == plain.reply.text] or endings
     for choice, echoes in zip(_choices(answer, len(right.echoes)), right.echoes, strict=True):
-        fitting = endings
-        if _shows_text(answer):
-            text = _less(choice.text, right.ignored)
-            fitting = [
-                each
-                for each in endings
-                if any(_less(echo + each.text, right.ignored) == text for echo in echoes)
-            ]
-            expect(fitting, f"the text {echoes[0] + endings[0].text!r}", repr(choice.text))
+        text = _less(choice.text, right.ignored)
+        fitting = [
+            each
+            for each in endings
+            if any(_less(echo + each.text, right.ignored) == text for echo in echoes)
+        ]
+        expect(fitting, f"the text {echoes[0] + endings[0].text!r}", repr(choice.text))
         reasons = sorted({reason for each in fitting for reason in each.reasons})
         expect(
             choice.finish_reason in reasons,
@@ -78,12 +77,12 @@ def has_no_token_past_its_end(answer: Answer, right: Right) -> None:
 
 
 @rule
-def spells_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]], least: int) -> None:
-    """`runs` are for each choice. All but its last `least` tokens must have an entry."""
+def spells_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]], spare: int) -> None:
+    """`runs` are for each choice. All but its last `spare` tokens must have an entry."""
     for entries, own in zip(_entries(answer, len(runs)), runs, strict=True):
         count = sum(len(each.tokens) for each in own)
         spelt = repr([each.token for each in entries])
-        expect(count - least <= len(entries) <= count, f"entries for {count} tokens", spelt)
+        expect(count - spare <= len(entries) <= count, f"entries for {count} tokens", spelt)
         for run, some in _paired(own, entries):
             tokens = [each.token for each in some]
             if answer.request.params.get("return_tokens_as_token_ids"):
@@ -134,14 +133,11 @@ def gives_the_offsets_of_its_tokens(answer: Answer, prompts: Sequence[str]) -> N
 
 
 def _choices(answer: Answer, count: int) -> Sequence[Choice]:
+    if answer.request.route in TAKE_IDS and '"text"' not in (answer.reply.body or ""):
+        raise Unsupported("the route gives only token IDs")
     choices = answer.reply.choices or ()
     expect(len(choices) == count, f"{count} choices", str(len(choices)))
     return choices
-
-
-def _shows_text(answer: Answer) -> bool:
-    """A token route may give only IDs."""
-    return answer.request.is_body or '"text"' in (answer.reply.body or "")
 
 
 def _less(text: str, characters: str) -> str:

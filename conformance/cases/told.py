@@ -8,9 +8,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pytest_vllm_guards.checks.scenario import Formula, Scenario, Send, Words
+from pytest_vllm_guards.checks.scenario import Formula, Role, Scenario, Send, Words
 from pytest_vllm_guards.contract import Capability, Config, Request
-from pytest_vllm_guards.contract.routes import ROUTES
 
 from . import text_rules
 from .crossing import Crossing, Features, in_pairs
@@ -18,24 +17,25 @@ from .decoding import BROKEN, Decoder, Ending, Part, Token, endings
 from .entries import Entry
 from .subject import Subject
 from .suite import Row, Rows, dotted
+from .text_routes import CONTINUE, DERENDER, GENERATE, STANDARD, TAKE_IDS, Asking, takes
 from .text_rules import Right, Run
-from .texts import Text
+from .texts import Kind, Text
 
-TOKEN_ROUTE = "generate"
-_STANDARD = {
-    "completions": {"stop", "logprobs", "n", "echo", "prompts", "token-prompt"},
-    "chat": {"stop", "logprobs", "n"},
-    "responses": {"logprobs"},
-    "messages": {"stop"},
-    "chat_batch": {"stop", "logprobs", "n"},
-    TOKEN_ROUTE: {"stop", "stop_token_ids", "ignore_eos", "min_tokens", "skip_special_tokens"},
-}
-"""By route, what it takes without saying so. "prompts" is a batch of two."""
 _AT_ONCE = ["stream", "pace", "logprobs", "stop", "n"]
 _CROSSED = {
     "completions": in_pairs([*_AT_ONCE[:4], "echo", "n", "prompts", "token-prompt"]),
     "chat": [_AT_ONCE, ["stream", "logprobs"], ["pace", "n"]],
+    **dict.fromkeys(DERENDER, ()),
 }
+"""By route, the features that are switched on together. Any other gets all at once."""
+_IN_WORDS = {
+    "stream": "stream=true",
+    "pace": "several tokens in a step",
+    "prompts": "two prompts",
+    "token-prompt": "a prompt of token IDs",
+}
+_SHARED_CODE = {"completions": "", "chat_batch": "chat+batch"}
+"""For findings: a route that is built on another has that one's faults."""
 _PACES = {True: (1, 2, 3), False: (8,)}
 """By whether it streams. The steps of a stream should still end inside a character."""
 _SPARE_TOKENS = 16
@@ -47,34 +47,24 @@ class Told(Row):
     on: str
 
 
-def config_for(engine: Subject, tokenizer: str) -> Config:
+def config_for(engine: Subject, tokenizer: Kind) -> Config:
+    """One start serves with and without `Request.pace`."""
+    if not engine.can(Capability.EMITS):
+        return Config(task="chat")
     drafts = 7 if engine.can(Capability.PACE) else 0
-    return Config(task="chat", tokenizer=tokenizer, draft_length=drafts)  # type: ignore[arg-type]
-
-
-def takes(engine: Subject, route: str, field: str) -> bool:
-    """Whether the API or the engine says that the route has this field."""
-    described = engine.described
-    if field in ("max_tokens", "pace") or field in _STANDARD[route]:
-        return field != "pace" or engine.can(Capability.PACE)
-    if field == "stream":
-        return engine.can(Capability.STREAMING) if route == TOKEN_ROUTE else route != "chat_batch"
-    if route == "completions":  # An engine may list its fields for a front end with no routes.
-        listed = {**described.fields, **described.route_fields.get("chat", {})}
-    else:
-        listed = {**described.route_fields.get(route, described.fields if route == "chat" else {})}
-    return field in listed and field not in described.unclaimed and field != "echo"
+    return Config(task="chat", tokenizer=tokenizer, draft_length=drafts)
 
 
 def on_each_route(table: Mapping[str, Text], engine: Subject) -> Rows[Told]:
     if not engine.can(Capability.EMITS):
         return
+    others = [each for each in STANDARD if each != GENERATE or each in engine.described.routes]
     for label, text in table.items():
         for tokenizer in text.tokenizers:
-            routes = [text.only] if text.only else ["completions", "chat"]
-            if text.everywhere and tokenizer == text.tokenizers[-1]:
-                routes += ["responses", "messages", "chat_batch"]
-                routes += [each for each in engine.described.routes if each == TOKEN_ROUTE]
+            routes = [text.route]
+            if text.everywhere:  # The routes share their decoding, so one tokenizer will do.
+                is_last = tokenizer == text.tokenizers[-1]
+                routes = others if is_last else ["completions", "chat", "derender_completions"]
             for route in routes:
                 if all(takes(engine, route, each) for each in text.params):
                     told = Told(text=text, on=route, config=config_for(engine, tokenizer))
@@ -86,9 +76,9 @@ def crossed(engine: Subject, case: Told, *, scored: bool = False) -> Crossing:
     decoder, text = Decoder(engine.described), case.text
 
     def is_possible(feature: str) -> bool:
-        is_own = feature in text.params and feature != "stop"
-        is_its_own = feature in _STANDARD[case.on] | {"stream", "pace"}
-        return is_its_own and takes(engine, case.on, feature) and not is_own
+        if feature in text.params and feature != "stop":
+            return False
+        return feature in {*STANDARD[case.on], "pace"} and takes(engine, case.on, feature)
 
     def scenario(features: Features) -> Scenario:
         if not features:
@@ -97,11 +87,11 @@ def crossed(engine: Subject, case: Told, *, scored: bool = False) -> Crossing:
 
     alone = Telling(decoder, case, [])
     control, plain = engine.plain(), Send(alone.request, "control")
-    if case.on != TOKEN_ROUTE:
+    if case.on != GENERATE:
         probe = Entry(case.on).request(engine)
         control = Send(dataclasses.replace(probe, emits=decoder.tokens("ONE")), "control")
     sets = [list(filter(is_possible, each)) for each in _CROSSED.get(case.on, [_AT_ONCE])]
-    return Crossing(scenario, sets)
+    return Crossing(scenario, sets, f"{case.on} with {case.config}")
 
 
 class Telling:
@@ -113,27 +103,23 @@ class Telling:
         self.params = self._params()
         first = decoder.added_text(decoder.tokens(*self.text.prompt), skip=False)
         self.prompts = [first, f"TWO {first}"] if "prompts" in features else [first]
-        self.has_token_prompt = "token-prompt" in features or self.route == TOKEN_ROUTE
+        self.has_token_prompt = "token-prompt" in features or self.route in TAKE_IDS
 
-    def send(self, role: Any, plain: Send | None, scored: bool) -> Send:
+    def send(self, role: Role, plain: Send | None, scored: bool) -> Send:
         rules = self._of_the_scores() if scored else self._of_the_text(plain)
         return Send(self.request, role, rules, about=self._about())
 
     @functools.cached_property
     def request(self) -> Request:
-        params, stream = {"temperature": 0, **self.params}, "stream" in self.features
-        told: Any = {"emits": self.script, "pace": _PACES[stream] * ("pace" in self.features)}
-        prompts = [self.decoder.encode(it) if self.has_token_prompt else it for it in self.prompts]
-        if self.route == TOKEN_ROUTE:
-            return Request(prompts[0], params, route=self.route, stream=stream, **told)
-        body = {**ROUTES[self.route].probe, **_in_the_words_of(self.route, params)}
-        if self.route == "completions":
-            body["prompt"] = prompts if prompts[1:] else prompts[0]
-        if stream:
-            body["stream"] = True
-            if self.route in ("completions", "chat"):
-                body["stream_options"] = {"include_usage": True}
-        return Request("", body, "json", route=self.route, **told)
+        encode, stream = self.decoder.encode, "stream" in self.features
+        prompts = [encode(each) if self.has_token_prompt else each for each in self.prompts]
+        asking = Asking({"temperature": 0, **self.params}, prompts, stream)
+        if self.route in DERENDER:
+            last = endings(self.decoder, self.script, self.params)[-1]
+            output = [*self.script, self.decoder.end][: last.length]
+            return asking.to_derender(self.route, encode(self.prompts[0]), output, last.reasons[0])
+        pace = _PACES[stream] if "pace" in self.features else ()
+        return dataclasses.replace(asking.of(self.route), emits=self.script, pace=pace)
 
     def _params(self) -> dict[str, Any]:
         decoder, features = self.decoder, self.features
@@ -148,8 +134,6 @@ class Telling:
             own = params.get("stop", [])
             unfinished = decoder.added_text(self.script).rstrip(BROKEN)[-7:] + "#"
             params["stop"] = [*([own] if isinstance(own, str) else own), unfinished][:4]
-        elif self.route == "messages" and isinstance(params.get("stop"), str):
-            params["stop"] = [params["stop"]]
         if "n" in features:  # Some engines refuse several greedy choices.
             params |= {"n": 2, "temperature": 1, "top_k": 1}
         if "logprobs" in features:
@@ -179,19 +163,19 @@ class Telling:
     def _endings(self) -> Iterator[Ending]:
         decoder, says = self.decoder, self.text.says
         found = endings(decoder, self.script, self.params)
+        if any(isinstance(each, Part) for each in says) and "stop" not in self.text.params:
+            # With byte fallback, `tokenizers` gives up the whole characters beside a stray byte.
+            apart = "".join(decoder.added_text(decoder.tokens(each)) for each in says)
+            yield dataclasses.replace(found[-1], text=apart)
         yield from found
         loses_a_space = decoder.decode(self.script) != decoder.added_text(self.script)
-        if loses_a_space and self.route not in ("completions", TOKEN_ROUTE):
+        if loses_a_space and self.route not in CONTINUE:
             # A message may be decoded as a text of its own.
             yield from (dataclasses.replace(it, text=it.text.removeprefix(" ")) for it in found)
         if Token.UNASSIGNED in says:  # A sampler that masks it takes the first of the other rows.
             (absent,) = decoder.tokens(Token.UNASSIGNED)
             masked = [0 if each == absent else each for each in self.script]
             yield from endings(decoder, masked, self.params)
-        if any(isinstance(each, Part) for each in says) and "stop" not in self.text.params:
-            # With byte fallback, `tokenizers` gives up the whole characters beside a stray byte.
-            apart = "".join(decoder.added_text(decoder.tokens(each)) for each in says)
-            yield dataclasses.replace(found[-1], text=apart)
 
     def _right(self) -> Right:
         is_broken = any(isinstance(it, Part) or it is Token.UNASSIGNED for it in self.text.says)
@@ -205,7 +189,7 @@ class Telling:
     def _of_the_text(self, plain: Send | None) -> list[Formula]:
         right = self._right()
         rules = [text_rules.is_the_decoding(right, None if right.ignored else plain)]
-        if self.params["max_tokens"]:  # What is billed for an echo alone is not about the text.
+        if self.params["max_tokens"]:  # What is billed for an echo alone is not about its text.
             rules.append(text_rules.has_no_token_past_its_end(right))
         return rules
 
@@ -242,35 +226,13 @@ class Telling:
 
     def _about(self) -> dict[str, Words]:
         """A fault that takes fewer of these explains this one."""
-        route = [] if self.route == "completions" else [self.route]
-        trait = self.text.trait
-        names = [*route, *self.text.params, *self.features, trait.replace(" ", "-")]
+        route, trait = _SHARED_CODE.get(self.route, self.route), self.text.trait
+        names = [route, *self.text.params, *self.features, trait.replace(" ", "-")]
         said = [
             f"{name}={json.dumps(self.params[name], ensure_ascii=False)}"
             for name in dict.fromkeys([*self.text.params, *self.features])
             if name in self.params
         ]
-        said += [_FEATURES[each] for each in self.features if each in _FEATURES]
+        said += [_IN_WORDS[each] for each in self.features if each in _IN_WORDS]
         words = " with ".join(filter(None, [trait, *said])) or "an ordinary output"
         return {"+".join(filter(None, names)): Words(words)}
-
-
-_FEATURES = {
-    "stream": "stream=true",
-    "pace": "several tokens in a step",
-    "prompts": "two prompts",
-    "token-prompt": "a prompt of token IDs",
-}
-
-
-def _in_the_words_of(route: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    names = {"max_tokens": ROUTES[route].length}
-    if route == "messages":
-        names["stop"] = "stop_sequences"
-    if route != "completions":
-        names["logprobs"] = "top_logprobs"
-    body = {names.get(name, name): value for name, value in params.items()}
-    if "top_logprobs" in body:
-        is_chat = route != "responses"
-        body |= {"logprobs": True} if is_chat else {"include": ["message.output_text.logprobs"]}
-    return body

@@ -42,6 +42,11 @@ def ids_of(earlier: Answer) -> Sequence[int]:
 
 
 @rule
+def repeats(answer: Answer, earlier: Answer) -> None:
+    expect(answer.reply.text and answer.reply.text == earlier.reply.text, "the same text twice")
+
+
+@rule
 def is_cut_at_the_stop_string(answer: Answer, earlier: Answer, stops: Sequence[str]) -> None:
     """White space at the ends is left aside, as parsers of chat trim it."""
     whole, text, (stop,) = earlier.reply.text or "", answer.reply.text or "", stops
@@ -52,7 +57,8 @@ def is_cut_at_the_stop_string(answer: Answer, earlier: Answer, stops: Sequence[s
         has_leaked = len(text) > len(before) and whole.startswith(text)
         expect(not (has_leaked and answer.reply.finish_reason == "stop"), expected, repr(text))
         raise Unsupported("the model's output does not repeat")
-    expect(answer.reply.finish_reason == "stop", "the finish reason stop", _reason(answer))
+    reason = answer.reply.finish_reason
+    expect(reason == "stop", "the finish reason stop", str(reason))
 
 
 @rule
@@ -72,6 +78,14 @@ def has_the_text_of(answer: Answer, generated: Answer) -> None:
     if generated.reply.finish_reason != "length" or not (decoded.isascii() and decoded.isalpha()):
         raise Unsupported("the model has not kept to letters")
     expect(text == decoded, f"the text {decoded!r} for its tokens", repr(text))
+
+
+@rule
+def has_a_letter_for_each_token(answer: Answer) -> None:
+    text, length = answer.reply.text or "", answer.request.params["max_tokens"]
+    if set(text) != {"a"} or answer.reply.finish_reason != "length":
+        raise Unsupported("the model has not kept to the letter that it was steered to")
+    expect(len(text) == length, f"the text {'a' * length!r}", repr(text))
 
 
 @rule
@@ -95,17 +109,10 @@ def has_whole_characters(answer: Answer, text: str) -> None:
 @rule
 def begins_with_the_prompt(answer: Answer, prompt: str, plain: Answer) -> None:
     text = answer.reply.text or ""
-    if text == plain.reply.text and not answer.engine.tokenizer and "echo" not in _claimed(answer):
+    is_claimed = "echo" in answer.engine.fields and "echo" not in answer.engine.unclaimed
+    if text == plain.reply.text and not is_claimed:
         raise Unsupported("the server does not say that it has echo, and passes it over")
     expect(text.startswith(prompt), f"a text that begins with {prompt!r}", repr(text))
-
-
-def _claimed(answer: Answer) -> set[str]:
-    return answer.engine.fields.keys() - answer.engine.unclaimed
-
-
-def _reason(answer: Answer) -> str:
-    return str(answer.reply.finish_reason)
 
 
 def _bare(text: str | None) -> str:

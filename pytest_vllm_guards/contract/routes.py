@@ -42,6 +42,7 @@ def kinds(**names: str) -> dict[str, str]:
 
 
 _HELLO = [{"role": "user", "content": "hello"}]
+_GENERATED = {"choices": [{"index": 0, "token_ids": [70, 71], "finish_reason": "length"}]}
 _SPELLINGS = ("prompt", "content", "input")
 
 ROUTES = {
@@ -175,6 +176,24 @@ ROUTES = {
         paths=("/v1/completions/render",),
         probe={"prompt": "hello"},
         results=("token_ids",),
+        extra=True,
+    ),
+    "generate_text": Route(
+        paths=("/inference/v1/generate",),
+        probe={"token_ids": [70, 71], "output_mode": "text", "sampling_params": {"max_tokens": 2}},
+        length="sampling_params.max_tokens",
+        extra=True,
+    ),
+    "derender_chat": Route(
+        paths=("/v1/chat/completions/derender",),
+        probe={"generate_response": _GENERATED},
+        length="chat_request.max_tokens",
+        extra=True,
+    ),
+    "derender_completions": Route(
+        paths=("/v1/completions/derender",),
+        probe={"generate_responses": [_GENERATED]},
+        length="completion_request.max_tokens",
         extra=True,
     ),
     "stored_response": Route(

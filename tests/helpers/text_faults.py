@@ -56,9 +56,10 @@ def cuts_at_the_stop_string_that_is_listed_first(sound, self, text, stops):
     return sound(text, [each for each in stops if each in text][:1])
 
 
-@detokenizer_fault("TXT-2.begun", "cut", "accepted: keeps_an_unfinished_stop_string")
+@detokenizer_fault("TXT-2.repeated", "cut", "accepted: keeps_an_unfinished_stop_string")
 def never_gives_up_what_it_held_back(sound, self, text, stops):
-    return sound(text, stops) if not stops else (text.removesuffix(stops[0][:3]), None)
+    before, stop = sound(text, stops)
+    return (before.removesuffix(stops[0][:3]), None) if stops and not stop else (before, stop)
 
 
 @detokenizer_fault("TXT-2.forced", "cut", "accepted: has_the_text")
@@ -121,7 +122,7 @@ def gives_the_bytes_of_the_replacement_character(sound, self, token, logprob):
 
 
 @fault(
-    "TXT-7.byte_level.completions.words",
+    "TXT-7.byte_level.completions.spaces",
     "completions",
     "columns",
     "accepted: gives_the_offsets_of_its_tokens",
