@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 
+from ..checks.calls import as_request
 from ..checks.causes import Cause
 from ..checks.judgement import Judgement
 from ..checks.scenario import Scenario
@@ -55,8 +56,11 @@ def confirmed(trials: Trials, scenario: Scenario, stray: Stray, *, replies: bool
 def _has_a_known_cause(trials: Trials, scenario: Scenario, failure: Judgement) -> bool:
     """Restarts are dear, so each cause gets them once."""
     cause = Cause.of(failure)
+    # A model that is told what to say leaves nothing to chance, so one restart serves a rule.
+    is_told = cause.rule and not cause.spreads and as_request(failure.sent[0]).says
+    knows = trials.lessons.knows_its_symptom if is_told else trials.lessons.knows
     # Harm that showed only after the reply may be that of an earlier request.
-    if not trials.lessons.knows(cause) or (failure.answer and failure.answer.afterwards):
+    if not knows(cause) or (failure.answer and failure.answer.afterwards):
         return False
     return bool(cause.place) or failure.fatal or trials.play(scenario).shows(cause)
 

@@ -43,6 +43,9 @@ class Lessons:
     def knows(self, cause: Cause) -> bool:
         return any(each.explains(cause) for each in self._causes)
 
+    def knows_its_symptom(self, cause: Cause) -> bool:
+        return any(each.is_like(cause) for each in self._causes)
+
     def learn_fatal(self, config: Config, answers: list[Answer]) -> None:
         """Checks share requests. A restart is dear, so what is sure to kill is not sent again."""
         self._fatal[config, key_of([each.request for each in answers])] = answers
