@@ -64,11 +64,11 @@ class ToolUse(Struct, tag="tool_use"):
 
 
 class ToolResult(Struct, tag="tool_result"):
-    content: str = ""
+    content: str | list[Text] = ""
 
 
 Medium = ImageUrl | InputImage | Image | InputAudio | ImageEmbeds
-Part = Text | InputText | OutputText | ReasoningText | ToolUse | ToolResult | Medium
+Part = Text | InputText | OutputText | ReasoningText | Thinking | ToolUse | ToolResult | Medium
 
 
 class Called(Struct):

@@ -18,6 +18,7 @@ from .conversations import (
     Message,
     Part,
     Text,
+    Thinking,
     ToolResult,
     ToolUse,
 )
@@ -28,9 +29,12 @@ if TYPE_CHECKING:
 
 PLACEHOLDER = "<image>"
 TEMPLATE = """\
-{% for tool in tools %}{{ tool.name }}{{ (tool.parameters or tool.input_schema) | tojson }}
-{% endfor %}{% for role, text in messages %}{{ role[0] }}:{{ text }}
-{% endfor %}{% if not continued %}{{ choice }}>{{ "?" if enable_thinking }}{% endif %}"""
+{{ note }}{% for tool in tools %}{{ tool.name }}{{ tool.description or "" }}\
+{{ (tool.parameters or tool.input_schema) | tojson }}
+{% endfor %}{% for role, text in (messages[:-1] if continued else messages) %}\
+{{ role[0] }}:{{ text }}
+{% endfor %}{{ choice }}>{{ "?" if enable_thinking is defined }}\
+{{ messages[-1][1] if continued }}"""
 _OWN_NAMES = {"messages", "tools", "choice", "continued", "chat_template"}
 _MOST_CHARACTERS, _MOST_TOOLS = 8 * CONTEXT_LENGTH, 128
 
@@ -40,6 +44,12 @@ def compiled(source: str) -> Template:
     import jinja2.sandbox  # Not at the top: most starts of the engine render no conversation.
 
     return jinja2.sandbox.ImmutableSandboxedEnvironment().from_string(source)
+
+
+def _role(message: Message) -> str:
+    """In Anthropic's API a user hands over the results of tools."""
+    parts = message.content if isinstance(message.content, list) else []
+    return "tool" if parts and isinstance(parts[0], ToolResult) else message.role
 
 
 class Renderer:
@@ -55,7 +65,7 @@ class Renderer:
         self.check_options(conversation)
         media: list[Medium] = []
         variables = {
-            "messages": [(each.role, self.said(each, media)) for each in conversation.messages],
+            "messages": [(_role(each), self.said(each, media)) for each in conversation.messages],
             "tools": conversation.tools,
             "choice": self.chosen(conversation.tools, conversation.choice),
             "continued": conversation.continued,
@@ -86,14 +96,18 @@ class Renderer:
         content = message.content or ""
         parts: list[Part] = [Text(content)] if isinstance(content, str) else [*content]
         parts += (self.call(each.function) for each in message.tool_calls)
-        texts = []
+        texts = [message.reasoning_content or ""]
         for part in parts:
             if isinstance(part, Text):
                 texts.append(part.text)
+            elif isinstance(part, Thinking):
+                texts.append(part.thinking)
             elif isinstance(part, ToolUse):
-                texts.append(f"{part.name}({','.join(part.input)})")
+                with refusing("arguments"):
+                    texts.append(part.name + json.dumps(part.input, separators=(",", ":")))
             elif isinstance(part, ToolResult):
-                texts.append(part.content)
+                given = part.content
+                texts += [given] if isinstance(given, str) else (each.text for each in given)
             else:
                 texts.append(PLACEHOLDER)
                 media.append(part)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....contract import Reply, Request
+from ....contract import Rejected, Reply, Request
 from ...http.client import Arrival, Response
 from ...http.dialects import DIALECTS
 from ...http.replies import read_reply
@@ -21,10 +21,12 @@ from . import bodies
 from .conversations import Conversation
 from .media import WIDTH, Values
 from .rendering import Renderer
+from .store import Named, Store
 from .writing.results import Results
 from .writing.writer import Document, Writer
 
 Engine = Callable[[Sequence[Request]], Sequence[Job | Exception]]
+Conversing = bodies.Chat | bodies.Response | bodies.Messages
 MOST_PROMPTS = 64
 _STEERING = ("says", "emits", "pace", "logits", "logit_rows", "drafts")
 _BODIES: dict[str, type[bodies.Body]] = {
@@ -37,6 +39,11 @@ _BODIES: dict[str, type[bodies.Body]] = {
     "embeddings": bodies.Embed,
     "score": bodies.Score,
     "rerank": bodies.Rerank,
+    "count_tokens": bodies.Messages,
+    "render_chat": bodies.Chat,
+    "render_responses": bodies.Response,
+    "render_messages": bodies.Messages,
+    "stored_response": Named,
 }
 
 
@@ -54,6 +61,7 @@ class Routes:
     writers: Mapping[type[bodies.Body], Writer[Any]]
     results: Results
     reply: Callable[[Job], Reply]
+    store: Store = dataclasses.field(default_factory=Store)
 
     def serve(self, requests: Sequence[Request], engine: Engine) -> list[Reply | Exception]:
         """One loop prepares them all in turn, so a slow one holds up the others."""
@@ -66,7 +74,7 @@ class Routes:
         def answer(request: Request, work: Work | Exception) -> Reply:
             own = [next(jobs) for _ in work.requests] if isinstance(work, Work) else [work]
             if failure := next((each for each in own if isinstance(each, Exception)), None):
-                raise failure
+                raise self.refusal(failure, request) if request.is_body else failure
             assert isinstance(work, Work)
             ran = [each for each in own if isinstance(each, Job)]
             reply = _received(work.answer(ran), request)
@@ -75,6 +83,13 @@ class Routes:
             return dataclasses.replace(reply, seconds=time.monotonic() - began)
 
         return [_attempt(answer, *each) for each in zip(requests, works, strict=True)]
+
+    def refusal(self, error: Exception, request: Request) -> Exception:
+        """With the status and the body that a client would get."""
+        if isinstance(error, Rejected):
+            error.status, document = self.results.error(error, request.route)
+            error.body = json.dumps(document)
+        return error
 
     def prepare(self, request: Request, data: bytes) -> Work:
         """Each route has a method of its name."""
@@ -111,18 +126,53 @@ class Routes:
             requests += (Request(each, body.params()) for each in self.prompts(body.prompt or ""))
         return self.generated(body, requests)
 
-    def chat(self, body: bodies.Chat | bodies.Response | bodies.Messages) -> Work:
-        prompt = self.renderer.render(body.conversation())
+    def chat(self, body: Conversing) -> Work:
+        prompt = self.renderer.render(self.conversation(body))
         return self.generated(body, [Request(prompt, body.params())])
 
-    responses = messages = chat
+    messages = chat
+
+    def conversation(self, body: Conversing) -> Conversation:
+        """With what its API implies."""
+        conversation = body.conversation()
+        if isinstance(body, bodies.Response):
+            return self.store.continued(conversation, body)
+        if isinstance(body, bodies.Messages) and body.messages:
+            conversation.continued = body.messages[-1].role == "assistant"
+        return conversation
+
+    def responses(self, body: bodies.Response) -> Work:
+        conversation, work = self.conversation(body), self.chat(body)
+
+        def answer(jobs: Sequence[Job]) -> Document | str | Reply:
+            written = work.answer(jobs)
+            if isinstance(written, dict) and body.store is not False:
+                self.store.keep(written, conversation.messages[bool(body.instructions) :])
+            return written
+
+        return Work(work.requests, answer)
+
+    def stored_response(self, body: Named) -> Work:
+        return Work([], lambda _: self.store.find(body.id).response)
+
+    def count_tokens(self, body: bodies.Messages) -> Work:
+        count = len(self.renderer.render(self.conversation(body)))
+        return Work([], lambda _: {"input_tokens": count})
+
+    def render_chat(self, body: Conversing) -> Work:
+        tokens = self.renderer.render(self.conversation(body))
+        return Work([], lambda _: {"token_ids": tokens})
+
+    render_responses = render_messages = render_chat
 
     def tokenize(self, body: bodies.Tokenize) -> Work:
         if body.prompt is not None:
             tokens = self.renderer.encode(body.prompt)
         else:
-            options = body.chat_template_kwargs
-            tokens = self.renderer.render(Conversation(body.messages, options=options))
+            tools, options = [each.function for each in body.tools], body.chat_template_kwargs
+            continued = body.continue_final_message
+            conversation = Conversation(body.messages, tools, options=options, continued=continued)
+            tokens = self.renderer.render(conversation)
         return Work([], lambda _: {"tokens": tokens, "count": len(tokens)})
 
     def detokenize(self, body: bodies.Detokenize) -> Work:

@@ -1,4 +1,4 @@
-"""The replies of the routes that embed, score and rerank."""
+"""The replies of the routes that embed, score and rerank, and each route's errors."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import base64
 
 import numpy as np
 
+from .....contract import Rejected
 from .. import bodies
 from ..media import Values
 from .writer import MODEL, Document, new_id
@@ -21,9 +22,16 @@ class Results:
             "usage": usage,
         }
 
+    def error(self, refusal: Rejected, route: str) -> tuple[int, Document]:
+        error = {"type": "invalid_request_error", "message": str(refusal)}
+        if route in ("messages", "count_tokens"):
+            return 400, {"type": "error", "error": error}
+        return 400, {"error": {**error, "param": refusal.parameter, "code": None}}
+
     def vectors(self, body: bodies.Embed, rows: Values) -> Document:
         def written(row: Values) -> object:
-            numbers = row[: body.dimensions].astype("<f4")
+            kept = row[: body.dimensions]
+            numbers = (kept / np.linalg.norm(kept)).astype("<f4")
             is_packed = body.encoding_format == "base64"
             return base64.b64encode(numbers.tobytes()).decode() if is_packed else numbers.tolist()
 
