@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from pytest_vllm_guards.checks.plans import Watch
@@ -26,7 +26,13 @@ class _Watching(Row):
 
 
 def in_bulk(
-    suite: Suite, name: str, rule: Formula, routes: Mapping[str, Changes], oracle: Oracle = "reply"
+    suite: Suite,
+    name: str,
+    rule: Formula,
+    routes: Mapping[str, Changes],
+    oracle: Oracle = "reply",
+    *,
+    only: Callable[[Request], bool] = lambda request: True,
 ) -> None:
     """Adds the check `name.ROUTE` for each route.
 
@@ -38,7 +44,7 @@ def in_bulk(
             on=route,
             example=example,
             config=Config(task="chat") if route == PLAIN else Entry(route).config,
-            watch=Watch(rule, partial(_is_on, route), partial(_replay, rule)),
+            watch=Watch(rule, partial(_is_on, route, only), partial(_replay, rule)),
         )
         for route, example in routes.items()
     }
@@ -62,8 +68,8 @@ def about(request: Request, words: str = "") -> dict[str, Words]:
     return {"+".join([route, *own]): Words(words) or in_words(own, "as sent")}
 
 
-def _is_on(route: str, request: Request) -> bool:
-    return route == (request.route if request.is_body else PLAIN)
+def _is_on(route: str, only: Callable[[Request], bool], request: Request) -> bool:
+    return route == (request.route if request.is_body else PLAIN) and only(request)
 
 
 def _replay(rule: Formula, engine: Description, request: Request) -> Scenario:
