@@ -31,13 +31,10 @@ class Crossing:
     def run(self, attempt: Attempt) -> Judgement:
         key = f"refusal of {self.where}"
         alone: Judgement = attempt.notes.get(key) or attempt(self.scenario([]))
-        if alone.lacking:
+        if alone.lacking and not any(each.is_served for each in alone.answers.values()):
             attempt.notes[key] = alone.slim()
-        if alone.status != "passed" or not alone.answer:
+        if alone.status != "passed":
             return alone
-        if not alone.answer.is_served:
-            reason = f"the engine refused the check's legal request: {alone.answer.message}"
-            return Judgement("unsupported", reason, lacking=True)
         avoided: list[Features] = []
         failures, crossed = [], 0
         for features in self.sets:

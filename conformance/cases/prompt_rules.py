@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.scenario import Answer, expect, rule
 from pytest_vllm_guards.contract import Unsupported
 
@@ -12,7 +13,7 @@ from pytest_vllm_guards.contract import Unsupported
 @rule
 def keeps_that_part_of_the_prompt(answer: Answer, whole: Answer, first: int | None) -> None:
     """`first` counts the tokens that the tokenizer puts before a text, if that is known."""
-    params, got = answer.request.params, answer.reply.prompt_length
+    params, got = as_request(answer.request).params, answer.reply.prompt_length
     limit, side = params["truncate_prompt_tokens"], params.get("truncation_side")
     if whole.reply.prompt_length is None or got is None:
         raise Unsupported("the server does not count the prompt's tokens")

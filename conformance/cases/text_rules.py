@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.scenario import Answer, expect, rule
 from pytest_vllm_guards.contract import Choice, Unsupported
 
@@ -85,7 +86,7 @@ def spells_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]], spare: int)
         expect(count - spare <= len(entries) <= count, f"entries for {count} tokens", spelt)
         for run, some in _paired(own, entries):
             tokens = [each.token for each in some]
-            if answer.request.params.get("return_tokens_as_token_ids"):
+            if as_request(answer.request).params.get("return_tokens_as_token_ids"):
                 named = [f"token_id:{each}" for each in run.tokens]
                 expect(tokens == named, f"the tokens {named}", repr(tokens))
             else:
@@ -116,7 +117,9 @@ def gives_the_offsets_of_its_tokens(answer: Answer, prompts: Sequence[str]) -> N
         offsets = [each.offset for each in entries if each.offset is not None]
         if not offsets or max(offsets) < 0:  # So a server says that it has none.
             continue
-        first = 0 if answer.request.params.get("echo") or offsets[0] == 0 else len(prompt)
+        first = (
+            0 if as_request(answer.request).params.get("echo") or offsets[0] == 0 else len(prompt)
+        )
         tokens = [str(each.token) for each in entries]
         counted = list(itertools.accumulate(map(len, tokens), initial=first))[:-1]
         is_by_text = offsets == sorted(offsets) and all(
@@ -133,7 +136,7 @@ def gives_the_offsets_of_its_tokens(answer: Answer, prompts: Sequence[str]) -> N
 
 
 def _choices(answer: Answer, count: int) -> Sequence[Choice]:
-    if answer.request.route in TAKE_IDS and '"text"' not in (answer.reply.body or ""):
+    if as_request(answer.request).route in TAKE_IDS and '"text"' not in (answer.reply.body or ""):
         raise Unsupported("the route gives only token IDs")
     choices = answer.reply.choices or ()
     expect(len(choices) == count, f"{count} choices", str(len(choices)))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.scenario import Answer, expect, formula, rule
 from pytest_vllm_guards.contract import Unsupported
 
@@ -82,7 +83,7 @@ def has_the_text_of(answer: Answer, generated: Answer) -> None:
 
 @rule
 def has_a_letter_for_each_token(answer: Answer) -> None:
-    text, length = answer.reply.text or "", answer.request.params["max_tokens"]
+    text, length = answer.reply.text or "", as_request(answer.request).params["max_tokens"]
     if set(text) != {"a"} or answer.reply.finish_reason != "length":
         raise Unsupported("the model has not kept to the letter that it was steered to")
     expect(len(text) == length, f"the text {'a' * length!r}", repr(text))
