@@ -15,6 +15,7 @@ from pytest_vllm_guards.contract import Choice, Unsupported
 from .decoding import BROKEN, Ending
 from .text_routes import TAKE_IDS
 
+_EVEN_ODDS = -0.69  # The logarithm of a half.
 _ESCAPES = (BROKEN, "bytes:", "\\x", "<0x")
 
 
@@ -44,6 +45,7 @@ class Entry(NamedTuple):
     data: Sequence[int] | None
     offset: int | None
     likeliest: Any
+    """How it is spelt as the likeliest token at its place, if it is that."""
 
 
 @rule
@@ -184,11 +186,12 @@ def _entries(answer: Answer, count: int) -> list[list[Entry]]:
 def _read(logprobs: Any) -> Iterator[Entry]:
     """Completions give columns, and the others an entry for each token."""
     if isinstance(logprobs, dict) and logprobs.get("tokens"):
-        columns = (logprobs.get(it) or () for it in ("tokens", "text_offset", "top_logprobs"))
-        for token, offset, top in itertools.zip_longest(*columns):
-            # The model is sure of its script. Of the prompt's tokens it is not.
-            sure = [name for name, value in (top or {}).items() if value is not None and value > -1]
-            yield Entry(token, None, offset, sure[0] if sure and token not in top else None)
+        names = ("tokens", "token_logprobs", "text_offset", "top_logprobs")
+        for token, own, offset, top in itertools.zip_longest(
+            *(logprobs.get(it) or () for it in names)
+        ):
+            is_likeliest = top and own is not None and own > _EVEN_ODDS  # A prompt's may not be.
+            yield Entry(token, None, offset, max(top, key=top.get) if is_likeliest else None)
         return
     for each in logprobs if isinstance(logprobs, list) else logprobs.get("content") or ():
         top = each.get("top_logprobs") or [{}]

@@ -37,6 +37,7 @@ class Text:
 WORDS = ("ONE TWO THREE FOUR FIVE",)
 _SIGNS = ("ONE 日本語é🙂 TWO🙂🙂",)
 _SPLIT, _BAD = "a character of several tokens", "an output with stray bytes"
+_SEVERAL = "several stop strings"
 _FIRST_BYTES, _LAST_BYTES = Part("🙂", None, -1), Part("🙂", -2)
 _PLAIN_DECODING = {"skip_special_tokens": False}
 _KEEPING = {"include_stop_str_in_output": True}
@@ -76,11 +77,11 @@ STOPPED = {
     "token": Text(WORDS, {"stop": [" THREE"]}),
     "inside-a-token": Text(WORDS, {"stop": "HRE"}, everywhere=True),
     "across-tokens": Text(WORDS, {"stop": ["WO THREE F"]}, everywhere=True),
-    "at-the-start": Text((" TWO THREE",), {"stop": [" TW"]}),
+    "at-the-start": Text((" TWO THREE",), {"stop": [" TW"]}, "a leading space"),
     "nothing-before": Text(WORDS, {"stop": ["ONE"]}, everywhere=True),
-    "later-listed": Text(WORDS, {"stop": ["#", "FOUR", "TWO", "FIVE"]}, everywhere=True),
-    "two-in-a-token": Text(WORDS, {"stop": ["EE", "TH"]}),
-    "one-inside-another": Text(WORDS, {"stop": ["TWO THREE FOUR", "HR"]}),
+    "later-listed": Text(WORDS, {"stop": ["#", "FOUR", "TWO", "FIVE"]}, _SEVERAL, everywhere=True),
+    "two-in-a-token": Text(WORDS, {"stop": ["EE", "TH"]}, _SEVERAL),
+    "one-inside-another": Text(WORDS, {"stop": ["TWO THREE FOUR", "HR"]}, _SEVERAL),
     "false-start": Text(("ONE aabaabaaab TWO",), {"stop": ["aabaaab"]}),
     "twice": Text(("ONE TWO THREE TWO FOUR",), {"stop": ["TWO"]}),
     "unfinished": Text(WORDS, {"stop": ["FIVE#", "TWO#"]}),
@@ -100,7 +101,7 @@ STOPPED = {
         ("ONE", Token.SPECIAL, " TWO"), {"stop": [Token.SPECIAL], **_PLAIN_DECODING}, "", [LEVEL]
     ),
     "kept": Text(WORDS, {"stop": ["WO TH"], **_KEEPING}, everywhere=True),
-    "kept-of-several": Text(WORDS, {"stop": ["FOUR", " TWO"], **_KEEPING}),
+    "kept-of-several": Text(WORDS, {"stop": ["FOUR", " TWO"], **_KEEPING}, _SEVERAL),
     "past-min-tokens": Text(WORDS, {"stop": ["TWO THREE"], "min_tokens": 2}),
     "below-min-tokens": Text(
         ("ONE TWO THREE FOUR TWO FIVE",), {"stop": ["TWO"], "min_tokens": 3}, everywhere=True
