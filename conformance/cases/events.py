@@ -198,7 +198,7 @@ def counts_as_it_goes(answer: Answer) -> None:
     chunks = events_of(answer)
     counts, ids = defaultdict[Any, list[int]](list), defaultdict[Any, list[int]](list)
     expected = "a running usage that rises to the final one"
-    for chunk in (each for each in chunks if each.get("usage") and each.get("choices")):
+    for chunk in (each for each in chunks if _is_counted(each) and each.get("choices")):
         usage, choice = chunk["usage"], chunk["choices"][0]
         so_far, index = usage.get("completion_tokens") or 0, choice.get("index")
         total = (usage.get("prompt_tokens") or 0) + so_far
@@ -212,7 +212,7 @@ def counts_as_it_goes(answer: Answer) -> None:
         expect(each == sorted(each), expected, f"completion_tokens goes {each}")
     final = inner(answer.reply.usage, "completion_tokens")
     lasts = [each[-1] for each in counts.values()]
-    is_counted = all(it.get("usage") for it in chunks if it.get("choices") and _finishes(it))
+    is_counted = all(_is_counted(it) for it in chunks if it.get("choices") and _finishes(it))
     got = f"completion_tokens rises to {lasts}, and then is {final}"
     expect(final in (sum(lasts), max(lasts)) if is_counted else final >= max(lasts), expected, got)
 
@@ -220,6 +220,11 @@ def counts_as_it_goes(answer: Answer) -> None:
 def _has_output(piece: Any) -> bool:
     said = [value for name, value in (piece.get("delta") or {}).items() if name != "role"]
     return any([piece.get("text"), piece.get("token_ids"), *said])
+
+
+def _is_counted(chunk: Any) -> bool:
+    """Some servers write zeros where they have not counted."""
+    return any(inner(chunk, "usage", each) for each in ("prompt_tokens", "completion_tokens"))
 
 
 def _finishes(chunk: Any) -> bool:

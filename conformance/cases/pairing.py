@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -24,11 +24,12 @@ from pytest_vllm_guards.contract.routes import ROUTES
 from pytest_vllm_guards.contract.syntaxes import CALLS, REASONINGS, THOUGHT
 
 from .entries import resolved
-from .streamed import APIS, TOOLS, WITH_CHOICES, Streamed
+from .streamed import APIS, NAMED, QUESTION, TOOLS, WITH_CHOICES, Streamed
 from .subject import Subject
 from .wholes import UNSTEADY
 
 _TOKENS, _SCRIPT_TOKENS = 32, 200
+_ARGUMENTS = '{"a": "b c"}'
 _TURNS = "sswswwsswwswsswsww"
 """The streams and whole replies between the first and the last, for ten of each.
 
@@ -42,6 +43,9 @@ class Syntax(NamedTuple):
 
     thought: str = ""
     call: str = ""
+    required_call: str = ""
+    named_call: str = ""
+    """An engine that forces a call may hold the model to a syntax of its own."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,9 @@ class Pair:
             name = "stop_sequences" if case.on == "messages" else "stop"
             whole = _with(whole, {name: stop_strings(unstopped, case.stop)})
             evidence += [] if case.stop == "begun" else [is_shorter_than(unstopped)]
+        if case.limit == 0:
+            controls.append(echoed := Send(_with(whole, {"max_tokens": 1}), "control"))
+            whole = _with(whole, {"max_tokens": zero_if_it_echoes(echoed)})
         if case.matters:
             controls.append(without := Send(_without(whole, case.matters), "control"))
             evidence.append(differs_from(without))
@@ -133,13 +140,12 @@ def _request(engine: Subject, case: Streamed, syntax: Syntax) -> Request:
 
 
 def _said(engine: Subject, case: Streamed, syntax: Syntax) -> dict[str, Any]:
-    if "call}" in case.script and not syntax.call:
-        raise Unsupported("no parser of the engine reads a call in a syntax that the kit knows")
-    says = case.script.format(
-        thought=syntax.thought if case.on in TOOLS else "",
-        call=syntax.call,
-        bare_call=syntax.call.replace('{"a": "b c"}', "{}"),
-    )
+    calls = {**syntax._asdict(), "bare_call": syntax.call.replace(_ARGUMENTS, "{}")}
+    del calls["thought"]
+    thought = syntax.thought if case.on in TOOLS else ""
+    if any(f"{{{name}}}" in case.script and not each for name, each in calls.items()):
+        raise Unsupported("the engine reads no such call in a syntax that the kit knows")
+    says = case.script.format(thought=thought, **calls)
     if says:
         return {"says": says, "pace": case.pace}
     if engine.described.end_token is None:
@@ -175,11 +181,30 @@ def _learnt(engine: Subject, attempt: Attempt) -> Syntax:
     def is_a_thought(text: str) -> bool:
         return (reply_to(f"{text}a").reasoning or "").strip() == THOUGHT
 
+    def first_call(texts: Iterable[str], **choice: Any) -> str:
+        for text in texts:
+            calls = reply_to(thought + text, tools=[TOOLS["chat"]], **choice).calls
+            if ["".join(each.split()) for _, each in calls] == ["".join(_ARGUMENTS.split())]:
+                return text
+        return ""
+
     if not engine.can(Capability.SAYS):
         return Syntax()
     thought = next(filter(is_a_thought, REASONINGS.values()), "")
-    calls = (it for it in CALLS.values() if reply_to(thought + it, tools=[TOOLS["chat"]]).calls)
-    return Syntax(thought, next(calls, ""))
+    if not (call := first_call(CALLS.values())):
+        return Syntax(thought)
+    forced = (call, f"[{CALLS['llama']}]", _ARGUMENTS)
+    return Syntax(
+        thought, call, *(first_call(forced, tool_choice=it) for it in ("required", NAMED))
+    )
+
+
+@formula
+def zero_if_it_echoes(echoed: Answer) -> int:
+    """A server without `echo` may take a limit of 0 for none, and then never end."""
+    if QUESTION not in (echoed.reply.text or ""):
+        raise Unsupported("the engine does not echo")
+    return 0
 
 
 @formula

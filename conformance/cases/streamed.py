@@ -28,6 +28,7 @@ TOOLS = {
     "responses": {"type": "function", **FUNCTION},
     "messages": {"name": "f", "input_schema": FUNCTION["parameters"]},
 }
+NAMED = {"type": "function", "function": {"name": "f"}}
 QUESTION = "Count from one to twenty in words."
 _ANSWER = " one, two and three "
 _WIDE = "\u00e9 \u65e5\u672c \U0001f99c\U0001fab8"
@@ -211,6 +212,7 @@ def _parsed(plain: Streamed) -> Table:
         return {}
     tools = plain.also({"tools": [TOOLS[plain.on]]}, words=["tools"])
     call = tools.also(script="{thought}{call}", evidence=[has_calls(1)], words=["a call"])
+    forced = call.also(script="{thought}{required_call}", optional=True)
     unproven = tools.also(script=_MIXED, words=["a call", "text beside it"])
     mixed = unproven.also(evidence=[has_calls(2)])
     never = {"type": "none"} if plain.on == "messages" else "none"
@@ -221,7 +223,7 @@ def _parsed(plain: Streamed) -> Table:
         "call-without-arguments": call.also(script="{thought}{bare_call}", words=["no arguments"]),
         "call-then-text": call.also(script="{thought}{call} one", words=["text after it"]),
         "call-forbidden": unproven.also({"tool_choice": never}, matters="tool_choice"),
-        "call-required": call.also({"tool_choice": _required(plain.on)}, optional=True),
+        "call-required": forced.also({"tool_choice": _required(plain.on)}),
         "mixed": mixed,
         **{f"cut-{it}": unproven.cut_at(it).also(cuts_a_call=True) for it in _CUTS},
     }
@@ -235,7 +237,7 @@ def _parsed(plain: Streamed) -> Table:
         data = {"logprobs": True, "top_logprobs": 1, **_IDS}
         table |= {
             "marker-begun": tools.also(script="{thought}one <", words=["an end like a marker"]),
-            "call-named": call.also({"tool_choice": {**TOOL, "function": {"name": "f"}}}),
+            "call-named": forced.also({"tool_choice": NAMED}, script="{thought}{named_call}"),
             "call+n": call.also(_TWO, choices=2, optional=True),
             "call+logprobs+token-ids": call.also(data, evidence=[has_logprobs()], optional=True),
         }

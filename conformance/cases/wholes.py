@@ -221,7 +221,9 @@ def _endings(answer: Answer) -> list[Any]:
         holders = [each.get("delta") or each for each in parts]
         return [_last_of(holders, "stop_reason", "stop_sequence")]
     names = ("finish_reason", "stop_reason", "matched_stop")
-    return [_last_of(pieces, *names) for pieces in _pieces(answer)]
+    endings = [_last_of(pieces, *names) for pieces in _pieces(answer)]
+    # No document says whether a reply that ends in calls also names the token that ended it.
+    return [{names[0]: it[names[0]]} if it[names[0]] == "tool_calls" else it for it in endings]
 
 
 def _last_of(holders: list[Any], *names: str) -> dict[str, Any]:

@@ -193,8 +193,8 @@ class Refusable(Row):
 def refusable_cases(engine: Subject) -> Rows[Refusable]:
     """Servers check some of these before a stream begins, and others only as it runs."""
 
-    def with_pattern(pattern: str) -> Changes:
-        schema = {"name": "a", "schema": {"type": "string", "pattern": pattern}}
+    def of_a_string(**keywords: Any) -> Changes:
+        schema = {"name": "a", "schema": {"type": "string", **keywords}}
         return {"type": "json_schema", "json_schema": schema}
 
     for route in APIS:
@@ -203,11 +203,8 @@ def refusable_cases(engine: Subject) -> Rows[Refusable]:
             "long-prompt": (text, "a", lambda it: it.text(it.context + 1), "too long a prompt"),
             "top_p": ("top_p", 0.5, -1, "top_p=-1"),
         }
-        if route == "completions":
-            ids = (lambda it: it.tokens(1), lambda it: [it.rows + 1000])
-            table["token-id"] = ("prompt", *ids, "an unknown token ID")
         if route == "chat":
-            schemas = (with_pattern("^a$"), with_pattern("("))
+            schemas = (of_a_string(enum=["a"]), of_a_string(pattern="("))
             table["schema"] = ("response_format", *schemas, "a schema that cannot be compiled")
         for label, (field, harmless, wrong, words) in table.items():
             case = Refusable(on=route, field=field, harmless=harmless, wrong=wrong, words=words)

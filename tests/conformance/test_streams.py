@@ -88,6 +88,25 @@ class LeaksAndRounds(LeaksItsStopString, Rounds):
     pass
 
 
+class CountsOnlyAtTheEnd(Habit):
+    """As Ollama does, it writes a usage of zeros into each chunk before."""
+
+    def on_reply(self, exchange, reply):
+        if choices(exchange, reply):
+            reply["usage"] = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+
+
+class FailsItsResponse(Habit):
+    code = ""
+
+    def on_request(self, exchange, body):
+        if exchange.route != "responses" or not body.get("stream") or body.get("top_p") != -1:
+            return False
+        exchange.begin_stream()
+        failed = {"status": "failed", "error": {"code": self.code, "message": "no"}}
+        return not exchange.send_event({"type": "response.failed", "response": failed})
+
+
 WRONG = {
     "STR-5.messages.wide": "the same text",
     "STR-3.responses.plain": "a final response that holds the items that were streamed",
@@ -109,6 +128,19 @@ def test_the_same_checks_pass_without_the_faults():
 
 def test_a_model_that_says_no_wide_character_proves_nothing_of_them():
     assert judged(Habit(), "STR-5.chat.wide")["STR-5.chat.wide"].status == "unsupported"
+
+
+def test_zeros_are_no_running_usage():
+    (found,) = judged(CountsOnlyAtTheEnd(), "STR-4.completions.plain.running").values()
+    assert (found.status, "does not offer" in found.reason) == ("unsupported", True)
+
+
+@pytest.mark.parametrize(
+    ("code", "status"), [("invalid_prompt", "passed"), ("server_error", "failed")]
+)
+def test_a_response_that_fails_must_say_whose_error_it_is(code, status):
+    (found,) = judged(FailsItsResponse(code=code), "STR-8.responses.top_p").values()
+    assert found.status == status
 
 
 @pytest.mark.parametrize("habit", [LeaksItsStopString, LeaksAndRounds])

@@ -13,7 +13,7 @@ _ENDS = {"max_tokens": "length", "incomplete": "length", "tool_use": "tool_calls
 def whole_as_chat(document: Any, key: str) -> dict[str, Any]:
     """`key` is that of its list of blocks."""
     if document.get("status") == "failed":
-        raise failure(document)
+        raise _failure(document)
     blocks = document[key]
     if blocks is None and document.get("usage"):
         blocks = []  # So Ollama writes that the model said nothing.
@@ -26,7 +26,7 @@ def whole_as_chat(document: Any, key: str) -> dict[str, Any]:
 def event_as_chat(event: Any) -> dict[str, Any]:
     kind, delta = str(event.get("type")), event.get("delta")
     if kind == "response.failed" or "code" in event:
-        raise failure(event.get("response") or event)
+        raise _failure(event.get("response") or event)
     place, pieces = event.get("index", event.get("output_index", 0)), []
     if kind in ("response.completed", "response.incomplete"):
         pieces = [_end(event.get("response") or {})]
@@ -43,6 +43,13 @@ def event_as_chat(event: Any) -> dict[str, Any]:
         pieces = [_of_block({"type": kind, key: delta}, place)]
     holder = event.get("response") or event.get("message") or event
     return {"choices": pieces, "usage": holder.get("usage")}
+
+
+def _failure(holder: Any) -> Exception:
+    """A response that has failed has no status. A code such as `invalid_prompt` is a refusal."""
+    error = holder.get("error") or holder
+    is_refused = isinstance(error, dict) and str(error.get("code")).startswith("invalid_")
+    return failure(holder, 400 if is_refused else None)
 
 
 def _of_block(block: Any, place: int) -> dict[str, Any]:
