@@ -106,7 +106,7 @@ class Model:
             logits = self.sampler.shape(self.logits(job, own.copy()), job.request, len(job.output))
             token = self.sampler.sample(logits, job.request, job.random)
             if job.options["logprobs"] is not None:
-                job.scored.append(self.sampler.scored(own, token, job.options["logprobs"]))
+                job.scored.append(self.scored(own, token, job.options["logprobs"]))
             self.append(job, token)
 
     def own_logits(self, state):
@@ -115,31 +115,24 @@ class Model:
         logits[self.letters[(state >> 8) % len(self.letters)]] = 0.25
         return logits
 
+    def scored(self, logits, token, count):
+        return self.sampler.scored(logits - np.logaddexp.reduce(logits), token, count)
+
     def prompt_scored(self, job, count):
         """Nothing predicts the first token."""
         scored, state = [Scored(job.prompt[0], None)], zlib.crc32(job.adapter.encode())
         for before, token in itertools.pairwise(job.prompt):
             state = mixed(state, before)
-            scored.append(self.sampler.scored(self.own_logits(state), token, count))
+            scored.append(self.scored(self.own_logits(state), token, count))
         return scored
 
     def logits(self, job, logits):
-        options = job.options
-        for token, bias in options["logit_bias"].items():
+        for token, bias in job.options["logit_bias"].items():
             logits[token] += bias
-        for token, count in collections.Counter(job.output).items():
-            logits[token] -= options["presence_penalty"] + count * options["frequency_penalty"]
-        if options["repetition_penalty"] != 1:
-            seen = [each for each in {*job.prompt, *job.output} if each < len(logits)]
-            penalty = options["repetition_penalty"]
-            logits[seen] *= np.where(logits[seen] > 0, 1 / penalty, penalty)
-        for *beginning, last in options["bad_words"]:
-            if last < len(logits) and job.output[len(job.output) - len(beginning) :] == beginning:
-                logits[last] = -np.inf
+        logits = self.sampler.penalize(logits, job.request, job.output)
+        logits = self.sampler.ban(logits, job.request, job.output)
         if job.grammar:
             logits[~job.grammar.mask()] = -np.inf
-        if options["min_p"]:
-            logits[logits < logits.max() + np.log(options["min_p"])] = -np.inf
         return logits
 
     def append(self, job, token):

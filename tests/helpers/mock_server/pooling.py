@@ -34,10 +34,11 @@ def embeddings(exchange):
     vectors, usage = _pooled(exchange)
     data = []
     for index, vector in enumerate(vectors[:, : exchange.body.get("dimensions")]):
+        vector = vector / np.linalg.norm(vector)
         packed = base64.b64encode(vector.astype(np.float32).tobytes()).decode()
         embedding = packed if form == "base64" else vector.tolist()
         data.append({"object": "embedding", "index": index, "embedding": embedding})
-    return {"object": "list", "data": data, "usage": usage}
+    return {"object": "list", "model": "m", "data": data, "usage": usage}
 
 
 def score(exchange):

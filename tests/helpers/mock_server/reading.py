@@ -17,13 +17,7 @@ OTHER_NAMES = {
 }
 OPTIONS = ("logit_bias", "logprobs")
 """Fields of the reference engine that this server reads in its own way."""
-# The fields that the reference engine lacks: each one's default, least and most.
-FLOATS = {
-    "presence_penalty": (0, -2, 2),
-    "frequency_penalty": (0, -2, 2),
-    "repetition_penalty": (1, 1e-3, 1e3),
-    "min_p": (0, 0, 1),
-}
+# Each one's default, least and most.
 INTEGERS = {
     "logprobs": (None, 0, 20),
     "prompt_logprobs": (None, 0, 20),
@@ -75,18 +69,14 @@ def options_of(exchange):
         require(wanted or not count or exchange.route != "chat", "top_logprobs", "needs logprobs")
         body["logprobs"] = (0 if count is None else count) if wanted else None
     options = {name: switch(body, name) for name in ("echo", "ignore_eos")}
-    for table, types in ((FLOATS, (int, float)), (INTEGERS, (int,))):
-        for name, (default, least, most) in table.items():
-            value = body.get(name)
-            is_legal = value is None or (type(value) in types and least <= value <= most)
-            require(is_legal, name, f"is from {least} to {most}")
-            options[name] = default if value is None else value
+    for name, (default, least, most) in INTEGERS.items():
+        value = body.get(name)
+        is_legal = value is None or (type(value) is int and least <= value <= most)
+        require(is_legal, name, f"is from {least} to {most}")
+        options[name] = default if value is None else value
     for name in ("cache_salt", "request_id"):
         if body.get(name) is not None:
             checks.text(name, body[name])
-    words = [] if body.get("bad_words") is None else checks.texts("bad_words", body["bad_words"])
-    require(all(0 < len(each) < 1000 for each in words), "bad_words", "are short words")
-    options["bad_words"] = list(map(engine.tokenizer.encode, words))
     options["logit_bias"] = bias_of(body.get("logit_bias"), checks, habit.largest_bias)
     options["adapter"] = body["model"] if body.get("model") in habit.adapters else ""
     return options

@@ -133,7 +133,9 @@ class Responses(Completions):
 
     @property
     def head(self):
-        settings = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+        defaults = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
+        defaults |= dict.fromkeys(("instructions", "max_output_tokens", "temperature", "top_p"))
+        settings = {name: self.body.get(name, each) for name, each in defaults.items()}
         return {**self.named, "object": "response", "created_at": self.created, **settings}
 
     def whole(self):

@@ -10,7 +10,7 @@ import threading
 import time
 
 from pytest_vllm_guards.contract import Config, Rejected
-from pytest_vllm_guards.contract.routes import ROUTES
+from pytest_vllm_guards.contract.routes import ROUTES, USUAL_ROUTES
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 from pytest_vllm_guards.targets.reference.parameters import OFFSET, require
 
@@ -65,7 +65,7 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         self.server.seen.append((self.path, self.body))
         if self.is_taken():
             return
-        if self.route not in (self.habit.routes or ROUTES):
+        if self.route not in (self.habit.routes or USUAL_ROUTES):
             self.refuse(404, "no such route")
         elif self.body is not parsed:
             self.refuse(400, f"the body must be a JSON object of at most {MOST_BYTES} bytes")
@@ -148,9 +148,14 @@ class Exchange(http.server.BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def refuse(self, status, message, parameter=None):
-        error = {"message": message, "code": status}
-        is_flat = self.habit.dialect == "sglang"
-        self.answer(status, error if is_flat else {"error": {**error, "param": parameter}})
+        kind = "invalid_request_error" if status < 500 else "api_error"
+        error = {"message": message, "type": kind, "code": status}
+        if self.route == "messages":
+            self.answer(status, {"type": "error", "error": error})
+        elif self.habit.dialect == "sglang":
+            self.answer(status, error)
+        else:
+            self.answer(status, {"error": {**error, "param": parameter}})
 
     def begin_stream(self):
         self.send_response(200)
