@@ -29,7 +29,7 @@ _NEVER_END_A_REPLY = {
 }
 _UNDERSTOOD = _NEVER_END_A_REPLY | {
     *"stop stop_sequences stop_token_ids tools tool_choice response_format regex choice".split(),
-    *"chat_template_kwargs continue_final_message add_generation_prompt".split(),
+    *"chat_template_kwargs continue_final_message add_generation_prompt use_beam_search".split(),
 }
 """Another field may set a limit of its own, or make more sequences than come back."""
 _SHORT = 64  # No server's own bound on the output is below this.

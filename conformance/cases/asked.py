@@ -74,6 +74,7 @@ def _rows_of_ids(engine: Subject) -> list[list[int]]:
 _IDS: Changes = {"prompt": lambda engine: engine.tokens(7)}
 _BATCH: Changes = {"prompt": ["a b c d", "e", "f g"]}
 _THREE: Changes = {"n": 3, "temperature": 1}
+_BEAMS: Changes = {"n": 2, "use_beam_search": True, "max_tokens": 3}
 _SHOWN: Changes = {"return_token_ids": True}
 _SCORED: Changes = {"include": ["message.output_text.logprobs"]}
 _COUNTS = (0, 1, 3)
@@ -85,7 +86,9 @@ FEATURES: dict[str, dict[str, Changes]] = {
         "shown-ids": _SHOWN,
         "n": {**_IDS, **_THREE},
         "n+shown-ids": {**_THREE, **_SHOWN},
+        "n+beams": _BEAMS,
         "batch": _BATCH,
+        "batch+beams": {**_BATCH, **_BEAMS},
         "batch-of-one": {"prompt": ["a b"]},
         "batch-of-equals": {"prompt": ["a b", "a b"]},
         "batch-of-ids": {"prompt": _rows_of_ids},
@@ -106,6 +109,7 @@ FEATURES: dict[str, dict[str, Changes]] = {
         "newer-limit": {"max_tokens": MISSING, "max_completion_tokens": 5, "stop": ["a" * 24]},
         "n": _THREE,
         "n+shown-ids": {**_THREE, **_SHOWN},
+        "n+beams": _BEAMS,
         "logprobs": {"logprobs": True},
         **{f"logprobs-{count}": {"logprobs": True, "top_logprobs": count} for count in _COUNTS},
         "logprobs+n": {**_THREE, "logprobs": True, "top_logprobs": 2},
@@ -133,6 +137,8 @@ def _is_offered(engine: Subject, route: str, changes: Changes) -> bool:
     """A target that scripts its model may list only the fields of its sampler."""
     if "echo" in changes and not (engine.knows("echo") or engine.can(Capability.EMITS)):
         return False
+    if "use_beam_search" in changes and not has_field(engine, "chat", "use_beam_search"):
+        return False
     if "include" in changes and not has_field(engine, route, "include"):
         return False
     return engine.knows(*(each for each in ("n", "logprobs") if each in changes))
@@ -151,7 +157,7 @@ def asked(*features: str, routes: Collection[str] = tuple(FEATURES)) -> Callable
 
 
 def on_each(*routes: str) -> dict[str, Asked]:
-    pooling = (*POOLING, "pooling", "classify")
+    pooling = (*POOLING, "pooling", "classify", "cohere_embed")
     return {it: Asked(on=it, config=POOLED if it in pooling else CHAT) for it in routes}
 
 

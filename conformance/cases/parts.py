@@ -52,6 +52,7 @@ _FUNCTIONS = [
 ]
 _ONE, _TWO = "callnumb1", "callnumb2"  # Mistral's template wants nine letters or digits.
 _TOOLS = [{"type": "function", **each} for each in _FUNCTIONS]
+_PAGE = {"type": "text", "media_type": "text/plain", "data": "<document>"}
 _SEARCH = {"call_id": _ONE, "execution": "client", "status": "completed"}
 _THOUGHT = {"reasoning": "<reasoning>", "reasoning_content": "<reasoning>"}  # Servers differ.
 
@@ -75,6 +76,10 @@ def _use(call: str, word: str) -> dict[str, Any]:
 
 def _result(call: str, content: Any) -> dict[str, Any]:
     return {"type": "tool_result", "tool_use_id": call, "content": content}
+
+
+def _thinking(word: str) -> dict[str, Any]:
+    return {"type": "thinking", "thinking": word, "signature": "a"}
 
 
 def _output(*words: str) -> dict[str, Any]:
@@ -182,6 +187,9 @@ _RESPONSES: dict[str, dict[str, Any]] = {
             },
         ],
     },
+    "added-tools": {
+        "input": [{"type": "additional_tools", "role": "developer", "tools": _TOOLS}, _USER]
+    },
     "reasoning-parts": {
         "input": [
             _USER,
@@ -209,6 +217,23 @@ _RESPONSES: dict[str, dict[str, Any]] = {
 _MESSAGES: dict[str, dict[str, Any]] = {
     **{name: _CHAT[name] for name in ("turns", "two-users", "parts", "answer")},
     "system": {"system": "<system>", "messages": [_USER]},
+    "late-system": _CHAT["late-system"],
+    "variable": _CHAT["variable"],
+    "document": {
+        "messages": [
+            _turn("user", [{"type": "document", "source": _PAGE}, *_texts("<text-after-document>")])
+        ]
+    },
+    "thoughts": {
+        "messages": [
+            _USER,
+            _turn(
+                "assistant",
+                [*map(_thinking, ("<first-thought>", "<last-thought>")), _use(_ONE, "a")],
+            ),
+            _turn("user", [{**_result(_ONE, "<error>"), "is_error": True}]),
+        ]
+    },
     "system-parts": {"system": _texts(*_SYSTEM_PARTS), "messages": [_USER]},
     "tools": {
         "tools": [
@@ -230,7 +255,7 @@ _MESSAGES: dict[str, dict[str, Any]] = {
             _turn(
                 "assistant",
                 [
-                    {"type": "thinking", "thinking": "<reasoning>", "signature": "a"},
+                    _thinking("<reasoning>"),
                     *_texts("<text-before-calls>"),
                     _use(_ONE, "<first-call>"),
                     _use(_TWO, "<second-call>"),
@@ -262,7 +287,7 @@ SHOWN_BY = {
     "messages": ("render_messages", "count_tokens"),
 }
 """The routes that take the same body, and show or count its prompt."""
-_EXTENSIONS = ("documents", "chat_template_kwargs", "continue_final_message")
+_EXTENSIONS = ("chat_template_kwargs", "continue_final_message")
 
 NEVER_DROPPED = {
     "first-turn",
@@ -274,6 +299,8 @@ NEVER_DROPPED = {
     "input",
 }
 """No chat template leaves these out."""
+OPTIONAL = {"first-document", "last-document"}
+"""A server may lack their field, and has no way to say so."""
 DROPPED_ALIKE = {"system", "description", "parameter", "arguments", "result"}
 """A template may leave these out, and then does so on each route. It may drop any other at will."""
 

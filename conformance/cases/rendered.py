@@ -48,6 +48,19 @@ def prompt_ids(answer: Answer) -> list[int]:
     return list(answer.reply.tokens)
 
 
+@formula
+def as_generated(answer: Answer, in_a_list: bool) -> Any:
+    """A reply's tokens, as the token route would have given them."""
+    choices = [
+        {"index": it.index, "token_ids": it.token_ids, "finish_reason": it.finish_reason}
+        for it in answer.reply.choices or ()
+    ]
+    if not choices or not all(each["token_ids"] for each in choices):
+        raise Unsupported("the server does not show the output's IDs")
+    generated = {"request_id": "a", "choices": choices, "usage": answer.reply.usage}
+    return [generated] if in_a_list else generated
+
+
 @rule
 def has_in_order(answer: Answer, parts: Mapping[str, str]) -> None:
     """`parts` are by their words. A count of the prompt's tokens shows one that is missing."""

@@ -69,6 +69,32 @@ def _ends_because(answer: Answer, cause: str) -> None:
 
 
 @rule
+def names_its_stop(answer: Answer, stop: str | None) -> None:
+    """In the field that its API or its engine has for that. A token is named by its ID."""
+    document = document_of(answer)
+    holder = (document.get("choices") or [document])[0]
+    names = ("stop_reason", "matched_stop") if "choices" in document else ("stop_sequence",)
+    for named in (holder[each] for each in names if each in holder):
+        holds = named == stop or (stop is None and type(named) is int)
+        expect(holds, "the stop string that ended it named, and no other", repr(named))
+
+
+@rule
+def has_the_choices_of(answer: Answer, why: str, *others: Answer) -> None:
+    """For a model that is told what to say."""
+    own = answer.reply.choices or ()
+    wanted = [choice for each in others for choice in each.reply.choices or ()]
+    expect(len(own) == len(wanted), f"the choices that {why}", f"{len(own)} of {len(wanted)}")
+    for choice, other in zip(own, wanted, strict=True):
+        for name in ("text", "reasoning", "calls", "finish_reason", "logprobs"):
+            got, right = getattr(choice, name), getattr(other, name)
+            expect(got == right, f"the choices that {why}", f"{name} {got!r}, and not {right!r}")
+    counts = [output_count(each) or 0 for each in others]
+    got = f"{output_count(answer)} output tokens, and not {sum(counts)}"
+    expect(output_count(answer) == sum(counts), f"the usage that {why}", got)
+
+
+@rule
 def is_cut_short(answer: Answer, shorter: Answer, longer: Answer) -> None:
     """For a model that nobody steers. With two limits, no chance makes it end at both."""
     for each in (shorter, answer):

@@ -19,7 +19,7 @@ _NOISE_ON_A_CPU = 0.001  # Of a made-up model, in 32 bits.
 _APART = 2
 """Results differ if they are so many times the noise apart. Then none can pass for the other."""
 _UNDERSTOOD = {
-    *"model input text_1 text_2 query documents top_n dimensions encoding_format".split(),
+    *"model input texts text_1 text_2 query documents top_n dimensions encoding_format".split(),
     *"truncate_prompt_tokens return_documents user embed_dtype endianness".split(),
 }
 
@@ -64,6 +64,22 @@ def _brief(result: Result) -> str:
 @rule
 def has_the_results_of(answer: Answer, why: str, *others: Answer) -> None:
     _compare(answer, [it for each in others for it in _results(each)], f"the results {why}")
+
+
+@rule
+def points_as(answer: Answer, other: Answer) -> None:
+    """For vectors that were not normalised, and the same ones that were."""
+    for result, unit in zip(_results(answer), _results(other), strict=False):
+        length = math.hypot(*result)
+        if abs(math.hypot(*unit) - 1) > _NOISE or not length:
+            raise Unsupported("the model's vectors do not have the length 1")
+        scaled, got = [each / length for each in result], f"{_brief(result)} for {_brief(unit)}"
+        expect(_distance(scaled, unit) <= _NOISE, "its vector before it is normalised", got)
+    lengths = [math.hypot(*each) for each in _results(answer)]
+    holds = any(abs(each - 1) > _NOISE_ON_A_CPU for each in lengths)
+    if not (holds or answer.engine.cpu_only):
+        raise Unsupported("the model may normalise its vectors itself")
+    expect(holds, "its vector before it is normalised", "vectors of length 1")
 
 
 @rule

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,17 @@ from pytest_vllm_guards.contract import Capability, Request, Unsupported
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 
 from ..cases import agreement, parts, refusals, rendered, reply_pairs, stored, vectors
-from ..cases.asked import CHAT, GENERATING, LIMIT, TOKEN_ROUTE, Asked, asked, has_field, on_each
+from ..cases.asked import (
+    CHAT,
+    GENERATING,
+    LIMIT,
+    POOLED,
+    TOKEN_ROUTE,
+    Asked,
+    asked,
+    has_field,
+    on_each,
+)
 from ..cases.bodies import WHOLE_BODIES, turns
 from ..cases.bulk import PLAIN, in_bulk
 from ..cases.clients import has_the_clients_types
@@ -27,6 +37,8 @@ COUNTED = [*WHOLE_BODIES, Capability.TEMPLATE]
 SCRIPTED = [*COUNTED, Capability.SAYS]
 WITH_CHOICES = (PLAIN, "completions", "chat")
 ALL_ROUTES = (*GENERATING, *POOLING)
+HELLO = ROUTES["chat"].probe["messages"]
+SAID = "<think>bc</think>defg"
 STOPS = {"completions": "stop", "chat": "stop", "messages": "stop_sequences"}
 
 
@@ -91,6 +103,31 @@ def choices_come_in_the_order_of_their_prompts(engine: Subject, count: int) -> S
     return after(*rows, batch.send(engine, reply_pairs.has_the_texts_of(count, *rows)))
 
 
+CONVERSATIONS = [turns("user", content="a b"), turns("system", "user"), turns("user", "assistant")]
+OF_A_BATCH: dict[str, Changes] = {
+    "plain": {},
+    "newer-limit": {"max_tokens": MISSING, "max_completion_tokens": 6},
+    "stop": {"stop": ["ef"], "include_stop_str_in_output": True},
+    "logprobs": {"logprobs": True, "top_logprobs": 1},
+    "no-reasoning": {"include_reasoning": False},
+    "no-thinking": {"chat_template_kwargs": {"enable_thinking": False}},
+    "echo": {"echo": True, "continue_final_message": True, "add_generation_prompt": False},
+}
+
+
+@suite.check(
+    "REP-2.chat_batch.rows", cases=OF_A_BATCH, configs={"": CHAT}, needs=SCRIPTED, oracle="request"
+)
+def a_batch_of_chats_has_the_choices_of_its_rows(engine: Subject, changes: Changes) -> Scenario:
+    one, batch = (Asked(on=each, changes=changes) for each in ("chat", "chat_batch"))
+    rows = [one.also({"messages": each}).send(engine, says=SAID) for each in CONVERSATIONS]
+    rules = [
+        reply_pairs.has_the_choices_of("its conversations get alone", *rows),
+        reply_pairs.has_the_prompt_count_of("its rows have", 0, *rows),
+    ]
+    return after(*rows, batch.also({"messages": CONVERSATIONS}).send(engine, *rules, says=SAID))
+
+
 in_bulk(suite, "REP-2.all", agreement.has_each_choice(), probes(*WITH_CHOICES))
 
 
@@ -130,9 +167,6 @@ def with_field(send: Send, name: str, value: Formula) -> Send:
     return replace(send, call=replace(request, params={**request.params, name: value}))
 
 
-SAID = "<think>bc</think>defg"
-
-
 def endings(engine: Subject) -> Rows[tuple[Asked, str]]:
     for route, case in on_each(*GENERATING).items():
         roomy = case.also({ROUTES[route].length: 64})
@@ -144,7 +178,11 @@ def endings(engine: Subject) -> Rows[tuple[Asked, str]]:
 
 @suite.check("REP-3.said", cases=endings, configs={"": CHAT}, needs=SCRIPTED, oracle="script")
 def the_finish_reason_is_what_ended_it(engine: Subject, case: tuple[Asked, str]) -> Scenario:
-    return alone(engine, case[0], reply_pairs.ends_because(case[1]), says=SAID)
+    asking, cause = case
+    rules = [reply_pairs.ends_because(cause)]
+    if asking.on in STOPS:
+        rules.append(reply_pairs.names_its_stop("ef" if cause == "stop" else None))
+    return alone(engine, asking, *rules, says=SAID)
 
 
 @suite.check("REP-3.context", cases=on_each("chat", "responses"), needs=COUNTED, oracle="script")
@@ -347,7 +385,7 @@ def each_part(engine: Subject) -> Rows[Worded]:
 @suite.check("REP-7.part", cases=each_part, needs=WHOLE_BODIES, oracle="request")
 def a_longer_part_makes_a_longer_prompt(engine: Subject, case: Worded) -> Plan:
     """Another's template may leave a part out. It then does so on each route."""
-    is_ours = engine.can(Capability.TEMPLATE)
+    is_ours = engine.can(Capability.TEMPLATE) and case.part not in parts.OPTIONAL
 
     def on(route: str) -> Scenario:
         shorter = case.send(to=route)
@@ -422,6 +460,7 @@ SWITCHES: dict[str, Changes] = {
         "reasoning_effort": "high",
     },
     "responses": {"reasoning.effort": "high", "chat_template_kwargs": {"enable_thinking": False}},
+    "messages": {"output_config.effort": "high", "thinking.type": "disabled"},
 }
 
 
@@ -444,8 +483,7 @@ def a_switch_reaches_the_template(engine: Subject, case: Asked) -> Scenario:
 def each_showing(engine: Subject) -> Rows[tuple[Worded, str]]:
     for _, body in parts.bodies(engine, parts.SHOWN_BY):
         for route in parts.SHOWN_BY[body.on]:
-            if not (route == "tokenize" and body.name == "documents"):  # It has no such field.
-                yield dotted(route, body.name), (body, route)
+            yield dotted(route, body.name), (body, route)
 
 
 @suite.check("REP-8", cases=each_showing, configs={"": CHAT}, needs=WHOLE_BODIES, oracle="request")
@@ -455,6 +493,54 @@ def a_shown_prompt_is_the_one_that_runs(engine: Subject, case: tuple[Worded, str
     run, leeway = body.send(), 0 if engine.can(Capability.TEMPLATE) else 4
     rule = reply_pairs.has_the_prompt_count_of(f"{body.on} has", leeway, run)
     return after(run, body.send(rule, to=route))
+
+
+def shown_switches(engine: Subject) -> Rows[tuple[Asked, str]]:
+    for _, case in switches(engine):
+        for route in parts.SHOWN_BY[case.on]:
+            yield dotted(route, *case.changes), (case, route)
+
+
+@suite.check(
+    "REP-8.switch", cases=shown_switches, configs={"": CHAT}, needs=COUNTED, oracle="request"
+)
+def a_shown_prompt_follows_a_switch(engine: Subject, case: tuple[Asked, str]) -> Scenario:
+    asking, route = case
+    run, shown = asking.send(engine), replace(asking, on=route)
+    if route == "tokenize":
+        shown = shown.also({**dict.fromkeys(ROUTES[route].texts, MISSING), "messages": HELLO})
+    rule = reply_pairs.has_the_prompt_count_of(f"{asking.on} has", 0, run)
+    return after(run, shown.send(engine, rule))
+
+
+CALL = {"tools": [{"type": "function", "function": {"name": "f"}}], "max_tokens": 128}
+DERENDERED: dict[str, tuple[Asked, str]] = {
+    "completions": (Asked(on="completions"), "b c"),
+    "completions.n": (Asked(on="completions", changes={"n": 2, "temperature": 1}), "b c"),
+    "chat": (Asked(on="chat"), SAID),
+    "chat.n": (Asked(on="chat", changes={"n": 2, "temperature": 1}), SAID),
+    "chat.cut": (Asked(on="chat", changes={"max_tokens": 6}), SAID),
+    "chat.call": (Asked(on="chat", changes=CALL), stored.calling("b")),
+}
+
+
+@suite.check(
+    "REP-8.derender", cases=DERENDERED, configs={"": CHAT}, needs=SCRIPTED, oracle="request"
+)
+def tokens_are_derendered_as_their_route_would(
+    engine: Subject, case: tuple[Asked, str]
+) -> Scenario:
+    asking, says = case
+    run = asking.also({"return_token_ids": True}).send(engine, says=says)
+    names = {"chat": ("chat_request", "generate_response")}.get(
+        asking.on, ("completion_request", "generate_responses")
+    )
+    values = asking.request(engine).params, rendered.as_generated(run, asking.on != "chat")
+    request = Request(
+        "", dict(zip(names, values, strict=True)), "json", route=f"derender_{asking.on}"
+    )
+    rule = reply_pairs.has_the_choices_of(f"{asking.on} gives", run)
+    return after(run, Send(request, "control", [rule], about={request.route: Words("an output")}))
 
 
 @suite.check("REP-8.tokenize.text", configs={"": CHAT}, needs=WHOLE_BODIES, oracle="request")
@@ -550,6 +636,8 @@ def an_encoding_changes_no_vector(engine: Subject, case: Asked) -> Scenario:
 
 
 EMBEDDINGS = on_each("embeddings")
+ROWS = ((2, 40), (7, 50), (5, 60))
+"""Of token IDs: the length of each, and where in the vocabulary it begins."""
 
 
 @suite.check("REP-9.dimensions", cases=EMBEDDINGS, needs=WHOLE_BODIES, oracle="request")
@@ -562,13 +650,87 @@ def vectors_have_the_dimensions_asked_for(engine: Subject, case: Asked) -> Scena
 
 @suite.check("REP-9.ids", cases=EMBEDDINGS, needs=[Capability.TRUNCATION], oracle="request")
 def a_truncated_input_has_the_vector_of_what_is_left(engine: Subject, case: Asked) -> Scenario:
-    rows = [engine.prompt(length, variant) for length, variant in ((2, 40), (7, 50), (5, 60))]
+    rows = [engine.prompt(length, variant) for length, variant in ROWS]
     ends = [[each[:3] for each in rows], [each[-3:] for each in rows]]
     heads, tails = (with_inputs(case, each).send(engine) for each in ends)
     cut = with_inputs(case, rows).also({"truncate_prompt_tokens": 3})
     if engine.prefers_text:
         raise Unsupported("the server takes no token IDs")
     return after(heads, tails, cut.send(engine, vectors.keeps_one_end(heads, tails)))
+
+
+ALIKE: dict[str, tuple[str, Changes, str, Changes]] = {
+    "pooling": ("pooling", {}, "embeddings", {}),
+    "cohere": ("cohere_embed", {}, "embeddings", {}),
+    "cohere.base64": ("cohere_embed", {"embedding_types": ["base64"]}, "embeddings", {}),
+    "cohere.dimensions": ("cohere_embed", {"output_dimension": 4}, "embeddings", {"dimensions": 4}),
+    "cohere.max_tokens": (
+        *("cohere_embed", {"max_tokens": 3, "truncate": "END"}),
+        *("embeddings", {"truncate_prompt_tokens": 3, "truncation_side": "right"}),
+    ),
+}
+SCORED_ALIKE: dict[str, tuple[str, Changes, str, Changes]] = {"rerank": ("rerank", {}, "score", {})}
+
+
+@suite.check("REP-9.route", cases=ALIKE, configs={"": POOLED}, needs=WHOLE_BODIES, oracle="request")
+@suite.check(
+    "REP-10.route", cases=SCORED_ALIKE, configs={"": POOLED}, needs=COUNTED, oracle="request"
+)
+def two_routes_give_the_same_results(
+    engine: Subject, case: tuple[str, Changes, str, Changes]
+) -> Scenario:
+    """By its URL alone, a model may be one that pools each token, or frames a query."""
+    if not engine.described.configurable:
+        raise Unsupported("only for the kit's own model are the routes known to be alike")
+    own, other = (
+        with_inputs(Asked(on=case[0], changes=case[1])),
+        with_inputs(Asked(on=case[2], changes=case[3])),
+    )
+    wanted = other.send(engine)
+    rule = vectors.has_the_results_of(f"that {other.on} gives", wanted)
+    return after(wanted, own.send(engine, rule))
+
+
+def if_it_has(route: str, table: Mapping[str, Changes]) -> Callable[[Subject], Rows[Asked]]:
+    """The cases whose fields the route claims."""
+
+    def rows(engine: Subject) -> Rows[Asked]:
+        for label, changes in table.items():
+            if all(has_field(engine, route, each) for each in changes):
+                yield label, Asked(on=route, changes=changes, config=POOLED)
+
+    return rows
+
+
+RAW = if_it_has("embeddings", {"": {"use_activation": False}})
+SIDES = if_it_has("embeddings", {it: {"truncation_side": it} for it in ("left", "right")})
+LIMITS = {it: {it: 3} for it in ("max_tokens_per_query", "max_tokens_per_doc")}
+
+
+@suite.check("REP-9.raw", cases=RAW, needs=WHOLE_BODIES, oracle="request")
+def a_vector_can_be_had_before_it_is_normalised(engine: Subject, case: Asked) -> Scenario:
+    plain = with_inputs(replace(case, changes={})).send(engine)
+    return after(plain, with_inputs(case).send(engine, vectors.points_as(plain)))
+
+
+@suite.check("REP-9.side", cases=SIDES, needs=[Capability.TOKENS], oracle="request")
+def an_input_is_truncated_on_the_side_asked_for(engine: Subject, case: Asked) -> Scenario:
+    rows = [engine.prompt(length, variant) for length, variant in ROWS]
+    kept = slice(-3, None) if case.changes["truncation_side"] == "left" else slice(3)
+    wanted = with_inputs(replace(case, changes={}), [it[kept] for it in rows]).send(engine)
+    rule = vectors.has_the_results_of("of the tokens that are to be kept", wanted)
+    return after(
+        wanted, with_inputs(case, rows).also({"truncate_prompt_tokens": 3}).send(engine, rule)
+    )
+
+
+@suite.check(
+    "REP-10.limit", cases=if_it_has("rerank", LIMITS), needs=WHOLE_BODIES, oracle="request"
+)
+def a_query_or_a_document_is_cut_to_its_limit(engine: Subject, case: Asked) -> Scenario:
+    texts = {"query": engine.text(12), "documents": [engine.text(12)]}
+    whole = replace(case, changes=texts).send(engine)
+    return after(whole, case.also(texts).send(engine, reply_pairs.changes_the_prompt(whole)))
 
 
 @suite.check("REP-10.pairs", cases=on_each("score"), needs=WHOLE_BODIES, oracle="request")

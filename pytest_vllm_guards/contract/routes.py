@@ -196,6 +196,13 @@ ROUTES = {
         length="completion_request.max_tokens",
         extra=True,
     ),
+    "cohere_embed": Route(
+        paths=("/v2/embed",),
+        probe={"texts": ["hello"]},
+        batch="texts",
+        results=("embeddings",),
+        extra=True,
+    ),
     "stored_response": Route(
         paths=(f"/v1/responses/{ID}",),
         probe={"id": "resp_0"},

@@ -19,7 +19,7 @@ ALL: tuple[Requirement, ...] = (
     _Rule(
         "REP-2",
         text="A reply has one choice for each prompt and each of `n`, numbered from 0 in the "
-        "order of the prompts.",
+        "order of the prompts. A batch has the choices that its rows get alone.",
         source="The package openai, on `n`, `prompt` and `index`",
     ),
     _Rule(
@@ -58,8 +58,8 @@ ALL: tuple[Requirement, ...] = (
     ),
     _Rule(
         "REP-8",
-        text="The routes that tokenize, count and render give the prompt and the parameters that "
-        "the route which generates would run. A prompt is truncated as asked.",
+        text="The routes that tokenize, count, render and derender agree with "
+        "the route which generates. A prompt is truncated as asked.",
         source="The package anthropic, on `count_tokens`; the package openai, on `truncation`; "
         "vLLM's documentation of /tokenize, the render routes and `truncate_prompt_tokens`",
     ),

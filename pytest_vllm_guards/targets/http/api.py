@@ -99,7 +99,8 @@ class Api:
                 and BROKEN in str(error)
                 and self._body(request).isascii()
             ):
-                return Reply(text=BROKEN, finish_reason="stop")
+                # A check that asks for broken text reads the status.
+                return Reply(text=BROKEN, finish_reason="stop", status=500)
             raise
 
     def _body(self, request: Request) -> bytes:

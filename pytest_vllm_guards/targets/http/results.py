@@ -14,7 +14,7 @@ from ...contract.routes import ROUTES
 from .choices import with_usage
 from .failures import checked
 
-_VECTORS = {"embeddings": "embedding", "pooling": "data", "classify": "probs"}
+_VECTORS = {"embeddings": "embedding", "pooling": "data", "classify": "probs", "cohere_embed": ""}
 """By route, the key under which a result has its vector."""
 
 
@@ -36,6 +36,8 @@ def read_results(document: Any, request: Request) -> Reply:
         return dataclasses.replace(reply, prompt_length=int(results), output_length=1)
     if route == "tokenize" or "token_ids" in ROUTES[route].results:
         return dataclasses.replace(reply, tokens=list(results), output_length=len(results))
+    if route == "cohere_embed":  # It has a list for each type that was asked for.
+        results = results.get("float") or results["base64"]
     if all(isinstance(each, dict) and type(each.get("index")) is int for each in results):
         results = sorted(results, key=lambda each: each["index"])
     if route in _VECTORS:
