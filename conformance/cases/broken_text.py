@@ -56,7 +56,9 @@ def from_the_model(engine: Subject, case: Broken) -> Plan:
     def saying(*tokens: int) -> Request:
         if engine.can(Capability.LOGITS):
             request = case.entry.request(engine, case.changes)
-            return replace(request, logits=dict.fromkeys(tokens, FAVOURED))
+            # A stand-in for the sampler may be always greedy, and so never mix two tokens.
+            emits = tokens * 8 if tokens[1:] and engine.can(Capability.EMITS) else ()
+            return replace(request, logits=dict.fromkeys(tokens, FAVOURED), emits=emits)
         bias = dict.fromkeys(map(str, tokens), FAVOURED)
         return case.entry.request(engine, {**case.changes, "logit_bias": bias})
 
@@ -71,7 +73,7 @@ def from_the_model(engine: Subject, case: Broken) -> Plan:
         pieces = [each for each in more if each not in known] or [_LIKELY_BYTE]
         others = [letter] if case.changes.get("temperature") else []
         cases = [
-            Send(saying(each, *others), "either", evidence=[has_no_text()], about=_ABOUT)
+            Send(saying(each, *others), "either", [is_no_error()], [has_no_text()], about=_ABOUT)
             for each in dict.fromkeys([pieces[0], pieces[-1]])
         ]
         before = controls(engine, case.entry, (), has_result())
@@ -83,6 +85,13 @@ def from_the_model(engine: Subject, case: Broken) -> Plan:
 def _ids(tokenized: Answer | None) -> list[int]:
     tokens = tokenized.reply.tokens if tokenized else None
     return [each for each in tokens or () if type(each) is int]
+
+
+@rule
+def is_no_error(answer: Answer) -> None:
+    """For the sake of other checks, a URL's target takes an error of this cause for a reply."""
+    is_an_error = answer.reply.status not in (None, 200)
+    expect(not is_an_error, "a reply", "an internal error that quotes the bytes", "internal_error")
 
 
 @rule

@@ -220,11 +220,9 @@ def mended_media(engine: Subject) -> Rows[Retry]:
     text = f"{PARTS}.1.text"
     yield from retries(IMAGE, "image", WITH_A_NEW_IMAGE, text, MISTAKES_BESIDE_AN_IMAGE)
     yield from retries(SOUND, "sound", {f"{PARTS}.0.input_audio.data": NEW_SOUND}, text)
-    places = {"responses": ("image_url", PNG + NEW_IMAGE), "messages": ("source.data", NEW_IMAGE)}
-    for route, (place, data) in places.items():
-        parts = f"{ROUTES[route].conversation}.0.content"
-        shared = {f"{parts}.0.{place}": data}
-        yield from retries(with_an_image(route), "image", shared, f"{parts}.1.text")
+    # Servers turn a request for messages into a chat, and often prepare one for responses apart.
+    shared = {"input.0.content.0.image_url": PNG + NEW_IMAGE}
+    yield from retries(with_an_image("responses"), "image", shared, "input.0.content.1.text")
 
 
 @suite.check("MED-3", cases=mended_media, needs=WHOLE_BODIES)

@@ -70,7 +70,7 @@ WORD = r'"properties": \{"(\w{10})"'
     ("pattern", "checks", "count"),
     [
         (IMAGE, "MED-3.chat.retry.image", 7),
-        (IMAGE, ("MED-3.responses.retry", "MED-3.messages.retry"), 6),
+        (IMAGE, "MED-3.responses.retry", 3),
         (SOUND, "MED-3.chat.retry.sound", 5),
         (TEXT, tuple(f"BOD-3.{it}.retry" for it in ("completions", "chat", "messages")), 11),
         (TEXT, tuple(f"POO-3.{it}.retry" for it in ("embeddings", "score", "rerank")), 9),
@@ -121,6 +121,21 @@ class DiesOfBrokenText(Fragile):
 
     def before_token(self, job, others):
         self.is_broken |= "\ufffd" in job.text or bool(job.decoder.getstate()[0])
+
+
+class CannotParseBrokenText(Habit):
+    """Its model has random weights, as the kit can see from a plain completion."""
+
+    def on_request(self, exchange, body):
+        pieces = exchange.server.engine.tokenizer.pieces
+        favoured = [pieces[int(each)] for each in (body or {}).get("logit_bias", ())]
+        is_broken = exchange.route == "chat" and not all(each.isascii() for each in favoured)
+        return is_broken and not exchange.refuse(500, "cannot parse \ufffd")
+
+    def on_reply(self, exchange, reply):
+        if exchange.route == "completions" and "logit_bias" not in exchange.body:
+            for each in reply["choices"]:
+                each["text"] += "\ufffd"
 
 
 class DiesOfANullStop(Fragile):
@@ -238,6 +253,7 @@ FAULTS = [
     (DiesOfBrokenText(), "BOD-3.chat.output.not-utf-8", "errored", DEAD),
     (DiesOfBrokenText(), "BOD-3.completions.output.not-utf-8+stream", "errored", DEAD),
     (DiesOfBrokenText(routes=["completions"]), "BOD-3.completions.output", "errored", DEAD),
+    (CannotParseBrokenText(), "BOD-3.chat.output.not-utf-8", "accepted", "an internal error"),
     (DiesOfANullStop(), "NUM-3.stop_token_ids.null-item", "errored", DEAD),
     (StripsBadWords(), "NUM-3.bad_words.blank", "errored", "out of range"),
     (ReadsBoundsIn32Bits(), "GRA-3.json_schema.integer.maximum.2e35", "errored", "stoi"),
