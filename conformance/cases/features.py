@@ -121,7 +121,8 @@ def narrowing(**params: Any) -> Plan:
 def temperature(engine: Subject) -> Scenario:
     greedy = Send(close_call(engine, max_tokens=6), "control")
     request = close_call(engine, max_tokens=6, temperature=0.9)
-    return applied(engine, request, controls=[greedy], hints=[differs_from(greedy)])
+    again = Send(greedy.call, "control", evidence=[same_as(greedy)])  # Some always sample.
+    return applied(engine, request, controls=[greedy, again], hints=[differs_from(greedy)])
 
 
 def seed(engine: Subject) -> Scenario:

@@ -125,7 +125,8 @@ def refuses_a_feature_in_the_worker(sound, self, request):
 
 @fault("LIM-5.search", "sampler", "admit", "crashed: AssertionError")
 def two_fields_clash(sound, self, request):
-    assert not (request.stop and request.logit_bias)
+    texts = request.stop or request.bad_words
+    assert not (texts and (request.logit_bias or request.allowed_token_ids))
 
 
 @fault("NUM-1.temperature.whole", "parameters", "float", "rejected")
