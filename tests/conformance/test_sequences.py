@@ -212,7 +212,7 @@ class PenalizesEmbeddings(Fragile):
     def before_token(self, job, others):
         jobs = job.exchange.server.model.running
         shortest, *_, longest = sorted([job, *jobs], key=lambda each: len(each.prompt))
-        is_penalized = any(each.options["repetition_penalty"] != 1 for each in jobs)
+        is_penalized = any(each.request.repetition_penalty != 1 for each in jobs)
         is_padded = len(shortest.prompt) < len(longest.prompt)
         self.is_broken |= is_penalized and is_padded and not longest.request.prompt_token_ids
 
