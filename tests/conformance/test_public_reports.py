@@ -50,7 +50,7 @@ def checks():
         generators=["random"],
         adapters=["one", "other"],
     )
-    return catalogue(PROFILES["serving"], engine)
+    return catalogue(PROFILES["exact"], engine)
 
 
 def test_check_ids_are_unique(checks):
