@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -67,17 +68,12 @@ def has_calls(answer: Answer, wanted: Sequence[tuple[str, Any]]) -> None:
 
 
 @rule
-def has_content(answer: Answer, wanted: str) -> None:
+def has_content(answer: Answer, *allowed: str) -> None:
+    """A NUL in a text stands for a call, which may leave any white space behind."""
+    patterns = [r"\s*".join(map(re.escape, each.strip().split("\0"))) for each in allowed]
+    expected = f"the text that the model wrote, {allowed[0].replace(chr(0), ' ')!r}"
     for got in map(content_of, choices_of(answer)):
-        expect(got == wanted.strip(), f"the text that the model wrote, {wanted!r}", repr(got))
-
-
-@rule
-def keeps_the_text_around(answer: Answer, *allowed: str) -> None:
-    """What stands for the call between two texts is open."""
-    for got in map(content_of, choices_of(answer)):
-        holds = any("".join(got.split()) == "".join(each.split()) for each in allowed)
-        expect(holds, f"the text before and after the call, {allowed[0]!r}", repr(got))
+        expect(any(re.fullmatch(each, got) for each in patterns), expected, repr(got))
 
 
 @rule

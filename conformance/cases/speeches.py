@@ -64,7 +64,7 @@ def _optional(kind: str) -> dict[str, Any]:
 
 ONE = _of(a="b c")
 TWO = [*ONE, ("g", {"n": 12})]
-MIXED = [("f", {"s": 'a "\u00e9"\n b\\', "o": {"k": [1, 2]}}), ("g", {"n": -12, "t": "7"})]
+MIXED: Calls = [("f", {"s": 'a "\u00e9"\n b\\', "o": {"k": [1, 2]}}), ("g", {"n": -12, "t": "7"})]
 _NESTED = _of(o={"k": [{"d": 1}], "e": {"f": "2"}}, r=[["x"], []])
 _NOT_ASCII = _of(s="\u00e9 \u4e2d\U0001f600")
 _STRICT = {**_object(a={"type": "string"}), "required": ["a"], "additionalProperties": False}

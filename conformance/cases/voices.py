@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from pytest_vllm_guards.checks.judgement import Judgement, together
 from pytest_vllm_guards.checks.plans import Attempt, Plan
-from pytest_vllm_guards.checks.scenario import Answer, Scenario, Send
+from pytest_vllm_guards.checks.scenario import Answer, Lacking, Misfit, Scenario, Send
 from pytest_vllm_guards.contract import Capability, Choice, Request, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
 from pytest_vllm_guards.contract.syntaxes import (
@@ -32,7 +32,8 @@ from .subject import Subject
 
 AT_ONCE = (1024,)
 """As a pace: as many tokens as a step can yield."""
-_TRIAL_PACE = (1,)
+_NO_CALL = "no well-formed call is known for this parser"
+_TRIAL_PACE = (3,)
 _SWITCHED_ON = {"enable_thinking": True, "thinking": True, "reasoning_effort": "high"}
 """What chat templates call the switch for reasoning."""
 _TEMPLATE_TOKENS, _SPARE_TOKENS, _LIKELIEST = 120, 40, 3
@@ -55,15 +56,20 @@ class Voice:
     syntax: Syntax | None = None
     grammar: Syntax | None = None
     """The syntax to which the engine's own grammar holds the model."""
-    thinkings: Sequence[Thinking] = ()
+    thinking: Thinking | None = None
+    without_calls: Unsupported = Unsupported(_NO_CALL)  # noqa: RUF009
+    """Why there is no `syntax`. For the engine's own parser, that leaves the guard unproven."""
 
     def fitted(self, speech: Speech) -> Speech:
         """Without what this model has no way to write."""
         syntax, calls = self.syntax, speech.calls
-        start = self.thinking(speech).closing if speech.thought else ""
+        if speech.thought and not (self.thinking and self.thinking.opened >= speech.opened):
+            how = " after a prompt that opens it" if self.thinking else ""
+            raise Unsupported(f"no reasoning{how} is known that the parser reads")
+        start = self.thinking.closing if self.thinking and speech.thought else ""
         if syntax is None:
             if calls or not start:
-                raise Unsupported("no well-formed call is known for this parser")
+                raise self.without_calls
         else:
             start = start or (syntax.opening + syntax.call).lstrip()
             calls = [(name, self._writable(syntax, name, each)) for name, each in calls]
@@ -78,21 +84,15 @@ class Voice:
         texts = {it: getattr(speech, it).replace(OWN_START, half) for it in ("words", "thought")}
         return dataclasses.replace(speech, calls=calls, **texts)
 
-    def thinking(self, speech: Speech) -> Thinking:
-        if fitting := [each for each in self.thinkings if each.opened or not speech.opened]:
-            return fitting[0]
-        how = " after a prompt that opens it" if self.thinkings else ""
-        raise Unsupported(f"no reasoning{how} is known that the parser reads")
-
     def text(self, speech: Speech) -> str:
         text = speech.words
         if self.syntax and speech.calls:
             text += self.syntax.written(speech.calls, **speech.layout) + speech.after
-        elif self.syntax and not self.thinkings:
+        elif self.syntax and not self.thinking:
             text = self.syntax.words.replace("$words", text)
-        if not self.thinkings:
+        if not self.thinking:
             return text
-        opening, closing, _, opened = self.thinking(speech)
+        opening, closing, _, opened = self.thinking
         if speech.calls and self.syntax:
             closing = closing.removesuffix(self.syntax.words.partition("$")[0])
         return f"{'' if opened else opening}{speech.thought}{closing}{text}"
@@ -108,8 +108,8 @@ class Voice:
         says, body = self.text(speech), dict[str, Any]()
         if self.syntax:
             body["tools"] = [tool(route, *each) for each in speech.tools.items()]
-        if self.thinkings:
-            opening, _, options, opened = self.thinking(speech)
+        if self.thinking:
+            opening, _, options, opened = self.thinking
             if options := {**options, **({"reply_begins": opening} if opened else {})}:
                 body["chat_template_kwargs"] = options
         body |= {**speech.beside, **(changes or {})}
@@ -170,17 +170,21 @@ class InItsVoice:
     parser: str
     """Empty for those that the engine is started with."""
     plans: Callable[[Voice], Iterable[Plan]]
+    opened: bool = False
+    """If the parser can read that, the prompt opens the reasoning."""
 
     def run(self, attempt: Attempt) -> Judgement:
-        key, audition = f"the voice of {self.parser}", _Audition(self.engine, self.parser, attempt)
+        key = f"voice {self.parser} {self.opened}"
+        audition = _Audition(self.engine, self.parser, attempt)
         if key not in attempt.notes:
-            attempt.notes[key] = audition.voice()
+            attempt.notes[key] = audition.voice(self.opened)
         found = attempt.notes[key]
         if isinstance(found, Voice):
             try:
                 found = self._played(found, attempt)
             except Unsupported as reason:
-                found = Judgement("unsupported", str(reason))
+                kinds = isinstance(reason, Misfit), isinstance(reason, Lacking)
+                found = Judgement("unsupported", str(reason), misfit=kinds[0], lacking=kinds[1])
         return together([*audition.harm, found]) if audition.harm else found
 
     def _played(self, voice: Voice, attempt: Attempt) -> Judgement:
@@ -205,20 +209,20 @@ class _Audition:
         self._parts = list(names or ("call", "reasoning"))
         self._learnt = {it: syntaxes.get(names[it] if switches else it, {}) for it in self._parts}
 
-    def voice(self) -> Voice | Judgement:
+    def voice(self, opened: bool) -> Voice | Judgement:
         if unfit := [each["unfit"] for each in self._learnt.values() if "unfit" in each]:
             return Judgement("unsupported", f"the parser cannot run here: {unfit[0]}")
         voice = self._silent
         try:
             if "reasoning" in self._parts:
-                found = (self._thinking(opened) for opened in (False, True))
-                voice = dataclasses.replace(voice, thinkings=[each for each in found if each])
+                thinking = self._thinking(opened) or self._thinking(not opened)
+                voice = dataclasses.replace(voice, thinking=thinking)
             if "call" in self._parts:
                 voice = self._calling(voice)
         except _Refused as refusal:
             # A server with no tool parser refuses tools, and may still reason or obey a format.
             if self._parts[1:] and not self._silent.parser:
-                return voice
+                return dataclasses.replace(voice, without_calls=Lacking(refusal.args[0].reason))
             return refusal.args[0]  # type: ignore[no-any-return]
         return voice
 
@@ -228,7 +232,7 @@ class _Audition:
         for around in self._markers_of_thoughts():
             for options in ({}, _SWITCHED_ON):
                 thinking = Thinking(*around, options, opened)
-                voice = dataclasses.replace(self._silent, thinkings=[thinking])
+                voice = dataclasses.replace(self._silent, thinking=thinking)
                 ways = [self._reads(voice, speech, pace) for pace in ((), _TRIAL_PACE)]
                 if all(ways):
                     return thinking
@@ -256,6 +260,8 @@ class _Audition:
         for each, pace in trials:
             if self._reads(each, speech, pace):
                 return each
+        if not grammar and not voice.parser and self._learnt["call"]:
+            return dataclasses.replace(voice, without_calls=Misfit(_NO_CALL))
         # What its own grammar makes the model write, a parser must read.
         return dataclasses.replace(voice, syntax=grammar, grammar=grammar)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import fnmatch
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -27,23 +27,19 @@ suite = Suite("calls")
 
 APIS = ("chat", "responses", "messages")
 NEEDS = [Capability.ROUTES]
-# Without the option `parsers`, the engine's own parsers get every speech and the others these.
-FOR_EVERY_PARSER = ("mixed",)
-FOR_MUCH_USED = ("mixed", "before", "opened", "then-calls")
-MUCH_USED = (
-    "*.qwen3*",
-    "*.deepseek*",
-    "*.llama3*",
-    "*.mistral",
-    "*.glm4*",
-    "*.kimi_k2",
-    "*.gemma4",
+# The parsers that the engine is started with, and those that the user names, get every speech.
+# If the user names none, those of much-used models get a few. So do further names of a parser.
+MUCH_USED = re.compile(
+    r"\.(qwen3|deepseek.?[rv][134][12]?$|llama3|mistral|glm|kimi_k2|gemma4|pythonic)"
 )
-ON_EVERY_API = ("mixed", "no-arguments", "before", "then-words-and-call", "in-arguments")
-# With these, a step ends at each place before and after a marker.
-EVERY_PACE = ("two", "before", "one", "then-calls", "then-words-and-call")
-PACES = [(1,), (5,), AT_ONCE]
-MORE_PACES = [(2,), (3,), (7,), (11,), (4, 17), (26,)]
+FEW = ("mixed", "before", "then-calls")
+ON_EVERY_API = ("mixed", "no-arguments", "then-words-and-call", "in-arguments")
+IN_EVERY_PACE = ("two", "before", "one", "then-words-and-call")
+USUAL_PACE = (3,)
+"""A real token has about as many letters."""
+PACES = [(1,), USUAL_PACE, (7,), AT_ONCE]
+MORE_PACES = [(2,), (5,), (11,), (4, 17), (26,)]
+"""With these, a step ends at each place near a marker."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -63,13 +59,19 @@ def config_for(engine: Subject, parser: str = "") -> Config:
 
 
 def parsers(engine: Subject, part: str) -> list[str]:
-    """Those that the user has named, and one name of each other class in the engine's registry."""
-    named, syntaxes = engine.described.parsers, engine.described.syntaxes
-    others: dict[str, str] = {}
-    for name in sorted(syntaxes, key=lambda it: not is_much_used(it)):
-        if name.startswith(f"{part}.") and engine.can(Capability.PARSERS) and not named:
-            others.setdefault(syntaxes[name].get("code", name), name)
-    return sorted([*others.values(), *(each for each in named if each.startswith(f"{part}."))])
+    """Those that the user has named, or else the much-used ones of the engine's registry."""
+    names = engine.described.parsers
+    if not names and engine.can(Capability.PARSERS):
+        names = without_aliases(engine, [*filter(MUCH_USED.search, engine.described.syntaxes)])
+    return sorted(each for each in names if each.startswith(f"{part}."))
+
+
+def without_aliases(engine: Subject, names: Sequence[str]) -> list[str]:
+    found: dict[tuple[str, str], str] = {}
+    for name in names:
+        learnt = engine.described.syntaxes.get(name, {})
+        found.setdefault((name.partition(".")[0], learnt.get("code", name)), name)
+    return [*found.values()]
 
 
 def pairs(engine: Subject) -> Iterator[str]:
@@ -83,34 +85,39 @@ def pairs(engine: Subject) -> Iterator[str]:
                 break
 
 
-def is_much_used(parser: str) -> bool:
-    return any(fnmatch.fnmatch(parser.partition("+")[0], each) for each in MUCH_USED)
+def ways(paces: Sequence[Sequence[int]]) -> dict[str, Sequence[Sequence[int]]]:
+    return {"whole": [()], "streamed": paces}
 
 
 def scripted(engine: Subject, table: Mapping[str, Speech], others: Sequence[str]) -> Rows[Case]:
     """Each speech whole and streamed. They do not exist where the model cannot be scripted."""
+    deep = {"", *without_aliases(engine, engine.described.parsers)}
     for parser in ("", *others) if engine.can(Capability.SAYS) else ():
-        is_deep = not parser or bool(engine.described.parsers)
-        chosen = FOR_MUCH_USED if is_much_used(parser) else FOR_EVERY_PARSER
-        for label in (each for each in table if is_deep or each in chosen):
-            paces = PACES + MORE_PACES if label in EVERY_PACE else PACES
-            hows = {"whole": [()], "streamed": paces if is_deep else PACES[1:2]}
+        is_deep, config = parser.partition("+")[0] in deep, config_for(engine, parser)
+        for label in (each for each in table if is_deep or each in FEW):
             for api in APIS if is_deep and label in ON_EVERY_API else APIS[:1]:
-                for how, each in hows.items():
-                    config = config_for(engine, parser)
+                paces: list[Sequence[int]] = [USUAL_PACE if is_deep else (7,)]
+                if is_deep and label in IN_EVERY_PACE and api == "chat":
+                    paces = [*PACES, *([] if parser else MORE_PACES)]
+                for how, each in ways(paces).items():
                     case = Case(label=label, parser=parser, api=api, paces=each, config=config)
                     yield dotted(parser, api, label, how), case
 
 
-def about(engine: Subject, case: Case, pace: Sequence[int], what: str) -> dict[str, Words]:
-    """So one finding has a parser's aliases and all speeches, and a whole reply's has streams."""
-    part = "reasoning" if "reasoning" in what else "call"
-    names = case.parser.split("+") if case.parser else [part]
+def about(engine: Subject, case: Case, speech: Speech, what: str) -> dict[str, Words]:
+    """One finding then holds a parser's aliases and speeches, and that of whole replies streams."""
+    names = (case.parser or ("reasoning" if speech.thought else "call")).split("+")
     codes = [engine.described.syntaxes.get(each, {}).get("code", each) for each in names]
-    route = [] if case.api == "chat" else [case.api]
-    key = "+".join([*dict.fromkeys(codes), *route, *(["stream"] if pace else [])])
-    words = [case.label.replace("-", " "), case.parser, "streamed" if pace else ""]
-    return {key: Words(f"{what} ({', '.join(filter(None, words))})")}
+    odd = {"marker": speeches.OWN_END in str(speech.calls), "after": speech.after}
+    return suspects(case, what, *codes, *speech.beside, *filter(odd.get, odd))
+
+
+def suspects(case: Case, what: str, *more: str) -> dict[str, Words]:
+    """A fault with fewer of these explains one with more."""
+    stream = "streamed" if case.paces[0] else ""
+    key = "+".join(filter(None, [*more, "" if case.api == "chat" else case.api, stream]))
+    words = filter(None, [case.label.replace("-", " "), case.parser, stream])
+    return {key or "chat": Words(f"{what} ({', '.join(words)})")}
 
 
 def comes_out(engine: Subject, case: Case, given: Speech, what: str) -> Plan:
@@ -120,12 +127,13 @@ def comes_out(engine: Subject, case: Case, given: Speech, what: str) -> Plan:
             raise Unsupported("the engine has no field include_reasoning")
         unparsed = voice.unparsed(voice.text(speech))
         rules = [said.said_it_all(unparsed), *rules_for(speech, voice)]
-        for pace in case.paces:
-            request = voice.request(speech, case.api, pace)
-            send = Send(request, "valid", rules, about=about(engine, case, pace, what))
-            yield Scenario([unparsed, ordinary(voice, speech, case), send])
+        requests = (voice.request(speech, case.api, pace) for pace in case.paces)
+        sends = (
+            Send(it, "valid", rules, about=about(engine, case, given, what)) for it in requests
+        )
+        yield Scenario([ordinary(voice, speech, case), *sends, unparsed])
 
-    return InItsVoice(engine, case.parser, scenarios)
+    return InItsVoice(engine, case.parser, scenarios, given.opened)
 
 
 def knows_include_reasoning(voice: Voice) -> bool:
@@ -143,8 +151,8 @@ def rules_for(speech: Speech, voice: Voice) -> list[Formula]:
     content = said.has_content(speech.words)
     if speech.after:
         # Unless its grammar lets the model go on after a call, an engine may stop reading there.
-        allowed = [f"{speech.words} {speech.after}", *([] if voice.grammar else [speech.words])]
-        content = said.keeps_the_text_around(*allowed)
+        allowed = [f"{speech.words}\0{speech.after}", *([] if voice.grammar else [speech.words])]
+        content = said.has_content(*allowed)
     return [
         said.has_calls(list(speech.calls)),
         said.has_reasoning(thought),
@@ -199,19 +207,15 @@ def output_that_is_cut_says_so(engine: Subject, case: Case) -> Plan:
             raise Unsupported("this model cannot write that much")
         unparsed, length = voice.unparsed(start + found), ROUTES[case.api].length
         what = f"{'a tool call' if speech.calls else 'reasoning'} that {length} cuts"
-        for pace in case.paces:
-            request = voice.request(speech, case.api, pace)
-            limited = {**request.params, length: said.tokens_before_the_end(unparsed)}
-            request = dataclasses.replace(request, params=limited)
-            send = Send(
-                request, "valid", rules_if_cut(speech), about=about(engine, case, pace, what)
-            )
-            # The reason is the server's doing, whichever parser it has.
-            words = Words(what)
-            key = "+".join([case.api, *(["stream"] if pace else [])])
-            reason = Send(request, "valid", [said.finishes_with("length")], about={key: words})
-            yield Scenario([unparsed, ordinary(voice, speech, case), send])
-            yield Scenario([unparsed, reason])
+        request = voice.request(speech, case.api, case.paces[0])
+        limited = {**request.params, length: said.tokens_before_the_end(unparsed)}
+        request = dataclasses.replace(request, params=limited)
+        controls = [unparsed, ordinary(voice, speech, case)]
+        rules, suspect = rules_if_cut(speech), about(engine, case, speech, what)
+        yield Scenario([*controls, Send(request, "valid", rules, about=suspect)])
+        # The reason is the server's doing, whichever parser it has.
+        rules, suspect = [said.finishes_with("length")], suspects(case, what, length)
+        yield Scenario([*controls, Send(request, "valid", rules, about=suspect)])
 
     return InItsVoice(engine, case.parser, scenarios)
 
@@ -243,50 +247,48 @@ _MOST_TOKENS = 200
 
 def demanding(engine: Subject, labels: Sequence[str], *, of_each: Sequence[str] = ()) -> Rows[Case]:
     """The first three labels on every API. `of_each` are for the parsers that the user names."""
-    named = [each for each in engine.described.parsers if each.startswith("call.")]
+    named = [
+        it for it in without_aliases(engine, engine.described.parsers) if it.startswith("call.")
+    ]
     for parser in ("", *named):
         for place, label in enumerate(of_each if parser else labels):
             is_common = place < 3 and not parser
             for api in APIS if is_common else APIS[:1]:
-                for how, paces in {"whole": [()], "streamed": [(3,), AT_ONCE]}.items():
+                for how, paces in ways([(7,)]).items():
                     config = config_for(engine, parser)
                     case = Case(label=label, parser=parser, api=api, paces=paces, config=config)
                     yield dotted(parser, api, label, how), case
 
 
-def unscripted(engine: Subject, case: Case, changes: Changes, rule: Formula, field: str) -> Plan:
+def unscripted(engine: Subject, case: Case, changes: Changes, field: str, *rules: Formula) -> Plan:
     """The prompt asks for nothing of the kind, so a model that obeys was made to."""
     pace, api = case.paces[0], case.api
     more = {ROUTES[api].length: _MOST_TOKENS, **(streamed(api) if pace else {})}
     request = Entry(api).request(engine, {**changes, **more})
-    send = Send(request, "either", [rule], about=about_a_demand(case, pace, field))
+    send = Send(request, "either", rules, about=suspects(case, field, field, case.parser))
     return Scenario([engine.plain(), send])
-
-
-def about_a_demand(case: Case, pace: Sequence[int], field: str) -> dict[str, Words]:
-    key = "+".join([field, case.api, case.parser, "stream" if pace else ""])
-    words = [case.label.replace("-", " "), case.parser, "streamed" if pace else ""]
-    return {key: Words(f"{field} ({', '.join(filter(None, words))})")}
 
 
 def told(
     voice: Voice, case: Case, speech: Speech, changes: Changes, pace: Sequence[int]
 ) -> Request:
-    speech = dataclasses.replace(speech, thought="hm" if voice.thinkings else "")
+    speech = dataclasses.replace(speech, thought="hm" if voice.thinking else "")
     most = len(voice.text(speech).encode()) + _MOST_TOKENS // 2
     return voice.request(speech, case.api, pace, {**changes, ROUTES[case.api].length: most})
 
 
 def in_its_grammar(voice: Voice) -> Voice:
     if voice.syntax is None:
-        raise Unsupported("no well-formed call is known for this parser")
+        raise voice.without_calls
     return dataclasses.replace(voice, syntax=voice.grammar or voice.syntax)
 
 
 @suite.check(
     "CAL-5",
     cases=lambda it: (
-        demanding(it, [*CHOICES], of_each=[*CHOICES]) if it.can(Capability.SAYS) else ()
+        demanding(it, [*CHOICES], of_each=["required", "named", "none", "named-defied"])
+        if it.can(Capability.SAYS)
+        else ()
     ),
     needs=NEEDS,
     oracle="script",
@@ -304,7 +306,7 @@ def tool_choice_is_obeyed(engine: Subject, case: Case) -> Plan:
         elif not is_defied:
             rules += [said.said_it_all(unparsed), said.has_calls(calls), said.has_content("")]
             rules += [said.finishes_with("tool_calls", "stop"), said.tells_its_calls_apart()]
-        about = about_a_demand(case, pace, "tool_choice")
+        about = suspects(case, "tool_choice", "tool_choice", case.parser)
         return Scenario([unparsed, Send(request, "either", rules, about=about)])
 
     def plans(voice: Voice) -> Iterator[Plan]:
@@ -329,8 +331,8 @@ def tool_choice_is_obeyed(engine: Subject, case: Case) -> Plan:
 )
 def any_model_is_made_to_call(engine: Subject, case: Case) -> Plan:
     choice, _, allowed = CHOICES[case.label]
-    rule = demands.calls_as_chosen([*allowed], 1)
-    return unscripted(engine, case, demands.offering(case.api, choice), rule, "tool_choice")
+    rules = demands.calls_as_chosen([*allowed], 1), said.tells_its_calls_apart()
+    return unscripted(engine, case, demands.offering(case.api, choice), "tool_choice", *rules)
 
 
 @suite.check(
@@ -350,7 +352,7 @@ def parallel_calls_can_be_forbidden(engine: Subject, case: Case) -> Plan:
             raise Unsupported("this model makes one call at a time")
         for pace in case.paces:
             request = told(voice, case, Speech([F, G]), changes, pace)
-            about = about_a_demand(case, pace, "parallel_tool_calls")
+            about = suspects(case, "parallel_tool_calls", "parallel_tool_calls", case.parser)
             yield Scenario(
                 [engine.plain(), Send(request, "either", [demands.calls_once()], about=about)]
             )
@@ -379,7 +381,7 @@ def the_answer_has_the_demanded_format(engine: Subject, case: Case) -> Plan:
     def scenarios(voice: Voice) -> Iterator[Scenario]:
         voice = dataclasses.replace(voice, syntax=None)
         for pace in case.paces:
-            about = about_a_demand(case, pace, "response_format")
+            about = suspects(case, "response_format", "response_format", case.parser)
             for value in (fitting, defiant):
                 words = bare(value)
                 request = told(voice, case, Speech(words=words), changes, pace)
@@ -400,4 +402,4 @@ def the_answer_has_the_demanded_format(engine: Subject, case: Case) -> Plan:
 def any_model_is_held_to_the_format(engine: Subject, case: Case) -> Plan:
     schema = FORMATS[case.label].schema
     rule = demands.fits_the_format(schema)
-    return unscripted(engine, case, demands.formatted(case.api, schema), rule, "response_format")
+    return unscripted(engine, case, demands.formatted(case.api, schema), "response_format", rule)

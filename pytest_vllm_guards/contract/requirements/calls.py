@@ -11,7 +11,6 @@ ALL: tuple[Requirement, ...] = (
         "CAL-1",
         "calls",
         "valid",
-        main=True,
         text="Each call that the model makes comes back, whole and streamed: in order, with its "
         "name, its arguments, its index and an ID of its own. The finish reason says so.",
         source=f"{_SCHEMAS}: a call's arguments are those that the model generated. The parser's "

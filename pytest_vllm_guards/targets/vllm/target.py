@@ -16,6 +16,7 @@ from ...checks.scenario import Misfit
 from ...contract import Capability, Config, Description, Draw, Reply, Request, Unsupported
 from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
+from ..http.dialects import DIALECTS
 from ..weightless import late_imports, messages, preload
 from ..weightless.target import WeightlessTarget
 from . import chat_arguments, plugins, variables, worker_choice
@@ -96,7 +97,7 @@ class VllmTarget(WeightlessTarget):
         late_imports.note()
         if config.task == "chat":
             syntaxes = chat_arguments.syntaxes(config, self._options, start.arguments)
-            return self._described(syntaxes=syntaxes)
+            return self._described(syntaxes=syntaxes, routes=[*DIALECTS["vllm"].token_routes])
         if config.task:
             return self._described()
         # Which checks there are follows from this, whichever start they then run on.

@@ -22,7 +22,7 @@ class _Everything(dict[str, int]):
     def __contains__(self, token: object) -> bool:
         return isinstance(token, str) and bool(self[token])
 
-    def get(self, token: str, default: Any = None) -> int:  # type: ignore[override]
+    def get(self, token: str, default: Any = None) -> int:
         return self[token]
 
 
@@ -54,7 +54,7 @@ class NotingTokenizer:
 
 def of(parser: object, tokenizer: NotingTokenizer | None = None) -> list[str]:
     """Those that it has asked its tokenizer for, and those among its constants."""
-    asked = [each for each in (tokenizer.vocab if tokenizer else ()) if each.strip()[1:]]
+    asked = [each for each in (tokenizer.vocab if tokenizer else ()) if each.strip()[2:]]
     texts = [it for it in _values(parser) if isinstance(it, str) and len(it) < _LONGEST_TEXT]
     return sorted({*asked, *(set(markers_in(*texts)) - PLAIN_ENDS)})
 
@@ -62,6 +62,11 @@ def of(parser: object, tokenizer: NotingTokenizer | None = None) -> list[str]:
 def with_those_of_its_syntax(learnt: Learnt) -> Learnt:
     texts = texts_of(Syntax(**learnt["call"])) if "call" in learnt else learnt.get("reasoning", ())
     return {**learnt, "markers": sorted({*learnt.get("markers", ()), *markers_in(*texts)})}
+
+
+def spells_its_markers(tokenizer: NotingTokenizer) -> bool:
+    """Whether the parser has asked for a word, as a piece of a marker that is one token here."""
+    return any(each.isalpha() for each in tokenizer.vocab)
 
 
 def has_ids_of_its_own(parser: object) -> bool:
@@ -72,7 +77,7 @@ def has_ids_of_its_own(parser: object) -> bool:
 
 def _values(parser: object) -> Iterator[object]:
     """Of its attributes and its modules' constants, and of those of its parts."""
-    package, seen = type(parser).__module__.partition(".")[0], set()
+    package, seen = type(parser).__module__.partition(".")[0], set[int]()
     level = [parser]
     for _ in range(_DEPTH):
         level = [part for each in level for part in _parts(each, package) if id(part) not in seen]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import importlib
 import json
 import re
 import string
@@ -157,8 +158,7 @@ def _styled(style: str) -> dict[str, Any]:
 
 def _only_text(style: str, arguments: dict[str, Any]) -> str:
     """What the grammar leaves the model to say, where the schema allows only these arguments."""
-    import xgrammar
-
+    xgrammar = importlib.import_module("xgrammar")  # Only the engine has it.
     properties = {key: {"type": type_of(it), "const": it} for key, it in arguments.items()}
     part = {"type": "json_schema", "json_schema": _schema(properties), "style": style}
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]), max_threads=1)

@@ -45,8 +45,8 @@ def learnt(parser: str) -> Learnt:
         instance = getattr(manager, _GETTERS[part])(name)(tokenizer)
         found["code"] = getattr(instance, "_parser_engine_cls", type(instance)).__name__
         found["markers"] = markers.of(instance, tokenizer)
-        if markers.has_ids_of_its_own(instance):
-            found["unfit"] = "it holds the token IDs of its own model's tokenizer"
+        if markers.has_ids_of_its_own(instance) or markers.spells_its_markers(tokenizer):
+            return Learnt(unfit="it counts on how its own model's tokenizer splits a marker")
         if part == "call":
             found["call"] = structural_tags.syntax_of(functools.partial(_tag, instance))
         elif instance.reasoning_end_str:
