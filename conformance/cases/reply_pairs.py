@@ -58,7 +58,9 @@ def ends_because(answer: Answer, cause: str) -> None:
 
 def _ends_because(answer: Answer, cause: str) -> None:
     route = as_request(answer.request).route
-    reasons = [each.finish_reason for each in answer.reply.choices or [answer.reply]]
+    reasons = [each.finish_reason for each in answer.reply.choices or ()] or [
+        answer.reply.finish_reason
+    ]
     if route in _ENDINGS:
         reasons = [document_of(answer).get("status" if route == "responses" else "stop_reason")]
     fitting = _ENDINGS.get(route, _OF_CHOICES)[cause]

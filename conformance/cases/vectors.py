@@ -152,7 +152,7 @@ def is_ranked(answer: Answer) -> None:
         scores == sorted(scores, reverse=True), "the best document first", f"the scores {scores}"
     )
     for each in results:
-        shown, index = each.get("document"), each.get("index")
+        shown, index = each.get("document"), each.get("index", -1)
         text = shown.get("text") if isinstance(shown, dict) else shown
         if isinstance(text, str) and index in range(len(documents)):
             expect(

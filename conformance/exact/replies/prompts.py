@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Formula, Scenario, Send
@@ -74,7 +75,7 @@ ROLES = {each: each for each in ("system", "assistant")}
 def a_role_reaches_the_model(engine: Subject, role: str) -> Plan:
     def on(route: str) -> Scenario:
         def spoken_by(first: str, *rules: Formula) -> Send:
-            changes = {"messages": turns(first, "user")}
+            changes: dict[str, Any] = {"messages": turns(first, "user")}
             if route == "tokenize":
                 changes |= dict.fromkeys(ROUTES[route].texts, MISSING)
             return Asked(on=route, changes=changes).send(engine, *rules)

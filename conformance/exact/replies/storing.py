@@ -68,7 +68,9 @@ EARLIER: dict[str, Any] = {
 def all_of_the_previous_response_reaches_the_model(engine: Subject, part: str) -> Scenario:
     def chain(word: str, *rules: Formula) -> list[Send]:
         first = stored.respond(**{"says": SAID, **EARLIER[part](word)})
-        own = {"input": stored.result_for(first), "tools": stored.TOOLS} if part == "call" else {}
+        own: dict[str, Any] = {}
+        if part == "call":
+            own = {"input": stored.result_for(first), "tools": stored.TOOLS}
         about = f"the {part} of a previous response"
         previous = stored.id_of(first)
         return [first, stored.respond(*rules, about=about, previous_response_id=previous, **own)]

@@ -21,6 +21,7 @@ _VECTORS = {"embeddings": "embedding", "pooling": "data", "classify": "probs", "
 def read_results(document: Any, request: Request) -> Reply:
     """Its `output_length` counts the results that hold something."""
     route = request.route
+    results: Any
     if route == "render_completions":  # It has a document for each prompt.
         results, usage = [it for each in document for it in checked(each)["token_ids"]], None
     elif isinstance(document, list):  # The results alone.
