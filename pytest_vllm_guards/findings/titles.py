@@ -15,6 +15,7 @@ from ..contract import Request
 from ..contract.routes import ROUTES
 from ..support.text import brief, shortened
 from . import schedules
+from .effects import BY_RULE
 
 EFFECTS = {
     "crashed": "kills the engine",
@@ -24,28 +25,6 @@ EFFECTS = {
     "accepted": "is accepted",
 }
 ODDITIES = {"lone-surrogate": "a lone surrogate", "not-finite": "NaN or infinity"}
-BY_RULE = {
-    "same_as": "gets another reply than a request that means the same",
-    "as_alone": "gets another reply than on an idle engine",
-    "agrees_with": "is parsed in one way when streamed, and in another when not",
-    "grammar_gets": "does not reach the grammar whole",
-    "grammar_gets_only": "reaches the grammar with the tokens after its padding",
-    "grammar_gets_no_padding": "hands a negative token ID to the grammar",
-    "costs_the_same": "costs front-end time that grows with the vocabulary",
-    "rows_from": "gets the wrong routed-expert rows",
-    "fits": "gets output that breaks the constraint",
-    "samples_best": "makes the sampler pick the wrong token ID, or one that no token has",
-    "draws_assigned_ids_from_everywhere": "does not draw from exactly the tokenizer's IDs",
-    "is_not_held_up": "stalls all other requests",
-    "gives_possible_work": "is scheduled for work that no worker can do",
-    "serves": "is refused",
-    "equals_the_oracle": "generates the wrong tokens",
-    "ends_once": "ends more than once",
-    "stops_at_the_end": "keeps running after its end",
-    "makes_progress": "never finishes",
-    "frees_everything": "leaves blocks or state allocated",
-}
-"""By the name of a rule's function. Any other rule is told by what it expects."""
 _HANG_UPS = {
     "uploading": "halfway through its upload",
     "sent": "right after its upload",
@@ -122,7 +101,7 @@ def _effect(failure: Judgement, severity: Severity) -> str:
     if not failure.rule:
         is_empty = answer.outcome == "accepted" and failure.role != "invalid"
         return "gets an empty reply" if is_empty else EFFECTS[answer.outcome]
-    if answer.outcome == "rejected":
+    if answer.outcome == "rejected" and not failure.rule.startswith("refusals."):
         return "is refused too late, or without naming the field"
     return known or f"does not get {shortened(failure.expected, 80)}"
 

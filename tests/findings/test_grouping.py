@@ -12,9 +12,9 @@ from pytest_vllm_guards.checks.scenario import FUNCTIONS, Answer, Frame, Raised,
 from pytest_vllm_guards.contract import Description, Request
 from pytest_vllm_guards.contract.requirements import PROFILES
 from pytest_vllm_guards.contract.stepping import Ask, Move, Schedule, Setup
+from pytest_vllm_guards.findings.effects import BY_RULE
 from pytest_vllm_guards.findings.failures import failure_of
 from pytest_vllm_guards.findings.grouping import findings
-from pytest_vllm_guards.findings.titles import BY_RULE
 from pytest_vllm_guards.reproductions.bug_report import bug_report
 from pytest_vllm_guards.reproductions.proof import Proof
 from pytest_vllm_guards.runner import records
