@@ -101,6 +101,8 @@ def spells_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]], spare: int)
 
 @rule
 def gives_the_bytes_of_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]]) -> None:
+    if as_request(answer.request).params.get("return_tokens_as_token_ids"):
+        return  # They may then be those of the token's name.
     for entries, own in zip(_entries(answer, len(runs)), runs, strict=True):
         for run, some in _paired(own, entries):
             if any(each.data is not None for each in some):

@@ -154,8 +154,9 @@ class Telling:
             return [""]
         tokens = self._tokens_of(prompt)
         found = [self.decoder.decode(tokens, skip=False), self.decoder.decode(tokens)]
-        if "truncate_prompt_tokens" in self.params:  # Only its tokens say which part is meant.
-            return found if "logprobs" in self.params else [*found, prompt]
+        if "truncate_prompt_tokens" in self.params:
+            # All of the prompt may be echoed, but then the tokens that were kept do not spell it.
+            return found if "logprobs" in self.text.params else [*found, prompt]
         if self.has_token_prompt or self.params.get("skip_special_tokens") is False:
             return [prompt, *found]
         return [prompt]
