@@ -77,6 +77,16 @@ def has_the_logprobs_of_the_logits(answer: Answer, asked: Asked) -> None:
 
 
 @rule
+def ranks_the_chosen_tokens(answer: Answer, asked: Asked) -> None:
+    """For a request whose parameters leave the logits as they are."""
+    entries = [each for choice in _scored(answer)[:1] for each in choice]
+    if not any(rank for each in entries for rank in each.ranks):
+        raise Unsupported("the reply has no ranks")
+    for place, entry in enumerate(entries):
+        _expect_ranks(answer, entry, asked.logits(place))
+
+
+@rule
 def scores_its_prompt(answer: Answer, asked: Asked) -> None:
     """No parameter touches the prompt's logits. Its first token has none before it."""
     reply, count = answer.reply, len(asked.prompt)
@@ -189,11 +199,6 @@ def _expect_entry(
         right = scores[token] if 0 <= token < len(scores) else _nearest(scores, got)
         said = f"{value} for {_spelt(answer, [token])} {at}, in place of {right:.4f}"
         expect(abs(got - right) <= _TOLERANCE, "the log-probabilities of the logits", said)
-    for (token, _), rank in zip(named, entry.ranks, strict=False):
-        if rank is not None and token != _FOREIGN and scores[token] > _IMPOSSIBLE:
-            ahead, level = ((scores > scores[token] + by).sum() for by in (_TOLERANCE, -_TOLERANCE))
-            said = f"rank {rank} for {_spelt(answer, [token])} {at}, in place of {ahead + 1}"
-            expect(ahead < rank <= level, "the ranks of the logits", said)
     listed = [token for token, _ in named]
     if isinstance(others, int):
         most, beyond = others + 1, np.sort(scores)[-others - 1]
@@ -203,6 +208,18 @@ def _expect_entry(
     said = f"{_spelt(answer, listed)} {at}, in place of {_spelt(answer, wanted)}"
     is_whole = set(wanted) - {own} <= set(listed) and len(listed) <= most
     expect(is_whole, "the log-probabilities of the tokens that it asked for", said)
+    if isinstance(others, int):  # Chosen tokens have a rule of their own, which hides no other.
+        _expect_ranks(answer, entry, scores)
+
+
+def _expect_ranks(answer: Answer, entry: Scored, scores: Row) -> None:
+    ids = _ids_by_text(answer)
+    for (name, _), rank in zip(entry.top, entry.ranks, strict=False):
+        token = _id_of(name, ids)
+        if rank is not None and token != _FOREIGN and scores[token] > _IMPOSSIBLE:
+            ahead, level = ((scores > scores[token] + by).sum() for by in (_TOLERANCE, -_TOLERANCE))
+            said = f"rank {rank} for {_spelt(answer, [token])}, in place of {ahead + 1}"
+            expect(ahead < rank <= level, "the ranks of the logits", said)
 
 
 def _nearest(scores: Row, value: float) -> float:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from pytest_vllm_guards.checks.plans import Plan
-from pytest_vllm_guards.checks.scenario import Scenario, Send
+from pytest_vllm_guards.checks.scenario import Role, Scenario, Send
 from pytest_vllm_guards.contract import Capability, Config, Request
 
 from ..cases import real_sampling as real
@@ -31,7 +31,7 @@ from ..cases.recipes import (
     takes,
 )
 from ..cases.rules import accepts_drafts, has_length
-from ..cases.sampled import draws_anew, has_the_texts, reasons, repeats
+from ..cases.sampled import draws_anew, has_the_texts, ranks_the_chosen_tokens, reasons, repeats
 from ..cases.subject import Subject
 from ..cases.suite import Row, Rows, Suite, dotted
 
@@ -139,8 +139,18 @@ def on_each_route(engine: Subject) -> Rows[Case]:
 @suite.check("SAM-9", cases=each_of(tables.CONSTRAINED), oracle="script")
 @suite.check("SAM-12", cases=on_each_route, oracle="script")
 def is_what_the_logits_say(engine: Subject, case: Case) -> Scenario:
-    send = send_of(engine, case.recipe, case.config)
+    """A control needs no canary after it. But other guards read controls, and expect no logits."""
+    role: Role = "either" if case.config.logprobs_mode.endswith("logits") else "control"
+    send = send_of(engine, case.recipe, case.config, role=role)
     return Scenario([*controls_for(engine, case.recipes), send])
+
+
+@suite.check("SAM-7", cases=each_of({"chosen.ranks": tables.LOGPROBS["chosen"]}), oracle="script")
+def ranks_each_chosen_token(engine: Subject, case: Case) -> Scenario:
+    asked = asked_by(engine, case.recipe, case.config)
+    request, suspects = request_of(engine, case.recipe, asked), about(case.recipe.params)
+    send = Send(request, "either", [ranks_the_chosen_tokens(asked)], about=suspects)
+    return Scenario([engine.plain(), send])
 
 
 def also_on_each_route(recipe: Recipe) -> Callable[[Subject], Rows[Case]]:
@@ -289,8 +299,8 @@ _PROCESSED_DRAFTS = dataclasses.replace(PROCESSED, draft_length=3, async_schedul
 
 @suite.check("SAM-11", cases=each_of(tables.DRAFTED, DRAFTING), oracle="script")
 def drafts_change_no_greedy_output(engine: Subject, case: Case) -> Scenario:
-    right, *others = (_with_drafts(engine, case.recipe, case.config, each) for each in _KINDS)
-    sends = [send_of(engine, each, case.config) for each in others]
+    right, heedless, partly = (_with_drafts(engine, case.recipe, case.config, it) for it in _KINDS)
+    sends = [send_of(engine, partly if heedless == right else heedless, case.config)]
     sends.append(send_of(engine, right, case.config, evidence=[accepts_drafts()]))
     return Scenario([*controls_for(engine, case.recipes), tuple(sends)])
 

@@ -115,6 +115,12 @@ def counts_ranks_from_zero(sound, self, *given):
     return dataclasses.replace(scored, ranks=[each - 1 for each in scored.ranks])
 
 
+@fault("SAM-7.chosen.ranks", "sampler", "scored", "accepted: ranks_the_chosen_tokens")
+def ranks_tokens_as_they_are_listed(sound, self, *given):
+    scored = sound(*given)
+    return dataclasses.replace(scored, ranks=list(range(1, len(scored.top) + 1)))
+
+
 @fault("SAM-7.bulk.plain", "sampler", "scores", "accepted: are_logprobs")
 def gives_logits_for_logprobs(sound, self, logits, config):
     return logits
