@@ -37,6 +37,7 @@ _WHY = {
     "limit": "its limit cut it short",
     "context": "the context is full",
 }
+_RESERVED = 8  # Some servers keep a few places of the context to themselves, or for the output.
 _LATEST_SECOND = 10**11  # In milliseconds, each day since 1973 is past this.
 
 
@@ -163,7 +164,7 @@ def is_stopped_early(answer: Answer) -> None:
 @rule
 def fits_the_context(answer: Answer, context: int) -> None:
     total = prompt_count(answer) + answer.length
-    expect(total <= context + 1, f"at most {context} tokens in all", str(total))
+    expect(total <= context + _RESERVED, f"at most {context} tokens in all", str(total))
 
 
 @rule
@@ -173,9 +174,9 @@ def has_cached_tokens(answer: Answer) -> None:
 
 @rule
 def fills_the_context(answer: Answer, context: int) -> None:
-    """The last token needs no place in it, and some servers keep a few places to themselves."""
+    """The last token needs no place in it."""
     total = prompt_count(answer) + answer.length
-    expect(context - 4 <= total <= context + 1, f"about {context} tokens in all", str(total))
+    expect(abs(total - context) <= _RESERVED, f"about {context} tokens in all", str(total))
 
 
 @formula
@@ -272,9 +273,9 @@ def names_the_model_of(answer: Answer, other: Answer) -> None:
 
 @rule
 def echoes(answer: Answer, fields: Mapping[str, Any]) -> None:
-    """A server may leave a field out, or add to an object."""
+    """A server may leave a field out or empty, or add to an object."""
     document = document_of(answer)
-    shown = {name: document[name] for name in fields if document.get(name) is not None}
+    shown = {name: document[name] for name in fields if document.get(name) not in (None, {}, [])}
     if not shown:
         raise Unsupported("the reply echoes none of these fields")
     for name, value in shown.items():

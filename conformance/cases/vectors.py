@@ -12,7 +12,7 @@ from pytest_vllm_guards.checks.scenario import Answer, expect, rule
 from pytest_vllm_guards.contract import Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
 
-from .agreement import document_of
+from .agreement import parsed
 
 _NOISE = 0.05  # Of a vector's length or the largest score. One step of bfloat16 is 0.004 to 0.008.
 _NOISE_ON_A_CPU = 0.001  # Of a made-up model, in 32 bits.
@@ -112,10 +112,12 @@ def stays_normalised(answer: Answer, whole: Answer) -> None:
 
 
 def _written(answer: Answer) -> list[dict[str, Any]]:
-    document, route = document_of(answer), ROUTES[as_request(answer.request).route]
-    results = next((document[each] for each in route.results if each in document), None)
+    results = parsed(answer.reply.body or "")
+    if isinstance(results, dict):
+        keys = ROUTES[as_request(answer.request).route].results
+        results = next((results[each] for each in keys if each in results), None)
     if not isinstance(results, list) or not all(isinstance(each, dict) for each in results):
-        raise Unsupported("the results are bare numbers")
+        raise Unsupported("the reply has no object for each result")
     return results
 
 

@@ -125,6 +125,8 @@ def two_routes_give_the_same_results(
         with_inputs(Asked(on=case[0], changes=case[1])),
         with_inputs(Asked(on=case[2], changes=case[3])),
     )
+    if "truncate_prompt_tokens" in other.changes and not engine.can(Capability.TRUNCATION):
+        raise Unsupported("the target does not offer: truncation")
     wanted = other.send(engine)
     rule = vectors.has_the_results_of(f"that {other.on} gives", wanted)
     return after(wanted, own.send(engine, rule))
