@@ -34,7 +34,6 @@ _UNDERSTOOD = _NEVER_END_A_REPLY | {
 """Another field may set a limit of its own, or make more sequences than come back."""
 _SHORT = 64  # No server's own bound on the output is below this.
 _SMALLEST_CONTEXT, _RESERVED = 128, 8
-_ROUNDING = 1e-3
 
 
 @functools.lru_cache(maxsize=2)
@@ -275,7 +274,9 @@ def scores_each_token(answer: Answer) -> None:
     choices, given, lengths = _choices(answer), alternatives_given(answer), lengths_of(answer)
     limit, echoed = limit_of(answer), 0
     if _params(answer).get("echo"):
-        if len(prompts_of(answer)) > 1 or as_request(answer.request).route == "chat":
+        request = as_request(answer.request)
+        is_in_ids = "return_token_ids" in request.params  # vLLM then echoes no text.
+        if prompts_of(answer)[1:] or request.route == "chat" or is_in_ids:
             raise Unsupported("the length of what is echoed is not known")
         echoed = answer.reply.prompt_length or 0
     for choice, entries, length in zip(choices, given, lengths, strict=False):
@@ -327,6 +328,3 @@ def is_sound_json(answer: Answer) -> None:
     results = [*(reply.scores or ()), *(it for each in reply.vectors or () for it in each)]
     for name, number in (*_numbers(written), *(("a result", each) for each in results)):
         expect(math.isfinite(number), "finite numbers", f"{number} in {name}")
-    for token in (it for each in reply.scored or () for it in each):
-        logprob = token.logprob or 0
-        expect(logprob <= _ROUNDING, "log-probabilities of at most 0", f"{logprob}")

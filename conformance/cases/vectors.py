@@ -130,6 +130,8 @@ def _inputs(answer: Answer) -> list[Any]:
     if unknown := sorted(request.params.keys() - _UNDERSTOOD):
         raise Unsupported(f"the kit does not know what {unknown[0]} does to a reply")
     given = request.params.get(ROUTES[request.route].batch)
+    if isinstance(given, list) and any(isinstance(each, dict) for each in given):
+        raise Unsupported("a list of objects may be one input or several")
     return given if isinstance(given, list) and given and type(given[0]) is not int else [given]
 
 

@@ -47,9 +47,12 @@ def the_official_client_reads_it(engine: Subject, case: Asked) -> Scenario:
     return alone(engine, case, has_the_clients_types(), agreement.is_sound_json())
 
 
+BEYOND_THE_API = ("add_generation_prompt", "repetition_detection", "embed_dtype", "endianness")
+"""Who sends one of these asks for a role, a finish reason or an encoding that the API lacks."""
+
+
 def is_an_ordinary_whole_reply(request: Request) -> bool:
-    """With no generation prompt, vLLM gives the reply the role of the last message by design."""
-    return not request.params.get("stream") and "add_generation_prompt" not in request.params
+    return not request.params.get("stream") and request.params.keys().isdisjoint(BEYOND_THE_API)
 
 
 in_bulk(suite, "REP-1.all.json", agreement.is_sound_json(), probes(*ALL_ROUTES))
