@@ -80,7 +80,9 @@ def has_no_token_past_its_end(answer: Answer, right: Right) -> None:
 
 
 @rule
-def spells_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]], spare: int) -> None:
+def spells_its_tokens(
+    answer: Answer, runs: Sequence[Sequence[Run]], spare: int, as_ids: bool
+) -> None:
     """`runs` are for each choice. All but its last `spare` tokens must have an entry."""
     for entries, own in zip(_entries(answer, len(runs)), runs, strict=True):
         count = sum(len(each.tokens) for each in own)
@@ -88,7 +90,7 @@ def spells_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]], spare: int)
         expect(count - spare <= len(entries) <= count, f"entries for {count} tokens", spelt)
         for run, some in _paired(own, entries):
             tokens = [each.token for each in some]
-            if as_request(answer.request).params.get("return_tokens_as_token_ids"):
+            if as_ids:
                 named = [f"token_id:{each}" for each in run.tokens]
                 expect(tokens == named, f"the tokens {named}", repr(tokens))
             else:
@@ -101,8 +103,6 @@ def spells_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]], spare: int)
 
 @rule
 def gives_the_bytes_of_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]]) -> None:
-    if as_request(answer.request).params.get("return_tokens_as_token_ids"):
-        return  # They may then be those of the token's name.
     for entries, own in zip(_entries(answer, len(runs)), runs, strict=True):
         for run, some in _paired(own, entries):
             if any(each.data is not None for each in some):

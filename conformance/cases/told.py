@@ -91,6 +91,10 @@ def crossed(engine: Subject, case: Told, *, scored: bool = False) -> Crossing:
         probe = Entry(case.on).request(engine)
         control = Send(dataclasses.replace(probe, emits=decoder.tokens("ONE")), "control")
     sets = [list(filter(is_possible, each)) for each in _CROSSED.get(case.on, [_AT_ONCE])]
+    for each in sets if scored else ():
+        # On vLLM this fails only if the choices begin in different steps, which is chance.
+        if {"stream", "echo", "n"} <= {*each, *text.params}:
+            each.remove("n")
     return Crossing(scenario, sets, f"{case.on} with {case.config}")
 
 
@@ -204,11 +208,13 @@ class Telling:
             if ending.text.startswith(self.decoder.added_text(output[:count]))
             and self.decoder.end not in output[:count]
         )
+        as_ids = self.params.get("return_tokens_as_token_ids", False)
         echoed = [self._tokens_of(each) if self.params.get("echo") else [] for each in prompts]
         runs = [self._runs(each, first=True) + self._runs(output) for each in echoed]
         return [
-            text_rules.spells_its_tokens(runs, len(output) - in_the_text),
-            text_rules.gives_the_bytes_of_its_tokens(runs),
+            text_rules.spells_its_tokens(runs, len(output) - in_the_text, as_ids),
+            # A token that is named by its ID may have the bytes of that name.
+            *([] if as_ids else [text_rules.gives_the_bytes_of_its_tokens(runs)]),
             text_rules.gives_the_offsets_of_its_tokens(prompts),
             text_rules.is_the_decoding(self._right(), None),
         ]

@@ -24,6 +24,8 @@ def write_awkward_model(architecture: str, kind: str) -> Path:
         "bos_token_id": ids[awkward.BEGIN],
         "eos_token_id": ids[awkward.END],
     }
+    special = [each["content"] for each in tokenizer["added_tokens"] if each["special"]]
+    settings["additional_special_tokens"] = special  # `transformers` reads them from here.
     if tokenizer.get("post_processor"):  # As in Llama's, the template writes that token itself.
         template = "{{ bos_token }}" + settings["chat_template"]
         settings |= {"bos_token": awkward.BEGIN, "add_bos_token": True, "chat_template": template}
