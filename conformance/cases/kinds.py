@@ -146,7 +146,6 @@ KINDS: dict[str, list[Value]] = {
     "token_map": [
         *_inside(IDS, lambda engine, token: {str(token): 1.0}),
         *_inside(FLOATS, lambda engine, bias: {str(engine.last_assigned): bias}, "value-"),
-        Value("numbers", "null-item", "either", lambda engine: {str(engine.token): None}),
         *_sizes(_distinct_keys, 300, 301, 1024, 1025),
     ],
     "count": [

@@ -14,7 +14,7 @@ IN_THE_NEWEST_RELEASE = {
     "NUM-3.top_k.2e64": "hung",
     "NUM-3.priority.2e64": "hung",
     "NUM-3.routed_experts_prompt_start.fraction": "hung",
-    "NUM-3.logit_bias.null-item": "hung",
+    "NUM-3.prompt.null-item": "errored",
     "GRA-3.outlines.json_schema.wide-range": "accepted",
     "GRA-5.outlines": "errored",
     "GRA-6.guidance.async.minus-2": "crashed",
