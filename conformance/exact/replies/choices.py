@@ -142,16 +142,20 @@ in_bulk(suite, "REP-3.all.why", agreement.says_why_it_ended(), probes("responses
 @suite.check("REP-5.tokens", cases=asked("logprobs", "shown-ids+"), oracle="reply")
 def each_token_has_a_log_probability(engine: Subject, case: Asked) -> Scenario:
     rules = agreement.scores_each_token(), agreement.has_no_more_alternatives()
+    return alone(engine, case, *rules, says=an_answer(engine, case))
+
+
+def an_answer(engine: Subject, case: Asked) -> str:
+    """In a response, reasoning has no log-probabilities. So the model must end that at once."""
     is_scripted = case.on == "responses" and engine.can(Capability.SAYS)
-    # Reasoning has no log-probabilities there, so the model must end that at once.
-    return alone(engine, case, *rules, says="</think>" + "a" * 32 if is_scripted else "")
+    return "</think>" + "a" * 2 * LIMIT if is_scripted else ""
 
 
 @suite.check("REP-5.top", cases=asked("logprobs-1", "logprobs-3"), oracle="script")
 def each_token_has_its_alternatives(engine: Subject, case: Asked) -> Scenario:
     if not case.logits(engine) or engine.described.steers_by_bias:
         raise Unsupported("two of the likeliest tokens may be spelt alike")
-    return alone(engine, case, reply_pairs.has_each_alternative())
+    return alone(engine, case, reply_pairs.has_each_alternative(), says=an_answer(engine, case))
 
 
 SCORED: dict[str, Changes] = {
