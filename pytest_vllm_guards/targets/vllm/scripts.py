@@ -33,7 +33,7 @@ _SWITCHES = {
 def access(start: Start) -> Access:
     frontend = start.options.frontend
     given = _arguments(start).typed(negatable=True)
-    given["switches"] += map("=".join, variables.for_config(start.config).items())
+    given["switches"] += map("=".join, variables.for_config(start.config, frontend).items())
     if frontend == "rust":
         given["flags"].append(f"{release.variable('USE_RUST_FRONTEND')}=1")
     # The class LLM has no token route, and to look for the flag would import the server.
@@ -50,7 +50,7 @@ def access(start: Start) -> Access:
 def serve(start: Start, form: str) -> str:
     """Gives its URL."""
     imports.import_engine(serving=True)
-    for name, value in variables.for_config(start.config).items():
+    for name, value in variables.for_config(start.config, start.options.frontend).items():
         os.environ[name] = "0" if form == "default" else value
     rust = start.options.frontend == "rust"
     front = ServedFrontEnd(_arguments(start).of_a_server(form), rust=rust, paced=not rust)

@@ -21,9 +21,10 @@ def quiet() -> dict[str, str]:
     }
 
 
-def for_config(config: Config) -> dict[str, str]:
-    """The switches that have no flag."""
-    return {variable("ENABLE_RESPONSES_API_STORE"): "1"} if config.extras else {}
+def for_config(config: Config, frontend: str = "") -> dict[str, str]:
+    """The switches that have no flag. The Rust front end has no store, and refuses that one."""
+    stores = config.extras and frontend != "rust"
+    return {variable("ENABLE_RESPONSES_API_STORE"): "1"} if stores else {}
 
 
 def apply(scratch: Path, *, forks: bool, own_worker: bool) -> None:
