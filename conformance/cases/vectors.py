@@ -15,7 +15,6 @@ from pytest_vllm_guards.contract.routes import ROUTES
 from .agreement import parsed
 
 _NOISE = 0.05  # Of a vector's length or the largest score. One step of bfloat16 is 0.004 to 0.008.
-_NOISE_ON_A_CPU = 0.001  # Of a made-up model, in 32 bits.
 _APART = 2
 """Results differ if they are so many times the noise apart. Then none can pass for the other."""
 _UNDERSTOOD = {
@@ -35,10 +34,10 @@ def _results(answer: Answer) -> list[Result]:
     return [*(reply.vectors or ()), *([each] for each in reply.scores or ())]
 
 
-def _noise(answer: Answer, results: Sequence[Result]) -> float:
-    is_rounded = "embed_dtype" in as_request(answer.request).params
-    share = _NOISE_ON_A_CPU if answer.engine.cpu_only and not is_rounded else _NOISE
-    return share * max(math.hypot(*each) for each in results)
+def _noise(results: Sequence[Result]) -> float:
+    """A small score may be a probability, which the rounding of its logit changes by far more."""
+    sizes = [math.hypot(*each) for each in results]
+    return _NOISE * (max(sizes) if results[0][1:] else max(1, *sizes))
 
 
 def _distance(one: Result, other: Result) -> float:
@@ -47,7 +46,7 @@ def _distance(one: Result, other: Result) -> float:
 
 def _compare(answer: Answer, wanted: Sequence[Result], expected: str) -> None:
     """It shows nothing unless some of the wanted results differ."""
-    results, noise = _results(answer), _noise(answer, wanted) if wanted else 0
+    results, noise = _results(answer), _noise(wanted) if wanted else 0
     expect(len(results) == len(wanted), expected, f"{len(results)} results for {len(wanted)}")
     for place, (result, own) in enumerate(zip(results, wanted, strict=True)):
         got = f"input {place} has {_brief(result)}, and not {_brief(own)}"
@@ -76,7 +75,7 @@ def points_as(answer: Answer, other: Answer) -> None:
         scaled, got = [each / length for each in result], f"{_brief(result)} for {_brief(unit)}"
         expect(_distance(scaled, unit) <= _NOISE, "its vector before it is normalised", got)
     lengths = [math.hypot(*each) for each in _results(answer)]
-    holds = any(abs(each - 1) > _NOISE_ON_A_CPU for each in lengths)
+    holds = any(abs(each - 1) > 0.001 for each in lengths)
     if not (holds or answer.engine.cpu_only):
         raise Unsupported("the model may normalise its vectors itself")
     expect(holds, "its vector before it is normalised", "vectors of length 1")
@@ -143,7 +142,8 @@ def has_each_result(answer: Answer) -> None:
     holds = len(indices) == wanted == len({each for each in range(count) if each in indices})
     expect(holds, f"{wanted} results, each with the index of an input", f"the indices {indices}")
     widths = sorted({len(each) for each in answer.reply.vectors or ()})
-    expect(len(widths) <= 1, "vectors of one width", f"of {widths}")
+    if as_request(answer.request).route != "pooling":  # That may give a vector for each token.
+        expect(len(widths) <= 1, "vectors of one width", f"of {widths}")
 
 
 @rule
@@ -168,7 +168,7 @@ def is_ranked(answer: Answer) -> None:
 def keeps_the_best(answer: Answer, whole: Answer) -> None:
     scores = {each.get("index"): _score(each) for each in _written(whole)}
     kept = {each.get("index"): _score(each) for each in _written(answer)}
-    noise = _noise(answer, _results(whole))
+    noise = _noise(_results(whole))
     best = sorted(scores.values(), reverse=True)
     if not 0 < len(kept) < len(best) or best[0] - best[-1] <= _APART * noise:
         raise Unsupported("no document that was left out is clearly worse")

@@ -7,14 +7,7 @@ from pytest_vllm_guards.contract import Capability, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
 
 from ...cases import agreement, reply_pairs
-from ...cases.asked import (
-    CHAT,
-    GENERATING,
-    LIMIT,
-    Asked,
-    asked,
-    on_each,
-)
+from ...cases.asked import CHAT, GENERATING, LIMIT, Asked, asked, on_each
 from ...cases.bodies import WHOLE_BODIES, turns
 from ...cases.bulk import PLAIN, in_bulk
 from ...cases.entries import MISSING, Changes

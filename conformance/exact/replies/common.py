@@ -9,10 +9,7 @@ from pytest_vllm_guards.checks.scenario import Formula, Scenario, Send
 from pytest_vllm_guards.contract import Capability
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 
-from ...cases.asked import (
-    GENERATING,
-    Asked,
-)
+from ...cases.asked import GENERATING, Asked
 from ...cases.bodies import WHOLE_BODIES
 from ...cases.bulk import PLAIN
 from ...cases.entries import Changes
@@ -26,8 +23,8 @@ COUNTED = [*WHOLE_BODIES, Capability.TEMPLATE]
 SCRIPTED = [*COUNTED, Capability.SAYS]
 WITH_CHOICES = (PLAIN, "completions", "chat")
 ALL_ROUTES = (*GENERATING, *POOLING)
-TEXTS = ["a b c d", "e", "f g h"]
-"""They end differently, as a vector may be that of the last token alone."""
+TEXTS = ["a b c d", "e", "hello"]
+"""They end differently, as a vector may be that of the last token. One is the probes' query."""
 HELLO = ROUTES["chat"].probe["messages"]
 SAID = "<think>bc</think>defg"
 STOPS = {"completions": "stop", "chat": "stop", "messages": "stop_sequences"}

@@ -7,18 +7,12 @@ from pytest_vllm_guards.checks.scenario import Formula, Send, answer_to
 from pytest_vllm_guards.contract.routes import ROUTES
 
 from ...cases import refusals
-from ...cases.asked import (
-    Asked,
-    on_each,
-)
+from ...cases.asked import Asked, on_each
 from ...cases.bodies import WHOLE_BODIES
 from ...cases.entries import Entry, in_words
 from ...cases.subject import Subject
 from ...cases.suite import dotted
-from .common import (
-    after,
-    suite,
-)
+from .common import after, suite
 
 
 def mistakes(*wanted: str) -> dict[str, Asked]:

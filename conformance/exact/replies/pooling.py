@@ -11,24 +11,13 @@ from pytest_vllm_guards.contract import Capability, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
 
 from ...cases import reply_pairs, vectors
-from ...cases.asked import (
-    POOLED,
-    Asked,
-    has_field,
-    on_each,
-)
+from ...cases.asked import POOLED, Asked, has_field, on_each
 from ...cases.bodies import WHOLE_BODIES
 from ...cases.bulk import in_bulk
 from ...cases.entries import Changes
 from ...cases.subject import Subject
 from ...cases.suite import Rows, dotted
-from .common import (
-    COUNTED,
-    TEXTS,
-    after,
-    probes,
-    suite,
-)
+from .common import COUNTED, TEXTS, after, probes, suite
 
 INPUTS, DOCUMENTS = ("embeddings", "pooling", "classify"), ("score", "rerank")
 
@@ -81,50 +70,47 @@ ROWS = ((2, 40), (7, 50), (5, 60))
 
 @suite.check("REP-9.dimensions", cases=EMBEDDINGS, needs=WHOLE_BODIES, oracle="request")
 def vectors_have_the_dimensions_asked_for(engine: Subject, case: Asked) -> Scenario:
-    """Only some models have the field, so the others' servers may pass over it."""
+    """A server whose model has no shorter vectors may refuse the field."""
     whole = with_inputs(case).send(engine)
     rules = [vectors.has_dimensions(whole, 4), vectors.stays_normalised(whole)]
     return after(whole, with_inputs(case).also({"dimensions": 4}).send(engine, *rules))
 
 
-@suite.check("REP-9.ids", cases=EMBEDDINGS, needs=[Capability.TRUNCATION], oracle="request")
+@suite.check(
+    "REP-9.ids",
+    cases=EMBEDDINGS,
+    needs=[Capability.TRUNCATION, Capability.TOKENS],
+    oracle="request",
+)
 def a_truncated_input_has_the_vector_of_what_is_left(engine: Subject, case: Asked) -> Scenario:
     rows = [engine.prompt(length, variant) for length, variant in ROWS]
     ends = [[each[:3] for each in rows], [each[-3:] for each in rows]]
     heads, tails = (with_inputs(case, each).send(engine) for each in ends)
     cut = with_inputs(case, rows).also({"truncate_prompt_tokens": 3})
-    if engine.prefers_text:
-        raise Unsupported("the server takes no token IDs")
     return after(heads, tails, cut.send(engine, vectors.keeps_one_end(heads, tails)))
 
 
-ALIKE: dict[str, tuple[str, Changes, str, Changes]] = {
-    "pooling": ("pooling", {}, "embeddings", {}),
-    "cohere": ("cohere_embed", {}, "embeddings", {}),
-    "cohere.base64": ("cohere_embed", {"embedding_types": ["base64"]}, "embeddings", {}),
-    "cohere.dimensions": ("cohere_embed", {"output_dimension": 4}, "embeddings", {"dimensions": 4}),
+EMBED, COHERE = Asked(on="embeddings"), Asked(on="cohere_embed")
+ALIKE = {
+    "pooling": (Asked(on="pooling"), EMBED),
+    "cohere": (COHERE, EMBED),
+    "cohere.base64": (COHERE.also({"embedding_types": ["base64"]}), EMBED),
+    "cohere.dimensions": (COHERE.also({"output_dimension": 4}), EMBED.also({"dimensions": 4})),
     "cohere.max_tokens": (
-        *("cohere_embed", {"max_tokens": 3, "truncate": "END"}),
-        *("embeddings", {"truncate_prompt_tokens": 3, "truncation_side": "right"}),
+        COHERE.also({"max_tokens": 3, "truncate": "END"}),
+        EMBED.also({"truncate_prompt_tokens": 3, "truncation_side": "right"}),
     ),
 }
-SCORED_ALIKE: dict[str, tuple[str, Changes, str, Changes]] = {"rerank": ("rerank", {}, "score", {})}
+SCORED_ALIKE = {"rerank": (Asked(on="rerank"), Asked(on="score"))}
 
 
-@suite.check("REP-9.route", cases=ALIKE, configs={"": POOLED}, needs=WHOLE_BODIES, oracle="request")
+@suite.check("REP-9.route", cases=ALIKE, configs={"": POOLED}, needs=COUNTED, oracle="request")
 @suite.check(
     "REP-10.route", cases=SCORED_ALIKE, configs={"": POOLED}, needs=COUNTED, oracle="request"
 )
-def two_routes_give_the_same_results(
-    engine: Subject, case: tuple[str, Changes, str, Changes]
-) -> Scenario:
-    """By its URL alone, a model may be one that pools each token, or frames a query."""
-    if not engine.described.configurable:
-        raise Unsupported("only for the kit's own model are the routes known to be alike")
-    own, other = (
-        with_inputs(Asked(on=case[0], changes=case[1])),
-        with_inputs(Asked(on=case[2], changes=case[3])),
-    )
+def two_routes_give_the_same_results(engine: Subject, case: tuple[Asked, Asked]) -> Scenario:
+    """For the kit's own model. Another may pool each token on one route, or frame a query."""
+    own, other = map(with_inputs, case)
     if "truncate_prompt_tokens" in other.changes and not engine.can(Capability.TRUNCATION):
         raise Unsupported("the target does not offer: truncation")
     wanted = other.send(engine)
@@ -185,7 +171,7 @@ def two_lists_are_scored_in_pairs(engine: Subject, case: Asked) -> Scenario:
 
 @suite.check("REP-10.top_n", cases=on_each("rerank"), needs=WHOLE_BODIES, oracle="request")
 def a_ranking_keeps_the_best(engine: Subject, case: Asked) -> Scenario:
-    case = with_inputs(case, [*TEXTS, "hello", "i"])
+    case = with_inputs(case, [*TEXTS, "f g h", "i"])
     whole = case.send(engine, vectors.has_each_result(), vectors.is_ranked())
     rules = vectors.has_each_result(), vectors.is_ranked(), vectors.keeps_the_best(whole)
     more = case.also({"top_n": 9}).send(engine, *rules[:2])

@@ -11,23 +11,13 @@ from pytest_vllm_guards.contract import Capability
 from pytest_vllm_guards.contract.routes import ROUTES
 
 from ...cases import parts, rendered, reply_pairs
-from ...cases.asked import (
-    CHAT,
-    GENERATING,
-    Asked,
-    has_field,
-    on_each,
-)
+from ...cases.asked import CHAT, GENERATING, Asked, has_field, on_each
 from ...cases.bodies import WHOLE_BODIES, turns
 from ...cases.entries import MISSING, Changes
 from ...cases.parts import Worded
 from ...cases.subject import Subject
 from ...cases.suite import Rows, dotted
-from .common import (
-    COUNTED,
-    after,
-    suite,
-)
+from .common import COUNTED, after, suite
 
 
 def each_part(engine: Subject) -> Rows[Worded]:

@@ -11,28 +11,14 @@ from pytest_vllm_guards.contract import Request
 from pytest_vllm_guards.contract.routes import POOLING
 
 from ...cases import agreement, reply_pairs, stored
-from ...cases.asked import (
-    CHAT,
-    GENERATING,
-    LIMIT,
-    Asked,
-    asked,
-    on_each,
-)
+from ...cases.asked import CHAT, GENERATING, LIMIT, Asked, asked, on_each
 from ...cases.bodies import WHOLE_BODIES
 from ...cases.bulk import in_bulk
 from ...cases.clients import has_the_clients_types
 from ...cases.entries import Changes
 from ...cases.subject import Subject
 from ...cases.suite import Rows, dotted
-from .common import (
-    ALL_ROUTES,
-    after,
-    alone,
-    probes,
-    suite,
-    with_field,
-)
+from .common import ALL_ROUTES, after, alone, probes, suite, with_field
 
 
 def on_official_routes(engine: Subject) -> Rows[Asked]:

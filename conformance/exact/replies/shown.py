@@ -9,25 +9,13 @@ from pytest_vllm_guards.contract import Capability, Request
 from pytest_vllm_guards.contract.routes import POOLING, ROUTES
 
 from ...cases import parts, rendered, reply_pairs, stored
-from ...cases.asked import (
-    CHAT,
-    Asked,
-    on_each,
-)
+from ...cases.asked import CHAT, Asked, on_each
 from ...cases.bodies import WHOLE_BODIES, turns
 from ...cases.entries import MISSING
 from ...cases.parts import Worded
 from ...cases.subject import Subject
 from ...cases.suite import Rows, dotted
-from .common import (
-    COUNTED,
-    HELLO,
-    SAID,
-    SCRIPTED,
-    after,
-    alone,
-    suite,
-)
+from .common import COUNTED, HELLO, SAID, SCRIPTED, after, alone, suite
 from .prompts import switches
 
 

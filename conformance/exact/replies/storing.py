@@ -10,12 +10,7 @@ from ...cases import parts, reply_pairs, stored
 from ...cases.bodies import WHOLE_BODIES, turns
 from ...cases.parts import FILLER
 from ...cases.subject import Subject
-from .common import (
-    SAID,
-    SCRIPTED,
-    after,
-    suite,
-)
+from .common import SAID, SCRIPTED, after, suite
 
 STORING: dict[str, Any] = {"configs": {"": stored.EXTRAS}, "oracle": "request"}
 

@@ -10,29 +10,12 @@ from pytest_vllm_guards.contract import Capability
 from pytest_vllm_guards.contract.routes import ROUTES
 
 from ...cases import agreement, reply_pairs, stored
-from ...cases.asked import (
-    CHAT,
-    GENERATING,
-    TOKEN_ROUTE,
-    Asked,
-    asked,
-    on_each,
-)
+from ...cases.asked import CHAT, GENERATING, TOKEN_ROUTE, Asked, asked, on_each
 from ...cases.bodies import WHOLE_BODIES, turns
 from ...cases.bulk import PLAIN, in_bulk
 from ...cases.subject import Subject
 from ...cases.suite import Rows
-from .common import (
-    ALL_ROUTES,
-    COUNTED,
-    SCRIPTED,
-    TEXTS,
-    WITH_CHOICES,
-    after,
-    alone,
-    probes,
-    suite,
-)
+from .common import ALL_ROUTES, COUNTED, SCRIPTED, TEXTS, WITH_CHOICES, after, alone, probes, suite
 
 
 @suite.check("REP-4.total", cases=asked("plain", "n", "batch", "echo"), oracle="reply")
