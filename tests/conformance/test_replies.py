@@ -1,6 +1,7 @@
 """The guard `replies` by a server's URL alone, and on the replies that other guards get."""
 
 import base64
+import dataclasses
 import json
 import random
 import subprocess
@@ -8,10 +9,12 @@ import sys
 
 import pytest
 from harness import results, without_confirming
+from in_process import judgements
 from servers import Habit, serving
 
 from pytest_vllm_guards.contract import Request
 from pytest_vllm_guards.targets.http.results import read_results
+from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 OPTIONS = {"vocab_size": 320}
 
@@ -136,3 +139,28 @@ def test_a_vector_of_16_bits_is_read(encoding, endianness):
     params = {"embed_dtype": encoding, "endianness": endianness}
     request = Request("", params, "json", route="embeddings")
     assert read_results({"data": [{"embedding": packed}]}, request).vectors == [[1.0, -2.5]]
+
+
+@pytest.mark.parametrize(
+    ("check", "restarts"), [("REP-3.said.{}.end", 1), ("REP-3.limit.{}.plain", 2)]
+)
+def test_one_restart_confirms_a_rule_on_each_route_only_for_a_scripted_reply(check, restarts):
+    tasks = []
+
+    class SwapsItsReasons(ReferenceTarget):
+        def start(self, config):
+            tasks.append(config.task)
+            return super().start(config)
+
+        def generate_batch(self, requests):
+            replies = super().generate_batch(requests)
+            return [swapped(it) if requests[0].is_body else it for it in replies]
+
+    def swapped(reply):
+        reason = "length" if reply.finish_reason == "stop" else "stop"
+        choices = [dataclasses.replace(each, finish_reason=reason) for each in reply.choices]
+        return dataclasses.replace(reply, choices=choices)
+
+    found = dict(judgements(SwapsItsReasons, (check.format("completions"), check.format("chat"))))
+    assert [(each.status, each.confirmed) for each in found.values()] == [("failed", True)] * 2
+    assert tasks.count("chat") == 2 + restarts  # Each check is given an engine of its own.
