@@ -6,8 +6,10 @@ import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.scenario import Answer, Unmet, expect, rule
-from pytest_vllm_guards.contract import Unsupported
+from pytest_vllm_guards.contract import Choice, Unsupported
+from pytest_vllm_guards.contract.routes import ROUTES
 
 from .entries import Changes
 from .said import calls_of, choices_of, content_of
@@ -89,7 +91,7 @@ FORMATS = {
 def calls_as_chosen(answer: Answer, allowed: Sequence[str], least: int) -> None:
     """The tools are strict, so the arguments fit too."""
     for choice in choices_of(answer):
-        calls, is_cut = calls_of(answer, choice), choice.finish_reason == "length"
+        calls, is_cut = calls_of(answer, choice), _is_cut(answer, choice)
         whole = calls[:-1] if is_cut else calls
         got = f"the calls {calls}, and the text {content_of(choice)!r}"
         holds = all(name in allowed for name, _ in whole) and (is_cut or len(calls) >= least)
@@ -119,9 +121,10 @@ def calls_once(answer: Answer) -> None:
 @rule
 def fits_the_format(answer: Answer, schema: Any) -> None:
     for choice in choices_of(answer):
-        if choice.finish_reason == "length" or choice.calls:
-            raise Unsupported("the model did not come to the end of an answer")
         expected, content = "an answer that fits the demanded format", content_of(choice)
+        may_yet_fit = _is_cut(answer, choice) and content.startswith("{")
+        if choice.finish_reason == "length" or may_yet_fit or choice.calls:
+            raise Unsupported("the model did not come to the end of an answer")
         if choice.reasoning and not content:
             raise Unsupported("the model ended while it was still reasoning")
         try:
@@ -129,6 +132,13 @@ def fits_the_format(answer: Answer, schema: Any) -> None:
         except ValueError:
             raise Unmet(expected, f"{content!r}, which is no JSON") from None
         _validate(value, schema or {"type": "object"}, expected)
+
+
+def _is_cut(answer: Answer, choice: Choice) -> bool:
+    """Also if the reply does not say so, which is another fault."""
+    request = as_request(answer.request)
+    most = request.params[ROUTES[request.route].length]
+    return bool(choice.finish_reason == "length" or answer.length >= most)
 
 
 def _validate(value: Any, schema: Any, expected: str) -> None:

@@ -11,9 +11,11 @@ from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.scenario import Answer, expect, formula, rule
 from pytest_vllm_guards.contract import Choice, Unsupported
 
+_BENT = "the engine's grammar did not let the model say what it was told to"
+
 
 def choices_of(answer: Answer) -> Sequence[Choice]:
-    if not answer.reply.choices or answer.reply.abridged:
+    if not answer.reply.choices or {"text", "choices"} & {*answer.reply.abridged}:
         raise Unsupported("the target does not show the whole reply")
     return answer.reply.choices
 
@@ -56,7 +58,14 @@ def said_it_all(answer: Answer, unconstrained: Answer) -> None:
     choices, stray = choices_of(answer), answer.engine.characters.get(0, "\0")
     has_strayed = stray in str(choices) and stray not in as_request(answer.request).says
     if has_strayed or (len(choices) == 1 and answer.length != unconstrained.length):
-        raise Unsupported("the engine's grammar did not let the model say what it was told to")
+        raise Unsupported(_BENT)
+
+
+@rule
+def began_as_told(answer: Answer, first: tuple[str, Any]) -> None:
+    """A grammar of another syntax may bend the output, and leave its length as it is."""
+    if not all(is_same(calls_of(answer, each)[:1], [first]) for each in choices_of(answer)):
+        raise Unsupported(_BENT)
 
 
 @rule
@@ -64,7 +73,7 @@ def has_calls(answer: Answer, wanted: Sequence[tuple[str, Any]]) -> None:
     for choice in choices_of(answer):
         got = calls_of(answer, choice)
         expected = f"the calls that the model made, {list(wanted)}"
-        expect(is_same(got, wanted), expected, f"{got}, and the text {choice.text!r}")
+        expect(is_same(got, wanted), expected, f"{got}, and the text {content_of(choice)!r}")
 
 
 @rule
@@ -122,6 +131,8 @@ def tells_its_calls_apart(answer: Answer) -> None:
 def _pieces_of_calls(answer: Answer, number: int) -> Iterator[tuple[Any, Any]]:
     """The index and the ID of each, in that choice."""
     reply = answer.reply
+    if "events" in reply.abridged or (reply.events is None and "body" in reply.abridged):
+        raise Unsupported("the reply is too long for the kit to keep")
     texts = [reply.body or "{}"] if reply.events is None else reply.events
     calls: list[Any] = []
     for part in (each for each in map(from_json, texts) if isinstance(each, dict)):

@@ -32,6 +32,8 @@ class Speech:
     """The limit of tokens ends the output after this text."""
     opened: bool = False
     """The prompt ends with the marker that opens reasoning."""
+    topic: str = ""
+    """If given, parsers share the code that decides it, so their faults with it are one."""
 
     @property
     def tools(self) -> dict[str, Any]:
@@ -68,6 +70,12 @@ MIXED: Calls = [("f", {"s": 'a "\u00e9"\n b\\', "o": {"k": [1, 2]}}), ("g", {"n"
 _NESTED = _of(o={"k": [{"d": 1}], "e": {"f": "2"}}, r=[["x"], []])
 _NOT_ASCII = _of(s="\u00e9 \u4e2d\U0001f600")
 _STRICT = {**_object(a={"type": "string"}), "required": ["a"], "additionalProperties": False}
+_CALLED = {"id": "call12345", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+_ANSWERED = [
+    {"role": "user", "content": "a"},
+    {"role": "assistant", "content": None, "tool_calls": [_CALLED]},
+    {"role": "tool", "tool_call_id": "call12345", "content": "b"},
+]
 
 CALLS = {
     "one": Speech(ONE),
@@ -103,21 +111,23 @@ CALLS = {
     "references": Speech(
         _of(o={"k": 1}),
         schema={**_object(o={"$ref": "#/$defs/o"}), "$defs": {"o": _schema_of({"k": 1})}},
+        topic="references",
     ),
     "strict": Speech(ONE, schema=_STRICT, beside={"tools.0.function.strict": True}),
     "two-choices": Speech(TWO, beside={"n": 2, "temperature": 1}),
+    "after-a-result": Speech(TWO, beside={"messages": _ANSWERED}),
     "logprobs": Speech(ONE, beside={"logprobs": True, "top_logprobs": 1}),
     "unmet-stop": Speech(ONE, beside={"stop": ["b cd", "</tool_calm"]}),
 }
 WORDS = {
     "alone": Speech(words="It is 5.\n\n  So, \u00e9 < b"),
     "before": Speech(ONE, "I will look.\nNow"),
-    "after": Speech(ONE, "so", after="then more"),
+    "after": Speech(ONE, "so", after="then more", topic="text-after"),
     "list": Speech(words="[1, 2] is a list"),
     "object": Speech(words='{"a": 1} is no call'),
     "brackets-before": Speech(ONE, "see a[0] < {b} first"),
     "like-a-marker": Speech(words=f"a {OWN_START} b"),
-    "ends-like-a-marker": Speech(words=f"a {OWN_START}"),
+    "ends-like-a-marker": Speech(words=f"a {OWN_START}", topic="held-back"),
 }
 
 _THOUGHT, _ANSWER = "let me see", "it is so"
@@ -135,7 +145,7 @@ THOUGHTS = {
     ),
     "blank": Speech(thought="\n\n", words=_ANSWER),
     "no-answer": Speech(thought=_THOUGHT),
-    "like-a-marker": Speech(thought=f"a {OWN_START} b", words=f"c {OWN_START}"),
+    "like-a-marker": Speech(thought=f"a {OWN_START} b", words=f"c {OWN_START} d"),
     "two-choices": Speech(thought=_THOUGHT, words=_ANSWER, beside={"n": 2, "temperature": 1}),
     "left-out": Speech(thought=_THOUGHT, words=_ANSWER, beside={"include_reasoning": False}),
 }

@@ -78,6 +78,9 @@ class Voice:
                 if speech.after or not (speech.thought or speech.cut_after):
                     raise Unsupported("this model writes no text beside its calls")
                 speech = dataclasses.replace(speech, words="")
+            is_framed = syntax.frame or (speech.topic and not syntax.after_words)
+            if is_framed and not (calls or self.thinking):
+                raise Unsupported("this model writes its text between markers, or never before one")
             if speech.after and not (syntax.closing or syntax.call).endswith(">"):
                 raise Unsupported("this model has no marker after which text can follow a call")
         half = (MARKER.findall(start) or [start])[0][:4].strip()
@@ -88,13 +91,11 @@ class Voice:
         text = speech.words
         if self.syntax and speech.calls:
             text += self.syntax.written(speech.calls, **speech.layout) + speech.after
-        elif self.syntax and not self.thinking:
-            text = self.syntax.words.replace("$words", text)
         if not self.thinking:
             return text
         opening, closing, _, opened = self.thinking
         if speech.calls and self.syntax:
-            closing = closing.removesuffix(self.syntax.words.partition("$")[0])
+            closing = closing.removesuffix(self.syntax.frame)
         return f"{'' if opened else opening}{speech.thought}{closing}{text}"
 
     def request(
@@ -236,7 +237,9 @@ class _Audition:
                 ways = [self._reads(voice, speech, pace) for pace in ((), _TRIAL_PACE)]
                 if all(ways):
                     return thinking
-                partly = partly or (thinking if any(ways) else None)
+                # A stream may also know an open prompt only for a message that is continued.
+                if not partly and (ways[0] if opened else any(ways)):
+                    partly = thinking
             if partly:
                 break
         return partly

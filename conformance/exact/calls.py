@@ -37,7 +37,7 @@ ON_EVERY_API = ("mixed", "no-arguments", "then-words-and-call", "in-arguments")
 IN_EVERY_PACE = ("two", "before", "one", "then-words-and-call")
 USUAL_PACE = (3,)
 """A real token has about as many letters."""
-PACES = [(1,), USUAL_PACE, (7,), AT_ONCE]
+PACES = [(7,), AT_ONCE]
 MORE_PACES = [(2,), (5,), (11,), (4, 17), (26,)]
 """With these, a step ends at each place near a marker."""
 
@@ -96,10 +96,11 @@ def scripted(engine: Subject, table: Mapping[str, Speech], others: Sequence[str]
         is_deep, config = parser.partition("+")[0] in deep, config_for(engine, parser)
         for label in (each for each in table if is_deep or each in FEW):
             for api in APIS if is_deep and label in ON_EVERY_API else APIS[:1]:
-                paces: list[Sequence[int]] = [USUAL_PACE if is_deep else (7,)]
+                hows = ways([USUAL_PACE if is_deep else (7,)])
                 if is_deep and label in IN_EVERY_PACE and api == "chat":
-                    paces = [*PACES, *([] if parser else MORE_PACES)]
-                for how, each in ways(paces).items():
+                    hows["by-token"] = [(1,)]
+                    hows["in-steps"] = [*PACES, *([] if parser else MORE_PACES)]
+                for how, each in hows.items():
                     case = Case(label=label, parser=parser, api=api, paces=each, config=config)
                     yield dotted(parser, api, label, how), case
 
@@ -108,8 +109,9 @@ def about(engine: Subject, case: Case, speech: Speech, what: str) -> dict[str, W
     """One finding then holds a parser's aliases and speeches, and that of whole replies streams."""
     names = (case.parser or ("reasoning" if speech.thought else "call")).split("+")
     codes = [engine.described.syntaxes.get(each, {}).get("code", each) for each in names]
-    odd = {"marker": speeches.OWN_END in str(speech.calls), "after": speech.after}
-    return suspects(case, what, *codes, *speech.beside, *filter(odd.get, odd))
+    marker = "marker" if speeches.OWN_END in str(speech.calls) else ""
+    own = [speech.topic] if speech.topic else [*codes, *speech.beside, marker]
+    return suspects(case, what, *own)
 
 
 def suspects(case: Case, what: str, *more: str) -> dict[str, Words]:
@@ -122,6 +124,10 @@ def suspects(case: Case, what: str, *more: str) -> dict[str, Words]:
 
 def comes_out(engine: Subject, case: Case, given: Speech, what: str) -> Plan:
     def scenarios(voice: Voice) -> Iterator[Scenario]:
+        if given.schema.get("required"):  # It is strict.
+            if not voice.grammar:
+                raise Unsupported("the parser does not tell the grammar of a strict tool")
+            voice = in_its_grammar(voice)
         speech = voice.fitted(given)
         if "include_reasoning" in speech.beside and not knows_include_reasoning(voice):
             raise Unsupported("the engine has no field include_reasoning")
@@ -191,6 +197,34 @@ def thoughts(engine: Subject) -> Rows[Case]:
 def reasoning_comes_apart_from_the_answer(engine: Subject, case: Case) -> Plan:
     speech = (speeches.THOUGHTS | speeches.THOUGHTS_AND_CALLS)[case.label]
     return comes_out(engine, case, speech, "output with reasoning")
+
+
+def switches(engine: Subject) -> Rows[Case]:
+    table = {"mixed": Speech()}
+    for name, case in scripted(engine, table, [*parsers(engine, "reasoning"), *pairs(engine)]):
+        if case.api == "chat" and case.paces[0]:
+            yield name.replace("mixed", "answer"), dataclasses.replace(case, label="switched-off")
+
+
+@suite.check("CAL-3.switched-off", cases=switches, needs=NEEDS, oracle="script")
+def with_reasoning_off_a_stream_has_none(engine: Subject, case: Case) -> Plan:
+    """Not every model has the switch. The whole reply shows whether its parser knows one."""
+
+    def scenarios(voice: Voice) -> Iterator[Scenario]:
+        if voice.thinking is None:
+            raise Unsupported("no reasoning is known that the parser reads")
+        closed = voice.thinking.opening + voice.thinking.closing
+        off = {"enable_thinking": False, "thinking": False, "reply_begins": closed}
+        voice, speech = dataclasses.replace(voice, thinking=None), Speech(words="it is so")
+        if voice.syntax:
+            speech = voice.fitted(Speech(speeches.ONE))
+        changes, rules = {"chat_template_kwargs": off}, rules_for(speech, voice)
+        whole = Send(voice.request(speech, changes=changes), "control", evidence=rules)
+        request = voice.request(speech, pace=case.paces[0], changes=changes)
+        suspect = about(engine, case, Speech(thought="a", beside=changes), "output")
+        yield Scenario([whole, Send(request, "valid", rules, about=suspect)])
+
+    return InItsVoice(engine, case.parser, scenarios)
 
 
 def cuts(engine: Subject) -> Rows[Case]:
@@ -304,7 +338,8 @@ def tool_choice_is_obeyed(engine: Subject, case: Case) -> Plan:
         if choice == "none":
             rules = [demands.calls_nothing()]
         elif not is_defied:
-            rules += [said.said_it_all(unparsed), said.has_calls(calls), said.has_content("")]
+            rules += [said.said_it_all(unparsed), said.began_as_told(calls[0])]
+            rules += [said.has_calls(calls), said.has_content("")]
             rules += [said.finishes_with("tool_calls", "stop"), said.tells_its_calls_apart()]
         about = suspects(case, "tool_choice", "tool_choice", case.parser)
         return Scenario([unparsed, Send(request, "either", rules, about=about)])
@@ -366,6 +401,15 @@ def formats(engine: Subject) -> Rows[Case]:
         is_offered = (case.api, case.label) != ("messages", "any-object")
         if is_offered and (is_common or (case.api == "chat" and not case.paces[0])):
             yield name, case
+        if (
+            case.label == "enum"
+            and case.api == "chat"
+            and case.paces[0]
+            and engine.can(Capability.PACE)
+        ):
+            # The reasoning ends at each place in a draft.
+            paces = [(3,), (4,), (5,), AT_ONCE]
+            yield name.replace("streamed", "in-steps"), dataclasses.replace(case, paces=paces)
 
 
 @suite.check(

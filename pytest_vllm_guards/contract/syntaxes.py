@@ -37,8 +37,8 @@ class Syntax:
     """A list or an object can be an argument."""
     after_words: bool = True
     """Calls may follow other text."""
-    words: str = "$words"
-    """How text for the user is written, where there is no call."""
+    frame: str = ""
+    """What begins a text for the user, in place of a call."""
 
     def written(self, calls: Calls, **layout: Any) -> str:
         """`layout` goes to `json.dumps`."""
@@ -203,7 +203,7 @@ SYNTAXES = {
     "inkling": Syntax(
         '<|content_invoke_tool_json|>{"name":"$name","args":$arguments}<|end_message|>',
         between="<|message_model|>",
-        words="<|content_text|>$words<|end_message|>",
+        frame="<|content_text|>",
         after_words=False,
     ),
     "muse": dataclasses.replace(
@@ -213,7 +213,7 @@ SYNTAXES = {
             *(_NAMED.replace("parameter", "atem:parameter"), "", "<|eom|><|start|>assistant"),
         ),
         after_words=False,
-        words=" to=user<|message|>$words",
+        frame=" to=user<|message|>",
     ),
 }
 SIMPLEST: Calls = [("f", {"a": "b c"})]

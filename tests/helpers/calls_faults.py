@@ -29,7 +29,7 @@ def drops_a_call_without_arguments(sound, self, text):
     return None if "{}" in text else sound(text)
 
 
-@fault("CAL-1.chat.two.streamed", "parser", "parsed", "accepted: has_calls")
+@fault("CAL-1.chat.two.in-steps", "parser", "parsed", "accepted: has_calls")
 def gives_one_call_a_step(sound, self, pieces):
     for parts in sound(pieces):
         later = [each for each in parts if each.kind == "call"][1:]
@@ -54,7 +54,7 @@ def ends_its_turn_after_a_call(sound, self, output, content):
     return sound(output, [])
 
 
-@fault("CAL-2.chat.before.streamed", "parser", "parsed", "accepted: has_content")
+@fault("CAL-2.chat.before.in-steps", "parser", "parsed", "accepted: has_content")
 def drops_the_text_in_the_step_of_a_marker(sound, self, pieces):
     return sound([re.sub(r"^[^<>]+(?=<tool_call>)", "", each) for each in pieces])
 
@@ -64,7 +64,7 @@ def never_sends_what_it_held_back(sound, self, pieces):
     return list(sound([*pieces, ""]))[:-1]
 
 
-@fault("CAL-3.chat.one.streamed", "parser", "parsed", "accepted: has_reasoning")
+@fault("CAL-3.chat.one.in-steps", "parser", "parsed", "accepted: has_reasoning")
 def takes_a_whole_step_for_reasoning(sound, self, pieces):
     for parts in sound(pieces):
         is_mixed = parts and parts[0].kind == "reasoning"
