@@ -152,7 +152,7 @@ def test_a_title(judgements, title):
 
 
 def test_each_rule_that_has_a_title_exists():
-    catalogue(PROFILES["serving"], ENGINE)
+    catalogue(PROFILES["exact"], ENGINE)
     names = {each.rpartition(".")[2] for each in FUNCTIONS} | {it.__name__ for it in INVARIANTS}
     assert BY_RULE.keys() <= names
 
