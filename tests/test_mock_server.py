@@ -1,4 +1,4 @@
-"""What the other tests take for granted of the mock. lanes/test_mock.py runs `serving` on it."""
+"""What the other tests take for granted of the mock. lanes/test_mock.py runs `exact` on it."""
 
 import contextlib
 

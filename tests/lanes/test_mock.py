@@ -3,10 +3,8 @@
 from servers import serving
 
 
-def test_the_mock_fails_nothing_of_serving(project):
+def test_the_mock_fails_nothing_of_exact(project):
     with serving() as server:
-        run = project.guards(
-            server.url, "--vllm-guards-profile=serving", options={"vocab_size": 320}
-        )
+        run = project.guards(server.url, "--vllm-guards-profile=exact", options={"vocab_size": 320})
     assert run.statuses() == {"passed", "unsupported"}, run.output
     assert (run.report["complete"], run.report["incidents"]) == (True, [])

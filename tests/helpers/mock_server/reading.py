@@ -36,7 +36,10 @@ def prompts_of(exchange):
 def jobs_of(exchange, prompts, options):
     engine, jobs = exchange.server.engine, []
     for prompt in prompts:
-        request = engine.inputs.process(dataclasses.replace(prompt, params=params_of(exchange)))
+        params = params_of(exchange)
+        if prompt.params.get("regex") and not exchange.body.get("tools"):  # It parses no call.
+            params["regex"] = prompt.params["regex"]
+        request = engine.inputs.process(dataclasses.replace(prompt, params=params))
         require(all(request.stop), "stop", "holds no empty string")
         for _ in range(request.n):
             jobs.append(Job(exchange, len(jobs), request, options, engine.tokenizer))
