@@ -19,6 +19,7 @@ from .outputs import FUNCTION, TOOL
 from .scripted import PACED
 from .subject import Subject
 from .suite import Row, Rows
+from .text_routes import GENERATE
 
 WITH_CHOICES = ("completions", "chat")
 APIS = (*WITH_CHOICES, "responses", "messages")
@@ -108,8 +109,8 @@ Table = dict[str, Streamed]
 def all_cases(engine: Subject) -> Rows[Streamed]:
     is_scripted = engine.can(Capability.SAYS)
     token_routes = [each for each in engine.described.routes if each not in ROUTES]
-    if not engine.described.routes:  # A target may start a server only for whole bodies.
-        token_routes = ["generate"]
+    if engine.described.configurable and not engine.described.routes:
+        token_routes = [GENERATE]  # Such a target may start its server only for whole bodies.
     for route in (*APIS, *token_routes):
         plain = Streamed(on=route)
         table = _texts(plain) | _token_data(plain) | _echoes(plain)

@@ -222,8 +222,11 @@ def _endings(answer: Answer) -> list[Any]:
         return [_last_of(holders, "stop_reason", "stop_sequence")]
     names = ("finish_reason", "stop_reason", "matched_stop")
     endings = [_last_of(pieces, *names) for pieces in _pieces(answer)]
-    # No document says whether a reply that ends in calls also names the token that ended it.
-    return [{names[0]: it[names[0]]} if it[names[0]] == "tool_calls" else it for it in endings]
+    for ending in endings:
+        # No document says whether a reply that ends in calls also names the token that ended it.
+        if ending["finish_reason"] == "tool_calls":
+            ending.update(stop_reason=None, matched_stop=None)
+    return endings
 
 
 def _last_of(holders: list[Any], *names: str) -> dict[str, Any]:
