@@ -53,6 +53,10 @@ NEEDED_BEHIND_THE_SERVER = {
     "content_parts": "MED-3.chat.image.shape.messages.0.content.0.type.null",
     "empty_embeddings": "MED-3.chat.tensor.shape.no-rows",
 }
+NEEDED_FOR_EXACT = {
+    "stopped_calls": "STR-6.chat.stop-in-a-call",
+    "reasoning_count": "STR-6.reasoning-tokens.chat.stop",
+}
 LATE = {
     "GRA-3.regex.late-dead-end",
     "GRA-3.regex.late-nothing-allowed",

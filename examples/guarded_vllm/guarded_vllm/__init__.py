@@ -34,6 +34,8 @@ GUARDS = (
     "called_off_blocks",
     "arrival_ties",
     "tiny_chunks",
+    "stopped_calls",
+    "reasoning_count",
 )
 
 
