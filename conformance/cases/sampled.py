@@ -206,7 +206,15 @@ def _expect_entry(
     else:
         most, wanted = len(others) + 1, list(others)
     said = f"{_spelt(answer, listed)} {at}, in place of {_spelt(answer, wanted)}"
-    is_whole = set(wanted) - {own} <= set(listed) and len(listed) <= most
+    # One that is no letter, such as the end token, may be there under any spelling.
+    unnamed = [value for token, value in named if token == _FOREIGN and value is not None]
+    missing = [
+        each
+        for each in set(wanted) - {own, *listed}
+        if each in answer.engine.characters
+        or not any(abs(value - scores[each]) <= _TOLERANCE for value in unnamed)
+    ]
+    is_whole = not missing and len(listed) <= most
     expect(is_whole, "the log-probabilities of the tokens that it asked for", said)
     if isinstance(others, int):  # Chosen tokens have a rule of their own, which hides no other.
         _expect_ranks(answer, entry, scores)

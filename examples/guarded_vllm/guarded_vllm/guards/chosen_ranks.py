@@ -13,6 +13,10 @@ from vllm.v1.engine.logprobs import LogprobsProcessor
 from ..hooks import Original, wrap
 
 
+class OfChosenTokens(list[Any]):
+    """Marks the log-probabilities of such a request."""
+
+
 def install() -> None:
     wrap(LogprobsProcessor, "from_new_request", note_the_choice)
     wrap(LogprobsProcessor, "_update_sample_logprobs", keep_the_known_rank)
@@ -20,14 +24,15 @@ def install() -> None:
 
 def note_the_choice(make: Original, tokenizer: Any, request: Any) -> Any:
     processor = make(tokenizer, request)
-    processor.has_chosen_tokens = bool(request.sampling_params.logprob_token_ids)
+    if request.sampling_params.logprob_token_ids and isinstance(processor.logprobs, list):
+        processor.logprobs = OfChosenTokens()
     return processor
 
 
 def keep_the_known_rank(update: Original, processor: Any, rows: Any) -> None:
     known = len(processor.logprobs)
     update(processor, rows)
-    if getattr(processor, "has_chosen_tokens", False) and isinstance(processor.logprobs, list):
+    if isinstance(processor.logprobs, OfChosenTokens):
         token_ids, _, ranks, *_ = rows
         for entries, ids, rank in zip(processor.logprobs[known:], token_ids, ranks, strict=True):
             for token, entry in entries.items():
