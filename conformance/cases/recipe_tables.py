@@ -286,11 +286,14 @@ FILTERED = {
 DRAFTED_TOGETHER = {
     "": [
         *(DRAFTED[it] for it in ("frequency", "logprobs", "bad_words", "regex", "min_tokens")),
-        DRAWN_WITH_DRAFTS["min_p"].also(max_tokens=3),
         DRAFTED["logprobs"].also(logprobs=1, max_tokens=3),
         PROMPTS["chunks"].also(max_tokens=3),
         DRAFTED["logprob_token_ids"],
         DRAFTED["presence"],
+        DRAFTED["plain"],
+    ],
+    "drawn": [
+        *(DRAWN_WITH_DRAFTS[it].also(max_tokens=3) for it in ("min_p", "temperature.low")),
         DRAFTED["plain"],
     ],
     "preempted": _PREEMPTED["preempted.masks"],

@@ -171,9 +171,8 @@ def _evidence(chances: Row, before: Sequence[int], token: int) -> Row:
     """For each faulty sampler, the logarithm of how much likelier it makes this draw."""
     weights = [other(chances, before) for other in _OTHER_SAMPLERS.values()]
     with np.errstate(divide="ignore"):
-        return np.array([np.log(each[token] / each.sum()) for each in weights]) - np.log(
-            chances[token]
-        )
+        odds: Row = np.log([each[token] / each.sum() / chances[token] for each in weights])
+    return odds
 
 
 def _expect_its_end(asked: Asked, output: Sequence[int], drawn: str) -> None:
@@ -298,5 +297,7 @@ def _id_of(token: Any, ids: dict[str, int]) -> int:
 
 
 def _spelt(answer: Answer, tokens: Sequence[int]) -> str:
-    names = {**answer.engine.characters, answer.engine.end_token: "<end>", _FOREIGN: "<other>"}
+    names = {**answer.engine.characters, _FOREIGN: "<other>"}
+    if answer.engine.end_token is not None:
+        names[answer.engine.end_token] = "<end>"
     return repr("".join(names.get(each, f"<{each}>") for each in tokens))

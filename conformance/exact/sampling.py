@@ -46,6 +46,8 @@ MODES = {
     "raw_logits": dataclasses.replace(PLAINLY, logprobs_mode="raw_logits"),
     "processed_logits": dataclasses.replace(PLAINLY, logprobs_mode="processed_logits"),
 }
+Params = Mapping[str, Mapping[str, Any]]
+"""The parameters of requests, by label."""
 _SEED = 20_240_607
 
 
@@ -333,7 +335,7 @@ def drafts_change_no_chance(engine: Subject, case: Case) -> Scenario:
 # The rest is for a model whose logits the kit cannot set.
 
 
-def unscripted(table: Mapping[str, Mapping[str, Any]], *more: str) -> Callable[..., Rows[Any]]:
+def unscripted(table: Params, *more: str) -> Callable[..., Rows[Any]]:
     """On each route that takes the parameters, and `more`."""
 
     def cases(engine: Subject) -> Rows[OnRoute]:
@@ -345,7 +347,11 @@ def unscripted(table: Mapping[str, Mapping[str, Any]], *more: str) -> Callable[.
     return cases
 
 
-_ONLY_THE_FIRST = {"top_k": {"top_k": 1}, "top_p": {"top_p": 1e-5}, "min_p": {"min_p": 0.9999}}
+_ONLY_THE_FIRST: Params = {
+    "top_k": {"top_k": 1},
+    "top_p": {"top_p": 1e-5},
+    "min_p": {"min_p": 0.9999},
+}
 
 
 @suite.check("SAM-1.greedy", cases=unscripted({"": {}}), oracle="request")
@@ -366,7 +372,10 @@ def turns_the_model_away(engine: Subject, case: OnRoute) -> Plan:
     return real.turned_away(engine, case.on, 48, case.params)
 
 
-_STEERING = {"logit_bias": {"logit_bias": {}}, "allowed_token_ids": {"allowed_token_ids": []}}
+_STEERING: Params = {
+    "logit_bias": {"logit_bias": {}},
+    "allowed_token_ids": {"allowed_token_ids": []},
+}
 
 
 @suite.check("SAM-4.forces", cases=unscripted(_STEERING), oracle="reply")
@@ -404,7 +413,7 @@ def choices_differ(engine: Subject, case: OnRoute) -> Plan:
     return real.choices_differ(engine, case.on, case.params)
 
 
-_SCORED = {"greedy": {"logprobs": 5, **real.GREEDY}, "drawn": {"logprobs": 3, **real.HOT}}
+_SCORED: Params = {"greedy": {"logprobs": 5, **real.GREEDY}, "drawn": {"logprobs": 3, **real.HOT}}
 
 
 @suite.check("SAM-7.sound", cases=unscripted(_SCORED), oracle="reply")

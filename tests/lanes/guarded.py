@@ -54,6 +54,8 @@ NEEDED_BEHIND_THE_SERVER = {
     "empty_embeddings": "MED-3.chat.tensor.shape.no-rows",
 }
 NEEDED_FOR_EXACT = {
+    "top_logprobs": "SAM-12.chat.logprobs.unlikely",
+    "chosen_ranks": "SAM-7.chosen.ranks",
     "stopped_calls": "STR-6.chat.stop-in-a-call",
     "reasoning_count": "STR-6.reasoning-tokens.chat.stop",
 }

@@ -36,6 +36,8 @@ GUARDS = (
     "tiny_chunks",
     "stopped_calls",
     "reasoning_count",
+    "top_logprobs",
+    "chosen_ranks",
 )
 
 

@@ -59,7 +59,7 @@ class Sampler:
     def sample(self, logits: Logits, request: CoreRequest, random: np.random.Generator) -> int:
         logits = self.mask(logits, request)
         if not np.isfinite(logits).any():  # Nothing is allowed, so the request ends.
-            return self.tokenizer.end
+            return int(self.tokenizer.end)
         logits = self.truncate(logits, request)
         if request.temperature == 0:
             return int(logits.argmax())

@@ -21,7 +21,7 @@ from .wire import CoreRequest
 from .worker import SteeredWorker, Worker, steered_logits
 
 _ROOMY = Setup(block_size=8, cache_tokens=2**15, seats=2**10, step_tokens=2**15)
-_CROWDED = Setup(block_size=16, cache_tokens=256, seats=8, step_tokens=64)
+_CROWDED = Setup(block_size=8, cache_tokens=256, seats=8, step_tokens=64)
 
 
 class Scheduler:

@@ -65,7 +65,7 @@ def watch_the_order(runner: Any) -> Callable[[], Sequence[str]]:
     """Gives a function that lists the requests of the step, as the model gets their tokens."""
     if not hasattr(runner, "prepare_inputs"):  # The older runner keeps one batch.
         return lambda: runner.input_batch.req_ids
-    prepare, order = runner.prepare_inputs, []
+    prepare, order = runner.prepare_inputs, list[str]()
 
     def prepare_and_note(*args: Any, **kwargs: Any) -> Any:
         batch = prepare(*args, **kwargs)
