@@ -45,6 +45,8 @@ def of(config: Config, given: Options) -> dict[str, Any]:
         arguments["speculative_ngram_max_bfs_breadth"] = 1
     if config.extras:
         arguments |= {"enable_cache_report": True, "enable_response_store": True}
+    if config.sampler and given.model:  # A check names each parameter that it wants.
+        arguments["sampling_defaults"] = "openai"
     if config.grammar_backend:
         arguments["grammar_backend"] = config.grammar_backend
     if config.async_scheduling is not None:

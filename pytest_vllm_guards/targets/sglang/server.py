@@ -55,6 +55,8 @@ class Server(ForkedServer):
 
     def serve(self, requests: Sequence[Request]) -> list[Reply | Exception]:
         """Only its own route takes embeddings."""
+        if any(it.drafts and it.logit_rows and it.params.get("temperature") for it in requests):
+            raise Unsupported("on a CPU SGLang verifies drafts greedily, whatever the temperature")
         routed = (
             dataclasses.replace(each, route="generate") if each.form == "embeddings" else each
             for each in requests

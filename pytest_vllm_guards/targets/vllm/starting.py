@@ -30,7 +30,7 @@ class Start:
 
     def __init__(self, config: Config, options: Options) -> None:
         shared.begin()
-        os.environ.update(variables.for_config(config))
+        os.environ.update(variables.for_config(config, options.frontend))
         self.config, self.options = config, options
         self.worker = worker_choice.for_config(config, options)
         self.arguments = arguments.of(config, options, self.worker)
