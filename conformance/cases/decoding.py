@@ -27,7 +27,7 @@ class Token(enum.Enum):
 
 
 class Part(NamedTuple):
-    """Some of the tokens of a text, as a slice takes them."""
+    """Some of the tokens of a text, as a slice takes them, with a part of a character."""
 
     text: str
     start: int | None = None
@@ -69,7 +69,10 @@ class Decoder:
             if isinstance(piece, Token):
                 found.append(self._one(piece))
             elif isinstance(piece, Part):
-                found += self.tokens(piece.text)[piece.start : piece.stop]
+                some = self.tokens(piece.text)[piece.start : piece.stop]
+                if BROKEN not in self.added_text(some):
+                    raise Unsupported(f"the tokenizer does not split a character of {piece.text!r}")
+                found += some
             else:
                 found += self.encode(_BEGUN + piece)[len(self._begun) :]
         return found
