@@ -54,6 +54,9 @@ NEEDED_BEHIND_THE_SERVER = {
     "empty_embeddings": "MED-3.chat.tensor.shape.no-rows",
 }
 NEEDED_FOR_EXACT = {
+    "held_text": "TXT-5.byte_level.completions.cut-in-a-token",
+    "logprob_bytes": "TXT-7.byte_level.chat.characters",
+    "textless_logprobs": "TXT-7.byte_level.responses.stopped",
     "top_logprobs": "SAM-12.chat.logprobs.unlikely",
     "chosen_ranks": "SAM-7.chosen.ranks",
     "stopped_calls": "STR-6.chat.stop-in-a-call",

@@ -38,6 +38,9 @@ GUARDS = (
     "reasoning_count",
     "top_logprobs",
     "chosen_ranks",
+    "held_text",
+    "logprob_bytes",
+    "textless_logprobs",
 )
 
 
