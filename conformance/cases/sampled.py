@@ -261,7 +261,8 @@ def _scored(answer: Answer) -> Sequence[Sequence[Scored]]:
     items = json.loads(reply.body or "")["output"]
     parts = (part for item in items for part in item.get("content") or ())
     entries = [entry for part in parts for entry in part.get("logprobs") or ()]
-    tops = [[(it["token"], it["logprob"]) for it in each["top_logprobs"]] for each in entries]
+    lists = (each.get("top_logprobs") or () for each in entries)
+    tops = [[(it["token"], it["logprob"]) for it in each] for each in lists]
     return [
         [Scored(it["token"], it["logprob"], top) for it, top in zip(entries, tops, strict=True)]
     ]
