@@ -54,6 +54,11 @@ NEEDED_BEHIND_THE_SERVER = {
     "empty_embeddings": "MED-3.chat.tensor.shape.no-rows",
 }
 NEEDED_FOR_EXACT = {
+    "item_parts": "REP-7.part.responses.answer.last-answer-part",
+    "previous_response": "REP-13.previous.call",
+    "prefill": "REP-7.prefill.messages",
+    "anthropic_errors": "REP-11.messages.wrong-type",
+    "cached_batches": "REP-4.cached.batch",
     "held_text": "TXT-5.byte_level.completions.cut-in-a-token",
     "logprob_bytes": "TXT-7.byte_level.chat.characters",
     "textless_logprobs": "TXT-7.byte_level.responses.stopped",

@@ -41,6 +41,11 @@ GUARDS = (
     "held_text",
     "logprob_bytes",
     "textless_logprobs",
+    "item_parts",
+    "previous_response",
+    "prefill",
+    "anthropic_errors",
+    "cached_batches",
 )
 
 
