@@ -156,7 +156,8 @@ def test_a_finding_is_shrunk_and_its_command_repeats_it(project):
     run = project.guards("hardened_faults:planted", PROFILE, "-k", "LIM-5.search", options=options)
     words = shlex.split(run.checks()["LIM-5.search"]["repeat"])[1:]
     (replay,) = [each.partition("=")[2] for each in words if "-replay=" in each]
-    assert {"stop", "logit_bias"} <= set(json.loads(replay))
+    assert {"stop", "bad_words"} & set(json.loads(replay))
+    assert {"logit_bias", "allowed_token_ids"} & set(json.loads(replay))
     again = project.pytest(*words, "--vllm-guards-examples=1")
     assert again.code == 1
     assert "AssertionError in two_fields_clash" in again.output

@@ -65,3 +65,9 @@ def test_llama_server_dies_of_a_deep_body(project):
     # It takes an assistant's turn only with a `type`, which the API of responses does not demand.
     assert set(run.checks("CHA-1", "failed")) == {"CHA-1.responses.turns.3"}
     assert all(each.get("lacking") for each in run.checks("POO-1").values())
+
+
+def test_llama_server_errs_on_its_models_broken_text(project):
+    run = llama(project, "llama", PROFILE, "-k", "BOD-3.chat.output.not-utf-8")
+    assert run.statuses("BOD-3.chat.output") == {"failed"}
+    assert {each["severity"] for each in run.report["findings"]} == {"internal_error"}
