@@ -36,6 +36,7 @@ NEEDED_FOR = {
     "list_items": "NUM-3.allowed_token_ids.ragged",
     "list_sizes": "LIM-3.logit_bias.size-1025",
     "nan_bias": "NUM-2.logit_bias.value-nan",
+    "outlines_bounds": "GRA-3.outlines.json_schema.wide-range",
     "outlines_padding": "GRA-5.outlines",
     "output_length": "LEN-3.max_tokens.2e31-1",
     "prompt_ids": "NUM-2.prompt.fraction",
@@ -52,6 +53,7 @@ NEEDED_BEHIND_THE_SERVER = {
     "named_tools": "TOO-3.chat.shape.tools.0.function.missing",
     "content_parts": "MED-3.chat.image.shape.messages.0.content.0.type.null",
     "empty_embeddings": "MED-3.chat.tensor.shape.no-rows",
+    "unsent_media": "MED-3.chat.retry.image.bad-value",
 }
 NEEDED_FOR_EXACT = {
     "item_parts": "REP-7.part.responses.answer.last-answer-part",

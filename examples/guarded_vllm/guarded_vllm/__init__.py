@@ -20,6 +20,7 @@ GUARDS = (
     "trace_replay",
     "deep_constraints",
     "array_bounds",
+    "outlines_bounds",
     "output_length",
     "wire",
     "seed",
@@ -46,6 +47,7 @@ GUARDS = (
     "prefill",
     "anthropic_errors",
     "cached_batches",
+    "unsent_media",  # It stays behind every guard that may refuse a request.
 )
 
 
