@@ -48,6 +48,7 @@ class Reading(NamedTuple):
     repeats_prompt: bool = True
     counts_prompt: bool = False
     bias_first: bool = True
+    repetition_first: bool = True
     temperature_first: bool = True
     filter_order: Sequence[str] = FILTERS
     logprobs: str = "raw"
@@ -61,6 +62,8 @@ def readings(asked: Asked) -> Iterator[Reading]:
         options["repeats_prompt"] = (True, False)
         if "logit_bias" in given:
             options["bias_first"] = (True, False)
+        if given & _COUNTING:
+            options["repetition_first"] = (True, False)
     if given & _COUNTING:
         options["counts_prompt"] = (False, True)
     if given & FILTERS:
@@ -115,13 +118,16 @@ def _penalized(raw: Row, asked: Asked, output: Sequence[int], reading: Reading) 
         tokens = np.array([*(asked.prompt if with_the_prompt else ()), *output], int)
         return np.bincount(tokens, minlength=len(raw)).astype(float)
 
-    logits = raw + bias if reading.bias_first else raw
-    factor = np.where(counts(reading.repeats_prompt), params.get("repetition_penalty", 1), 1)
-    logits = np.where(logits > 0, logits / factor, logits * factor)
     seen = counts(reading.counts_prompt)
-    logits -= params.get("presence_penalty", 0) * (seen > 0)
-    logits -= params.get("frequency_penalty", 0) * seen
-    return logits if reading.bias_first else logits + bias
+    loss = (
+        params.get("presence_penalty", 0) * (seen > 0) + params.get("frequency_penalty", 0) * seen
+    )
+    factor = np.where(counts(reading.repeats_prompt), params.get("repetition_penalty", 1), 1)
+    # What is added before the repetition penalty is scaled by it.
+    early = (bias if reading.bias_first else 0) - (0 if reading.repetition_first else loss)
+    logits = raw + early
+    penalized: Row = np.where(logits > 0, logits / factor, logits * factor) + bias - loss - early
+    return penalized
 
 
 def _masked(logits: Row, asked: Asked, output: Sequence[int]) -> Row:

@@ -259,6 +259,7 @@ class Description:
     repeats_prompt     Whether `repetition_penalty` also falls on the prompt's tokens.
     counts_prompt      Whether the presence and frequency penalties do.
     bias_first         Whether `logit_bias` comes before the penalties.
+    repetition_first   Whether `repetition_penalty` comes before the other two.
     temperature_first  Whether the temperature comes before `top_k`, `top_p` and `min_p`.
     filter_order       Those three, each of which sees what the last left. Empty if each sees all.
     logprobs           After what they are taken: "raw", "penalized", "tempered" or "processed".

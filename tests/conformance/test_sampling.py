@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 import sampling_faults  # noqa: F401
-from faults import planted
+from faults import built_with, planted
 from harness import without_confirming
 from in_process import checks_of, run_of
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from stubs import Stub, without
 from pytest_vllm_guards.contract import Capability, Config
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.targets.reference import ReferenceTarget
+from pytest_vllm_guards.targets.reference.sampler import Sampler
 from pytest_vllm_guards.targets.reference.worker import SteeredWorker
 
 
@@ -51,6 +52,22 @@ def described(make_target, **changes):
 def test_where_engines_differ_only_one_that_has_said_otherwise_fails(fault, check):
     silent = described(lambda: planted(fault), sampling={})
     assert set(statuses(silent, check).values()) == {"passed"}
+
+
+def test_so_it_is_with_the_order_of_the_penalties():
+    class Reversed(Sampler):
+        def penalize(self, logits, request, output):
+            logits = super().penalize(logits, replace(request, repetition_penalty=1), output)
+            others = {"presence_penalty": 0, "frequency_penalty": 0}
+            return super().penalize(logits, replace(request, **others), output)
+
+    def found(**sampling):
+        return set(
+            statuses(described(lambda: built_with(Reversed), sampling=sampling), "SAM-9").values()
+        )
+
+    assert found() == {"passed"}
+    assert "failed" in found(repetition_first=True)
 
 
 WITHOUT_MODES = set(Capability) - {Capability.LOGPROBS_MODES}

@@ -100,6 +100,7 @@ def documented_sampling(arguments: Mapping[str, Any]) -> dict[str, Any]:
     stage, _, kind = arguments.get("logprobs_mode", "raw_logprobs").partition("_")
     return {
         **dict.fromkeys(("repeats_prompt", "bias_first", "temperature_first"), True),
+        "repetition_first": True,
         "counts_prompt": False,
         "filter_order": ["min_p", "top_k", "top_p"],
         "logprobs": stage,
