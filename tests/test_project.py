@@ -7,6 +7,8 @@ import tomlkit
 from harness import ROOT
 from markdown_it import MarkdownIt
 
+from pytest_vllm_guards.contract.requirements import EXACT, REQUIREMENTS
+
 
 def test_every_package_is_listed_for_the_wheel():
     listed = tomlkit.parse((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
@@ -21,6 +23,15 @@ def test_every_package_is_listed_for_the_wheel():
 def test_ci_runs_the_test_command_of_the_readme():
     (command,) = re.findall(r"(?m)^.*'\.\[test\]'.*$", (ROOT / "README.md").read_text())
     assert f"\n{command}" in (ROOT / ".ci" / "run").read_text()
+
+
+def test_the_manual_has_each_requirement_of_exact_with_its_source():
+    for each in REQUIREMENTS.values():
+        if each.guard in EXACT:
+            name = f"**{each.id}**" if each.main else each.id
+            page = (ROOT / "docs" / "exact" / f"{each.guard}.md").read_text()
+            assert each.source
+            assert f"| {name} | {each.text} | {each.source} |" in page
 
 
 def links_and_anchors(page):
