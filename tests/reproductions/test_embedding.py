@@ -26,6 +26,8 @@ def test_every_rule_and_dialect_can_be_embedded(tmp_path):
     catalogue(guards, Description(name="", version="", capabilities=()))  # It imports the rules.
     code = Embedding()
     ours = [each for each in FUNCTIONS.values() if each.__module__.startswith("pytest_vllm_guards")]
+    # These need numpy. They judge logits that only the kit can set, so their scripts run the kit.
+    ours = [each for each in ours if not each.__module__.endswith(".cases.sampled")]
     assert len(ours) > 30
     for each in (*ours, entries.through_a_server):
         code.of(each)
