@@ -11,6 +11,7 @@ from pytest_vllm_guards.checks.calls import as_request
 from pytest_vllm_guards.checks.scenario import Answer, expect, formula, rule
 from pytest_vllm_guards.contract import Choice, Unsupported
 
+NO_ROOM_TO_REASON = "the engine's grammar did not let the model reason first"
 _BENT = "the engine's grammar did not let the model say what it was told to"
 
 
@@ -59,6 +60,13 @@ def said_it_all(answer: Answer, unconstrained: Answer) -> None:
     has_strayed = stray in str(choices) and stray not in as_request(answer.request).says
     if has_strayed or (len(choices) == 1 and answer.length != unconstrained.length):
         raise Unsupported(_BENT)
+
+
+@rule
+def could_reason(answer: Answer, thought: str) -> None:
+    """An engine may hold the output to its grammar from the first token."""
+    if any((each.reasoning or "").strip() != thought for each in choices_of(answer)):
+        raise Unsupported(NO_ROOM_TO_REASON)
 
 
 @rule

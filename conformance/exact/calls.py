@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pytest_vllm_guards.checks.plans import FirstOf, Plan
+from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.plans import Attempt, FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Formula, Scenario, Send, Words
 from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
@@ -276,7 +277,7 @@ CHOICES: dict[str, tuple[str, Speech, str]] = {
     "allowed-defied": ("allowed", Speech([F]), "g"),
     "strict-defied": ("auto", Speech([("f", {"a": "tan"})]), "fg"),
 }
-_MOST_TOKENS = 200
+_MOST_TOKENS, _THOUGHT = 200, "hm"
 
 
 def demanding(engine: Subject, labels: Sequence[str], *, of_each: Sequence[str] = ()) -> Rows[Case]:
@@ -306,7 +307,7 @@ def unscripted(engine: Subject, case: Case, changes: Changes, field: str, *rules
 def told(
     voice: Voice, case: Case, speech: Speech, changes: Changes, pace: Sequence[int]
 ) -> Request:
-    speech = dataclasses.replace(speech, thought="hm" if voice.thinking else "")
+    speech = dataclasses.replace(speech, thought=_THOUGHT if voice.thinking else "")
     most = len(voice.text(speech).encode()) + _MOST_TOKENS // 2
     return voice.request(speech, case.api, pace, {**changes, ROUTES[case.api].length: most})
 
@@ -395,6 +396,18 @@ def parallel_calls_can_be_forbidden(engine: Subject, case: Case) -> Plan:
     return InItsVoice(engine, case.parser, scenarios)
 
 
+@dataclasses.dataclass(frozen=True)
+class ReasoningFirst:
+    """Plays the second plan only where the engine leaves the model no room to reason."""
+
+    reasoning: Plan
+    direct: Plan
+
+    def run(self, attempt: Attempt) -> Judgement:
+        found = self.reasoning.run(attempt)
+        return self.direct.run(attempt) if found.reason == said.NO_ROOM_TO_REASON else found
+
+
 def formats(engine: Subject) -> Rows[Case]:
     for name, case in demanding(engine, [*FORMATS]):
         is_common = case.label in ("object", "any-object")
@@ -424,6 +437,7 @@ def the_answer_has_the_demanded_format(engine: Subject, case: Case) -> Plan:
 
     def scenarios(voice: Voice) -> Iterator[Scenario]:
         voice = dataclasses.replace(voice, syntax=None)
+        first = [said.could_reason(_THOUGHT)] if voice.thinking else []
         for pace in case.paces:
             about = suspects(case, "response_format", "response_format", case.parser)
             for value in (fitting, defiant):
@@ -432,9 +446,14 @@ def the_answer_has_the_demanded_format(engine: Subject, case: Case) -> Plan:
                 unparsed, rules = voice.unparsed(request.says), [demands.fits_the_format(schema)]
                 if value is fitting:
                     rules += [said.said_it_all(unparsed), said.has_content(words)]
-                yield Scenario([unparsed, Send(request, "either", rules, about=about)])
+                yield Scenario([unparsed, Send(request, "either", [*first, *rules], about=about)])
 
-    return InItsVoice(engine, case.parser, scenarios)
+    def without_reasoning(voice: Voice) -> Iterator[Scenario]:
+        return scenarios(dataclasses.replace(voice, thinking=None))
+
+    return ReasoningFirst(
+        *(InItsVoice(engine, case.parser, it) for it in (scenarios, without_reasoning))
+    )
 
 
 @suite.check(

@@ -10,7 +10,9 @@ def test_vllms_parsers_are_read_in_their_own_syntax(project):
     run = vllm(project, NEWEST, *EXACT, "-k", "chat.mixed", options={"parsers": parsers})
     for name in ("qwen3_coder", "kimi_k2", "pythonic"):
         assert run.statuses(f"CAL-1.call.{name}.chat.mixed") == {"passed"}
-    assert run.statuses("CAL-1.call.ergo.chat.mixed") == {"unsupported"}  # It needs its own tokenizer.
+    assert run.statuses("CAL-1.call.ergo.chat.mixed") == {
+        "unsupported"
+    }  # It needs its own tokenizer.
     assert set(run.checks(status="failed")) == {
         "CAL-1.call.xlam.chat.mixed.streamed",
         "CAL-3.reasoning.granite.chat.mixed.streamed",
