@@ -56,6 +56,8 @@ NEEDED_BEHIND_THE_SERVER = {
     "unsent_media": "MED-3.chat.retry.image.bad-value",
 }
 NEEDED_FOR_EXACT = {
+    "hermes_text": "CAL-1.chat.own-marker.whole",
+    "held_back_markers": "CAL-1.chat.unmet-stop.streamed",
     "item_parts": "REP-7.part.responses.answer.last-answer-part",
     "previous_response": "REP-13.previous.call",
     "prefill": "REP-7.prefill.messages",

@@ -47,6 +47,8 @@ GUARDS = (
     "prefill",
     "anthropic_errors",
     "cached_batches",
+    "hermes_text",
+    "held_back_markers",
     "unsent_media",  # It stays behind every guard that may refuse a request.
 )
 
