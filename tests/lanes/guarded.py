@@ -14,7 +14,7 @@ import pytest
 from engines import NEWEST, fork, python_of, vllm
 from harness import ROOT
 
-from pytest_vllm_guards.contract.requirements import PROFILES, SERVING, TRAFFIC
+from pytest_vllm_guards.contract.requirements import EXACT, PROFILES, SERVING, TRAFFIC
 from pytest_vllm_guards.isolation.launcher import Location
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.conductor import Conductor
@@ -167,6 +167,13 @@ def test_it_passes_the_guards_of_serving(project, plugin, frontend, guards):
     assert not run.report["incidents"]
 
 
+def test_it_passes_the_guards_of_exact(project, plugin):
+    flags = ["--vllm-guards-profile=exact", f"--vllm-guards-only={','.join(EXACT)}"]
+    run = vllm(project, NEWEST, *flags, env={"PYTHONPATH": str(plugin)})
+    assert run.verdicts == dict.fromkeys(EXACT, "pass"), run.output
+    assert not run.report["incidents"]
+
+
 @pytest.mark.parametrize("guarded", [False, True], ids=["stock", "guarded"])
 def test_what_stock_serves_is_still_served_and_late_dead_ends_are_seen(project, plugin, guarded):
     project.write("conftest.py", SERVED_BY_STOCK)
@@ -178,14 +185,18 @@ def test_what_stock_serves_is_still_served_and_late_dead_ends_are_seen(project, 
 
 def test_each_guard_has_its_check():
     files = (SOURCE / "guarded_vllm" / "guards").glob("[a-z]*.py")
-    assert sorted(each.stem for each in files) == sorted(NEEDED_FOR | NEEDED_BEHIND_THE_SERVER)
+    listed = NEEDED_FOR | NEEDED_BEHIND_THE_SERVER | NEEDED_FOR_EXACT
+    assert sorted(each.stem for each in files) == sorted(listed)
 
 
-@pytest.mark.parametrize("frontend", ["offline", "python"])
-def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend):
+@pytest.mark.parametrize(
+    ("frontend", "needed"),
+    [("offline", NEEDED_FOR), ("python", NEEDED_BEHIND_THE_SERVER), ("offline", NEEDED_FOR_EXACT)],
+    ids=["offline", "python", "exact"],
+)
+def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend, needed):
     left_out = tmp_path / "left-out"
     left_out.touch()
-    needed = NEEDED_FOR if frontend == "offline" else NEEDED_BEHIND_THE_SERVER
     python = str(python_of(f"vllm-{NEWEST}"))
     options = {"named_in": str(left_out), "frontend": frontend}
     settings = Settings("vllm", python=python, options=options, timeout=15, settle=0, memory=1024)
@@ -193,7 +204,7 @@ def test_taking_out_any_one_guard_turns_a_check_red(tmp_path, frontend):
     conductor = Conductor(settings, location, lambda line: None)
     with contextlib.closing(conductor.pool):
         engine = conductor.describe()
-        checks = {each.id: each for each in catalogue(PROFILES["serving"], engine)}
+        checks = {each.id: each for each in catalogue(PROFILES["exact"], engine)}
 
         def status(check):
             # Under an ID of its own, or the conductor would give the result that it has.
