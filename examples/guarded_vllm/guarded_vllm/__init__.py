@@ -49,6 +49,7 @@ GUARDS = (
     "cached_batches",
     "hermes_text",
     "held_back_markers",
+    "deepseek_steps",
     "unsent_media",  # It stays behind every guard that may refuse a request.
 )
 
