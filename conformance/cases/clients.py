@@ -9,10 +9,12 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from pytest_vllm_guards.checks.scenario import Answer, Misfit, Unmet, expect, rule
 from pytest_vllm_guards.contract import Request, Unsupported
+
+from .agreement import parsed
 
 PACKAGES = {
     **dict.fromkeys(("completions", "chat", "responses", "embeddings"), "openai"),
@@ -118,6 +120,29 @@ def client_raises(answer: Answer) -> None:
     raise Unmet("an error event for which the official client raises", answer.reply.body[-200:])
 
 
+@rule
+def has_a_type_that_anthropic_lists(answer: Answer) -> None:
+    """Of a refusal. Programs tell errors apart by it. One of another shape has its own rule."""
+    document = parsed(answer.reply.body or "")
+    if not isinstance(document, dict) or document.get("type") != "error":
+        raise Unsupported("the error does not have the shape of Anthropic's")
+    _require("anthropic")
+    import anthropic
+
+    error = document.get("error")
+    kind = error.get("type") if isinstance(error, dict) else None
+    holds = kind in get_args(anthropic.types.ErrorType)
+    expect(holds, "an error of a type that Anthropic's API has", repr(kind))
+
+
+def _require(package: str) -> None:
+    try:
+        _client_class(package)
+    except ImportError:
+        advice = "pip install 'pytest-vllm-guards[clients]'"
+        raise Misfit(f"the package {package} judges this check: {advice}") from None
+
+
 def _reading(answer: Answer) -> _Reading:
     request, reply = answer.request, answer.reply
     if not (isinstance(request, Request) and request.is_body and request.route in PACKAGES):
@@ -125,11 +150,7 @@ def _reading(answer: Answer) -> _Reading:
     if reply.body is None or "body" in reply.abridged:
         raise Unsupported("the reply's body was not kept")
     package = PACKAGES[request.route]
-    try:
-        _client_class(package)
-    except ImportError:
-        advice = "pip install 'pytest-vllm-guards[clients]'"
-        raise Misfit(f"the package {package} judges this check: {advice}") from None
+    _require(package)
     is_a_stream = bool(request.params.get("stream"))
     is_base64 = request.params.get("encoding_format") == "base64"
     try:

@@ -231,6 +231,29 @@ def has_each_alternative(answer: Answer) -> None:
     expect(least >= asked, f"the {asked} alternatives that it asks for", f"{least} for a token")
 
 
+@rule
+def scores_the_tokens_of_its_text(answer: Answer) -> None:
+    """For a model that says letters until its limit."""
+    written = document_of(answer).get("choices") or ()
+    for choice, given in zip(answer.reply.choices or (), written, strict=True):
+        if not (logprobs := given.get("logprobs")):
+            raise Unsupported("the reply has no log-probabilities")
+        tokens = logprobs.get("tokens") or [it["token"] for it in logprobs.get("content") or ()]
+        got = f"{tokens} for the text {choice.text!r}"
+        expect("".join(tokens) == choice.text, "log-probabilities of its text's tokens", got)
+
+
+@rule
+def leaves_its_answer_incomplete(answer: Answer) -> None:
+    """For a response whose limit falls inside its message."""
+    document = document_of(answer)
+    last = (document.get("output") or [{}])[-1]
+    if document.get("status") != "incomplete" or last.get("type") != "message":
+        raise Unsupported("the response is not seen to be cut inside its message")
+    expected = "a status other than 'completed' for the message that its limit cut"
+    expect(last.get("status") != "completed", expected, "'completed'")
+
+
 def _ids(answer: Answer) -> list[Any]:
     document = document_of(answer)
     items = document.get("output") if as_request(answer.request).route == "responses" else None

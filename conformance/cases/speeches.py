@@ -9,7 +9,7 @@ from typing import Any
 from pytest_vllm_guards.contract.syntaxes import Calls, type_of
 
 OWN_END = "$end"
-"""In an argument: the marker that ends a call."""
+"""In an argument: the marker that ends a call. As `cut_after`: the whole first call."""
 OWN_START = "$start"
 """In words: the first half of what begins a call, or reasoning."""
 
@@ -92,6 +92,11 @@ CALLS = {
     "last-line-break": Speech(_of(s="a\n")),
     "spaces": Speech(_of(s="  a b ")),
     "numbers": Speech(_of(big=2**53 + 1, minus=-12, real=0.25, small=1e-07)),
+    "whole-as-number": Speech(
+        _of(big=2**53 + 1, minus=-(10**20) - 1),
+        schema=_object(big={"type": "number"}, minus={"type": "number"}),
+        topic="numbers",
+    ),
     "constants": Speech(_of(yes=True, no=False, nil=None, zero=0)),
     "lookalikes": Speech(_of(n="12", t="true", z="null", j='{"k": 1}')),
     "quotes": Speech(_of(s='say "hi", it\'s', q='"x"')),
@@ -160,6 +165,7 @@ _LONG = "one two three four five six"
 CUT_CALLS = {
     "in-arguments": Speech(_of(a=_LONG), "so", cut_after="four"),
     "in-second-call": Speech([*ONE, ("g", {"a": _LONG})], cut_after="four"),
+    "after-a-call": Speech(TWO, cut_after=OWN_END),
     "in-words": Speech(ONE, _LONG, cut_after="four"),
 }
 CUT_THOUGHTS = {

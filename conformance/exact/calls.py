@@ -34,7 +34,7 @@ MUCH_USED = re.compile(
     r"\.(qwen3|deepseek.?[rv][134][12]?$|llama3|mistral|glm|kimi_k2|gemma4|pythonic)"
 )
 FEW = ("mixed", "before", "then-calls")
-ON_EVERY_API = ("mixed", "no-arguments", "then-words-and-call", "in-arguments")
+ON_EVERY_API = ("mixed", "no-arguments", "then-words-and-call", "in-arguments", "after-a-call")
 IN_EVERY_PACE = ("two", "before", "one", "then-words-and-call")
 USUAL_PACE = (3,)
 """A real token has about as many letters."""
@@ -237,10 +237,7 @@ def cuts(engine: Subject) -> Rows[Case]:
 def output_that_is_cut_says_so(engine: Subject, case: Case) -> Plan:
     def scenarios(voice: Voice) -> Iterator[Scenario]:
         speech = voice.fitted((speeches.CUT_CALLS | speeches.CUT_THOUGHTS)[case.label])
-        start, found, _ = voice.text(speech).partition(speech.cut_after)
-        if not found:
-            raise Unsupported("this model cannot write that much")
-        unparsed, length = voice.unparsed(start + found), ROUTES[case.api].length
+        unparsed, length = voice.unparsed(before_the_cut(voice, speech)), ROUTES[case.api].length
         what = f"{'a tool call' if speech.calls else 'reasoning'} that {length} cuts"
         request = voice.request(speech, case.api, case.paces[0])
         limited = {**request.params, length: said.tokens_before_the_end(unparsed)}
@@ -253,6 +250,16 @@ def output_that_is_cut_says_so(engine: Subject, case: Case) -> Plan:
         yield Scenario([*controls, Send(request, "valid", rules, about=suspect)])
 
     return InItsVoice(engine, case.parser, scenarios)
+
+
+def before_the_cut(voice: Voice, speech: Speech) -> str:
+    if speech.cut_after == speeches.OWN_END and voice.syntax:
+        first = dataclasses.replace(speech, calls=speech.calls[:1])
+        return voice.text(first).removesuffix(voice.syntax.closing)
+    start, found, _ = voice.text(speech).partition(speech.cut_after)
+    if not found:
+        raise Unsupported("this model cannot write that much")
+    return start + found
 
 
 def rules_if_cut(speech: Speech) -> list[Formula]:
@@ -341,7 +348,9 @@ def tool_choice_is_obeyed(engine: Subject, case: Case) -> Plan:
         elif not is_defied:
             rules += [said.said_it_all(unparsed), said.began_as_told(calls[0])]
             rules += [said.has_calls(calls), said.has_content("")]
-            rules += [said.finishes_with("tool_calls", "stop"), said.tells_its_calls_apart()]
+            # OpenAI's own API ends a forced call with `stop`. Anthropic's does not.
+            reasons = ["tool_calls"] if case.api == "messages" else ["tool_calls", "stop"]
+            rules += [said.finishes_with(*reasons), said.tells_its_calls_apart()]
         about = suspects(case, "tool_choice", "tool_choice", case.parser)
         return Scenario([unparsed, Send(request, "either", rules, about=about)])
 

@@ -101,7 +101,7 @@ def _effect(failure: Judgement, severity: Severity) -> str:
     if not failure.rule:
         is_empty = answer.outcome == "accepted" and failure.role != "invalid"
         return "gets an empty reply" if is_empty else EFFECTS[answer.outcome]
-    if answer.outcome == "rejected" and not failure.rule.startswith("refusals."):
+    if answer.outcome == "rejected" and not failure.rule.startswith(("refusals.", "clients.")):
         return "is refused too late, or without naming the field"
     return known or f"does not get {shortened(failure.expected, 80)}"
 

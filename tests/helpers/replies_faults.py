@@ -1,5 +1,7 @@
 """Faults for the guard `replies`, planted in the reference engine."""
 
+import json
+
 import msgspec
 import numpy as np
 from faults import fault
@@ -213,3 +215,36 @@ def forgets_the_calls_of_a_previous_response(sound, self, body):
     conversation = sound(body)
     conversation.messages = [each for each in conversation.messages if not each.tool_calls]
     return conversation
+
+
+@fault("REP-14.chat.top_logprobs", "routes", "prepare", "accepted: has_the_choices_of")
+def takes_a_null_for_no_logprobs(sound, self, request, data):
+    if request.params.get("top_logprobs", 0) is None:
+        data = json.dumps({**request.params, "logprobs": False}).encode()
+    return sound(request, data)
+
+
+@changes_the_reply("REP-3.item.responses", "responses", "leaves_its_answer_incomplete")
+def calls_every_item_completed(reply, body):
+    for item in reply["output"]:
+        item["status"] = "completed"
+
+
+@changes_the_reply("REP-5.with-ids.chat", "chats", "scores_the_tokens_of_its_text")
+def names_tokens_by_id_when_ids_are_returned(reply, body):
+    if body.return_token_ids and body.logprobs:
+        reply["choices"][0]["logprobs"]["content"][0]["token"] = "token_id:65"
+
+
+@fault(
+    "REP-11.type.messages.too-long", "results", "error", "rejected: has_a_type_that_anthropic_lists"
+)
+def names_an_error_by_its_class(sound, self, refusal, route):
+    status, document = sound(refusal, route)
+    document["error"]["type"] = "BadRequestError"
+    return status, document
+
+
+@fault("REP-4.pair.score", "results", "head", "accepted: has_the_prompt_count_of")
+def bills_a_separator_that_it_never_encoded(sound, self, body, tokens):
+    return sound(body, tokens + hasattr(body, "text_1"))

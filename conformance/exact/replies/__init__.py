@@ -1,6 +1,17 @@
 """The `replies` guard: a reply has its API's shape, and agrees with itself and its request."""
 
-from . import choices, errors, pooling, prompts, shape, shown, storing, usage
+from . import choices, errors, nulls, pooling, prompts, shape, shown, storing, usage
 from .common import suite
 
-__all__ = ["choices", "errors", "pooling", "prompts", "shape", "shown", "storing", "suite", "usage"]
+__all__ = [
+    "choices",
+    "errors",
+    "nulls",
+    "pooling",
+    "prompts",
+    "shape",
+    "shown",
+    "storing",
+    "suite",
+    "usage",
+]

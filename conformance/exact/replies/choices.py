@@ -128,6 +128,12 @@ def with_no_limit_it_fills_the_context(engine: Subject, case: Asked) -> Scenario
     return after(short, with_field(free, field, reply_pairs.leaving_room(short, body, room)))
 
 
+@suite.check("REP-3.item", cases=on_each("responses"), needs=SCRIPTED, oracle="script")
+def an_answer_that_is_cut_is_not_called_complete(engine: Subject, case: Asked) -> Scenario:
+    case, says = case.also({"max_output_tokens": 32}), "<think>b</think>" + "c" * 48
+    return alone(engine, case, reply_pairs.leaves_its_answer_incomplete(), says=says)
+
+
 in_bulk(suite, "REP-3.all.limit", agreement.ends_at_its_limit(), probes(PLAIN, *GENERATING))
 in_bulk(suite, "REP-3.all.why", agreement.says_why_it_ended(), probes("responses", "messages"))
 
@@ -149,6 +155,23 @@ def each_token_has_its_alternatives(engine: Subject, case: Asked) -> Scenario:
     if not case.logits(engine) or engine.described.steers_by_bias:
         raise Unsupported("two of the likeliest tokens may be spelt alike")
     return alone(engine, case, reply_pairs.has_each_alternative(), says=an_answer(engine, case))
+
+
+def shown_with_ids() -> dict[str, Asked]:
+    ids: Changes = {"return_token_ids": True, "max_tokens": 4}
+    of_chats: Changes = {**ids, "logprobs": True, "top_logprobs": 1}
+    completions = Asked(on="completions", changes={**ids, "logprobs": 1, "prompt": "hi"})
+    return {
+        "completions": completions,
+        "completions.echo": completions.also({"echo": True}),
+        "chat": Asked(on="chat", changes=of_chats),
+        "chat_batch": Asked(on="chat_batch", changes=of_chats),
+    }
+
+
+@suite.check("REP-5.with-ids", cases=shown_with_ids(), needs=SCRIPTED, oracle="script")
+def asking_for_ids_leaves_the_tokens_those_of_the_text(engine: Subject, case: Asked) -> Scenario:
+    return alone(engine, case, reply_pairs.scores_the_tokens_of_its_text(), says="bcdefgh")
 
 
 SCORED: dict[str, Changes] = {

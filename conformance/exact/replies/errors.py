@@ -6,7 +6,7 @@ from pytest_vllm_guards.checks.plans import Plan
 from pytest_vllm_guards.checks.scenario import Formula, Send, answer_to
 from pytest_vllm_guards.contract.routes import ROUTES
 
-from ...cases import refusals
+from ...cases import clients, refusals
 from ...cases.asked import Asked, on_each
 from ...cases.bodies import WHOLE_BODIES
 from ...cases.entries import Entry, in_words
@@ -37,6 +37,20 @@ def an_error_has_the_shape_of_its_api(engine: Subject, case: Asked) -> Plan:
         rules.append(refusals.is_an_error_object())
     legal = Send(Entry(case.on).request(engine), "ordinary")
     return refusals.IfRefused(after(legal, refused(engine, case, *rules)))
+
+
+OF_MESSAGES = {
+    name: case
+    for name, case in mistakes("too-long", "unknown-model").items()
+    if case.on == "messages"
+}
+
+
+@suite.check("REP-11.type", cases=OF_MESSAGES, needs=WHOLE_BODIES, oracle="types")
+def an_error_has_a_type_of_its_api(engine: Subject, case: Asked) -> Plan:
+    legal = Send(Entry(case.on).request(engine), "ordinary")
+    rule = clients.has_a_type_that_anthropic_lists()
+    return refusals.IfRefused(after(legal, refused(engine, case, rule)))
 
 
 @suite.check(

@@ -62,6 +62,17 @@ def several_choices_share_one_prompt(engine: Subject, case: Asked) -> Scenario:
     return after(one, case.also({"n": 3, "temperature": 1}).send(engine, rule))
 
 
+@suite.check("REP-4.pair", cases=on_each("score", "rerank"), needs=COUNTED, oracle="request")
+def a_score_bills_the_tokens_of_its_two_texts(engine: Subject, case: Asked) -> Scenario:
+    """The kit's own model embeds each by itself. Servers differ on a query of several documents."""
+    query, document = TEXTS[:2]
+    rows = [replace(case, on="embeddings").also({"input": it}).send(engine) for it in TEXTS[:2]]
+    rule = reply_pairs.has_the_prompt_count_of("its two texts have", 0, *rows)
+    shape = ROUTES[case.on]
+    pair = case.also({shape.texts[0]: query, shape.batch: [document]})
+    return after(*rows, pair.send(engine, rule))
+
+
 def sayings(engine: Subject) -> Rows[tuple[Asked, int]]:
     for route, case in on_each(*GENERATING).items():
         yield route, (case, 1)

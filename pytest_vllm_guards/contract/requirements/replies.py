@@ -94,4 +94,9 @@ ALL: tuple[Requirement, ...] = (
         source="The package openai, on `store`, `background`, `previous_response_id` and "
         "`instructions`",
     ),
+    _Rule(
+        "REP-14",
+        text="An optional field that is null is served as if it were left out, or refused.",
+        source="The request types of the package openai, in which these fields are `Optional`",
+    ),
 )

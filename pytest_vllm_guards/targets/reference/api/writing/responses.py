@@ -20,6 +20,9 @@ class Responses(Writer[Response]):
         choice = body.tool_choice
         thoughts = [text_of(it) for it in self.blocks(outputs[0]) if it[0].kind == "reasoning"]
         reasoned = min(made, sum(len(self.tokenizer.encode(each)) for each in thoughts))
+        items = list(map(self.item, self.blocks(outputs[0])))
+        if items and not is_whole:
+            items[-1]["status"] = "incomplete"
         return {
             "id": new_id("resp_"),
             "object": "response",
@@ -27,7 +30,7 @@ class Responses(Writer[Response]):
             "model": body.model or MODEL,
             "status": "completed" if is_whole else "incomplete",
             "incomplete_details": None if is_whole else {"reason": "max_output_tokens"},
-            "output": list(map(self.item, self.blocks(outputs[0]))),
+            "output": items,
             "instructions": body.instructions,
             "max_output_tokens": body.max_tokens,
             "temperature": body.temperature,
