@@ -306,6 +306,7 @@ BEAMS = {
     "mean": (_BEAMS, ["mm", "m"]),
     "sum": (_BEAMS.also(length_penalty=0), ["mm", ""]),
     "hot": (_BEAMS.also(temperature=1.0, max_tokens=1, n=3), ["m", "", "c"]),
+    "allowed": (_BEAMS.also(allowed_token_ids="ct", max_tokens=1), ["c", "t"]),
 }
 """Each with its best beams. The chances are 61, 22, 14 and 3%."""
 

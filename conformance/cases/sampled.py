@@ -28,8 +28,10 @@ def follows_the_logits(answer: Answer, asked: Asked) -> None:
     """Each token is one that the parameters leave, and the draws are as likely as they say."""
     choices = _choices(answer)
     outputs = [_output(answer, each, asked) for each in choices]
-    count = asked.params.get("n", 1)
+    count, longest = asked.params.get("n", 1), max(map(len, outputs), default=0)
     expect(len(choices) == count, f"{count} choices", str(len(choices)))
+    limit = asked.params.get("max_tokens", longest)
+    expect(longest <= limit, f"at most {limit} tokens", str(longest))
 
     def steps(reading: Reading) -> Iterator[None]:
         evidence, drawn = np.zeros(len(_OTHER_SAMPLERS)), ""

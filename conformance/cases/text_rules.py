@@ -112,6 +112,19 @@ def gives_the_bytes_of_its_tokens(answer: Answer, runs: Sequence[Sequence[Run]])
 
 
 @rule
+def keeps_its_own_logprob(answer: Answer) -> None:
+    """Of a whole completion. The API always has the sampled token among the candidates."""
+    given = json.loads(answer.reply.body or "{}").get("choices", [{}])[0].get("logprobs") or {}
+    columns = (given.get(each) or () for each in ("tokens", "token_logprobs", "top_logprobs"))
+    rows = [(own, top[token]) for token, own, top in zip(*columns, strict=False) if token in top]
+    if not rows:
+        raise Unsupported("the reply does not list the sampled token among its candidates")
+    for own, listed in rows:
+        expected = "the sampled token's own log-probability among the candidates"
+        expect(listed >= own - 1e-3, expected, f"{listed} in place of {own}")
+
+
+@rule
 def gives_the_offsets_of_its_tokens(answer: Answer, prompts: Sequence[str]) -> None:
     """They may count from the start of the text or of the prompt, and by the text or the tokens."""
     choices = _choices(answer, len(prompts))

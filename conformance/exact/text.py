@@ -16,11 +16,12 @@ from pytest_vllm_guards.contract.routes import ROUTES
 
 from ..cases import prompt_rules, texts
 from ..cases import unscripted_text as unscripted
-from ..cases.decoding import Decoder, Piece, Token
+from ..cases.decoding import Decoder, Part, Piece, Token
 from ..cases.entries import Entry
 from ..cases.subject import FAVOURED, Subject
 from ..cases.suite import Rows, Suite, dotted
 from ..cases.text_routes import takes
+from ..cases.text_rules import keeps_its_own_logprob
 from ..cases.told import Told, config_for, crossed, on_each_route
 
 suite = Suite("text")
@@ -54,6 +55,17 @@ def the_text_is_known_in_advance(engine: Subject, case: Told) -> Plan:
 @suite.check("TXT-7", cases=partial(on_each_route, texts.SCORED), **SCRIPTED)
 def so_are_the_tokens_of_the_log_probabilities(engine: Subject, case: Told) -> Plan:
     return crossed(engine, case, scored=True)
+
+
+@suite.check("TXT-7.spelt-alike", configs=each_tokenizer, **SCRIPTED)
+def candidates_with_one_spelling_keep_the_sampled_one(engine: Subject) -> Scenario:
+    """Completions key the candidates by their text, and parts of characters share theirs."""
+    first, second = Decoder(engine.described).tokens(Part("語", 0, 2))
+    params = {"logprobs": 2, "max_tokens": 1}
+    request = Entry("completions").request(engine, params)
+    request = dataclasses.replace(request, logits={first: FAVOURED, second: FAVOURED - 2})
+    rules = [keeps_its_own_logprob()]
+    return Scenario([_legal(request, rules, "completions", {"logprobs": 2})])
 
 
 # ---- The prompt

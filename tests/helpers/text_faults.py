@@ -145,3 +145,13 @@ def trims_a_text_before_it_is_tokenized(sound, self, text):
 @fault("TXT-9.round-trip", "tokenizer", "decode", "accepted: has_whole_characters")
 def detokenizes_each_token_by_itself(sound, self, tokens):
     return "".join(sound([each]) for each in tokens)
+
+
+@fault("TXT-7.byte_level.spelt-alike", "completions", "columns", "accepted: keeps_its_own_logprob")
+def lets_the_last_candidate_of_a_spelling_win(sound, self, scored, offset):
+    def spelt(token):
+        return self.tokenizer.decode([token])
+
+    tops = [{spelt(token): logprob for token, logprob in each.top} for each in scored]
+    tokens = [spelt(each.token) for each in scored]
+    return sound(scored, offset) | {"tokens": tokens, "top_logprobs": tops}

@@ -46,10 +46,10 @@ class Tokenizer:
         ranks = bpe.ranks(ids, string.ascii_uppercase, singles)
         self.added = {END: size, "<|tool|>": size + 2}
         self.pieces = {token: piece for piece, token in ranks.items()}
-        encoding = tiktoken.Encoding(
+        self._encoding = tiktoken.Encoding(
             "reference", pat_str=r"\S+|\s+", mergeable_ranks=ranks, special_tokens=self.added
         )
-        self._encode = functools.partial(encoding.encode, allowed_special="all")
+        self._encode = functools.partial(self._encoding.encode, allowed_special="all")
 
     def _be_awkward(self, kind: str) -> None:
         import tokenizers  # Not at the top: most starts have no use for it.
