@@ -1,4 +1,4 @@
-"""Fixes of quietly wrong replies that vLLM has released, each with the edits that undo it in 0.36.0.
+"""Released fixes of quietly wrong replies in vLLM, each with the edits that undo it in 0.36.0.
 
 They were found by comparing releases. An edit brings back the old behaviour, not the old code.
 """
