@@ -9,7 +9,7 @@ from typing import Any
 from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.plans import Attempt, Plan
 from pytest_vllm_guards.checks.scenario import Formula, Scenario, Send, Words
-from pytest_vllm_guards.contract import Config
+from pytest_vllm_guards.contract import Capability, Config
 from pytest_vllm_guards.contract.routes import ROUTES
 
 from ..cases import clients, events, lifecycles, wholes
@@ -159,6 +159,9 @@ def it_ends_as_the_whole_reply_does(engine: Subject, case: Streamed) -> Plan:
     rules = [wholes.streams_the_same_usage, wholes.streams_the_same_settings]
     if case.on == "responses" and not case.cuts_a_call:
         rules.append(wholes.streams_the_same_items)
+    if isinstance(batch := case.fields.get("prompt"), list) and not engine.can(Capability.SAYS):
+        # A server that bills one prompt of a batch may pick it by chance. REP-4 finds that fault.
+        case = case.also({"prompt": batch[:1] * len(batch)})
     return compared(engine, case, wholes.streams_the_same_ending, *rules)
 
 
