@@ -22,6 +22,8 @@ def a_stop_string_in(earlier: Answer) -> list[str]:
     text = earlier.reply.text or ""
     if earlier.reply.reasoning:
         raise Unsupported("the model reasons, and engines differ on stop strings there")
+    if len(text) < earlier.length - 1:  # Letters that stand together may not have been said so.
+        raise Unsupported("the server has dropped some of what the model said")
     pieces = (text[at : at + _STOP_LENGTH] for at in range(len(text) - _STOP_LENGTH))
     words = [each for each in pieces if each.isascii() and each.isalpha()]
     if not words:
