@@ -6,16 +6,17 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from pytest_vllm_guards.checks.judgement import Judgement
-from pytest_vllm_guards.checks.plans import Attempt, FirstOf, Plan
+from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Formula, Scenario, Send, Words
 from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
 from pytest_vllm_guards.contract.syntaxes import ANY_PARSER, bare
 
 from ..cases import demands, said, speeches
+from ..cases.beginnings import AsItsGrammarBegins
 from ..cases.demands import FORMATS, F, G
 from ..cases.entries import Changes, Entry
 from ..cases.scripted import PACED
@@ -405,18 +406,6 @@ def parallel_calls_can_be_forbidden(engine: Subject, case: Case) -> Plan:
     return InItsVoice(engine, case.parser, scenarios)
 
 
-@dataclasses.dataclass(frozen=True)
-class ReasoningFirst:
-    """Plays the second plan only where the engine leaves the model no room to reason."""
-
-    reasoning: Plan
-    direct: Plan
-
-    def run(self, attempt: Attempt) -> Judgement:
-        found = self.reasoning.run(attempt)
-        return self.direct.run(attempt) if found.reason == said.NO_ROOM_TO_REASON else found
-
-
 def formats(engine: Subject) -> Rows[Case]:
     for name, case in demanding(engine, [*FORMATS]):
         is_common = case.label in ("object", "any-object")
@@ -444,14 +433,14 @@ def the_answer_has_the_demanded_format(engine: Subject, case: Case) -> Plan:
     schema, fitting, defiant = FORMATS[case.label]
     changes = demands.formatted(case.api, schema)
 
-    def scenarios(voice: Voice) -> Iterator[Scenario]:
+    def scenarios(voice: Voice, gap: str = "") -> Iterator[Scenario]:
         voice = dataclasses.replace(voice, syntax=None)
         first = [said.could_reason(_THOUGHT)] if voice.thinking else []
         for pace in case.paces:
             about = suspects(case, "response_format", "response_format", case.parser)
             for value in (fitting, defiant):
                 words = bare(value)
-                request = told(voice, case, Speech(words=words), changes, pace)
+                request = told(voice, case, Speech(words=gap + words), changes, pace)
                 unparsed, rules = voice.unparsed(request.says), [demands.fits_the_format(schema)]
                 if value is fitting:
                     rules += [said.said_it_all(unparsed), said.has_content(words)]
@@ -460,9 +449,8 @@ def the_answer_has_the_demanded_format(engine: Subject, case: Case) -> Plan:
     def without_reasoning(voice: Voice) -> Iterator[Scenario]:
         return scenarios(dataclasses.replace(voice, thinking=None))
 
-    return ReasoningFirst(
-        *(InItsVoice(engine, case.parser, it) for it in (scenarios, without_reasoning))
-    )
+    ways_to_begin = scenarios, partial(scenarios, gap="\n\n"), without_reasoning
+    return AsItsGrammarBegins(*(InItsVoice(engine, case.parser, it) for it in ways_to_begin))
 
 
 @suite.check(
