@@ -9,8 +9,8 @@ from typing import NamedTuple
 class Fix(NamedTuple):
     release: str
     """The first that has it."""
-    guards: str
-    """Those whose subject the symptom is, with commas."""
+    caught_by: str
+    """A check that passes with the fix, and fails without it."""
     symptom: str
     edits: list[tuple[str, str, str]]
     """A file of the package, and what is replaced in it with what."""
@@ -32,7 +32,7 @@ def indented(spaces, text):
 REPLIES = {
     "null-top-logprobs": Fix(
         "0.32",
-        "replies,sampling",
+        "REP-14.chat.top_logprobs",
         "A chat with `logprobs`, and null for `top_logprobs`, gets no log-probabilities",
         [
             ("entrypoints/generate/base/protocol.py", "    int,\n    Bef", " int | None, Bef"),
@@ -53,7 +53,7 @@ REPLIES = {
     ),
     "cut-call-finish": Fix(
         "0.33",
-        "replies,streams,calls",
+        "CAL-4.chat.after-a-call.whole",
         "A whole chat reply that `max_tokens` cut after a call says `tool_calls`, not `length`",
         [
             (
@@ -66,13 +66,13 @@ REPLIES = {
     ),
     "stop-sequence": Fix(
         "0.29",
-        "replies,text",
+        "REP-3.said.messages.stop",
         "A message that a stop sequence ended says `end_turn`, and names no sequence",
         [(f"{MESSAGES}/serving.py", "isinstance(stop_reason, str)", "False")],
     ),
     "forced-tool-stop": Fix(
         "0.32",
-        "replies,calls",
+        "CAL-5.messages.named.whole",
         "A message with the call that `tool_choice` named says `end_turn`, not `tool_use`",
         [
             (f"{MESSAGES}/serving.py", "if tool_complete:", "if finish_reason == 'tool_calls':"),
@@ -81,7 +81,7 @@ REPLIES = {
     ),
     "error-type": Fix(
         "0.33",
-        "replies",
+        "REP-11.type.messages.too-long",
         "An error on the messages route has a type that Anthropic's API lacks: `BadRequestError`",
         [
             (
@@ -93,19 +93,19 @@ REPLIES = {
     ),
     "cut-item-status": Fix(
         "0.33",
-        "replies,streams",
+        "REP-3.item.responses",
         "In a response that `max_output_tokens` cut, the cut item says `completed`",
         [(f"{RESPONSES}/utils.py", '"incomplete" if finish_reason == "length" else ', "")],
     ),
     "batch-token-names": Fix(
         "0.25",
-        "replies,text",
+        "REP-5.with-ids.chat_batch",
         "In a batch of chats, `return_token_ids` turns the log-probabilities' tokens into IDs",
         [(f"{CHAT}/batch_serving.py", ".return_tokens_as_token_ids", ".return_token_ids")],
     ),
     "token-route-choices": Fix(
         "0.29",
-        "replies,streams",
+        "REP-2.token-route.n",
         "On the token route, a whole reply with `n` of 2 or more loses choices",
         [
             (
@@ -117,7 +117,7 @@ REPLIES = {
     ),
     "score-usage": Fix(
         "0.30",
-        "replies",
+        "REP-4.pair.score",
         "The `usage` of scores counts the query for each document, and a pad that was not encoded",
         [
             (
@@ -133,13 +133,13 @@ REPLIES = {
 STREAMS = {
     "held-back-logprobs": Fix(
         "0.31",
-        "streams,calls",
+        "STR-7.chat.logprobs+wide",
         "A chat stream loses the log-probabilities of the tokens that a parser holds back",
         [(f"{CHAT}/serving.py", "and logprobs is None\n", "\n")],
     ),
     "streamed-offsets": Fix(
         "0.32",
-        "streams,text",
+        "STR-7.completions.logprobs+stop+steps",
         "With a stop string, a streamed completion's `text_offset` lags behind its tokens",
         [
             (
@@ -151,19 +151,19 @@ STREAMS = {
     ),
     "message-start": Fix(
         "0.24",
-        "streams",
+        "STR-1.messages.plain",
         "The event `message_start` has a message with no `type` and no `role`",
         [(f"{MESSAGES}/serving.py", 'type="message",' + indented(28, 'role="assistant",'), "")],
     ),
     "incomplete-event": Fix(
         "0.33",
-        "streams",
+        "STR-3.responses.one-token",
         "A streamed response that was cut ends with `response.completed`",
         [(f"{RESPONSES}/serving.py", 'final_response.status == "incomplete"', "False")],
     ),
     "final-item-ids": Fix(
         "0.32",
-        "streams",
+        "STR-3.responses.plain",
         "The last event of a streamed response gives its items other IDs than the stream did",
         [(f"{RESPONSES}/serving.py", "if streamed_items is not None:", "if False:")],
     ),
@@ -172,25 +172,25 @@ STREAMS = {
 TEXT = {
     "earliest-stop": Fix(
         "0.27",
-        "text",
+        "TXT-2.byte_fallback.completions.later-listed",
         "Of two stop strings that one step brings, the first listed wins, and the earlier leaks",
         [(DETOKENIZER, "end < best_end", "best_stop_str is None")],
     ),
     "tokens-after-stop": Fix(
         "0.32",
-        "text",
+        "TXT-2.byte_fallback.completions.inside-a-token",
         "The tokens that a step brings after a stop string are counted and returned",
         [(DETOKENIZER, "del self.token_ids[first_new_token_index + num_kept :]", "pass")],
     ),
     "leading-space": Fix(
         "0.26",
-        "text",
+        "TXT-7.byte_fallback.completions.words",
         "With a SentencePiece tokenizer, the log-probabilities' tokens lose their leading space",
         [("tokenizers/detokenizer_utils.py", "if marker is None:", "if True:")],
     ),
     "echo-with-ids": Fix(
         "0.36",
-        "text",
+        "REP-5.with-ids.completions.echo",
         "With `echo` and `return_token_ids`, log-probabilities cover a prompt that the text lacks",
         [
             (
@@ -203,13 +203,13 @@ TEXT = {
     ),
     "same-text-candidates": Fix(
         "0.35",
-        "text,sampling",
+        "TXT-7.byte_level.spelt-alike",
         "Of a completion's top candidates with one text, the least likely overwrites the others",
         [(f"{COMPLETIONS}/serving.py", "top_token not in step_out_top_logprobs", "True")],
     ),
     "truncated-specials": Fix(
         "0.36",
-        "text,replies",
+        "TXT-8.completions.left",
         "With `truncation_side`, truncation drops the special tokens that the tokenizer added",
         [("renderers/params.py", "not added or num_text < 0", "True")],
     ),
@@ -218,19 +218,19 @@ TEXT = {
 SAMPLING = {
     "min-tokens": Fix(
         "0.24",
-        "sampling",
+        "SAM-5.end",
         "`min_tokens` holds the end back for one token too many",
         [(f"{SAMPLER}/logit_bias.py", "pos + 1 < min_len", "pos < min_len")],
     ),
     "drafted-bad-words": Fix(
         "0.28",
-        "sampling",
+        "SAM-11.bad_words.three-tokens",
         "A bad word of several tokens gets through if it is drafted",
         [(f"{SAMPLER}/bad_words.py", "spec_offset + 1", "spec_offset")],
     ),
     "beam-allowed-ids": Fix(
         "0.33",
-        "sampling",
+        "SAM-12.chat.use_beam_search.allowed",
         "Beam search ignores `allowed_token_ids`",
         [
             (
@@ -246,7 +246,7 @@ SAMPLING = {
 CALLS = {
     "one-call-only": Fix(
         "0.28",
-        "calls",
+        "CAL-6.messages.auto.whole",
         "A message has several calls despite `disable_parallel_tool_use`",
         [
             (
@@ -258,14 +258,14 @@ CALLS = {
     ),
     "stripped-argument": Fix(
         "0.26",
-        "calls",
+        "CAL-1.call.minimax_m2.chat.spaces.whole",
         "A string argument loses the white space at its ends",
         [("parser/minimax_m2.py", '("value")\n\n    open_', '("value").strip()\n\n    open_')],
         "call.minimax_m2",
     ),
     "large-number": Fix(
         "0.33",
-        "calls",
+        "CAL-1.call.qwen3_coder.chat.whole-as-number.whole",
         "A whole number above 2**53 is rounded, if its schema says `number`",
         [
             (
@@ -278,7 +278,7 @@ CALLS = {
     ),
     "bracket-in-string": Fix(
         "0.28",
-        "calls",
+        "CAL-1.call.pythonic.chat.brackets.streamed",
         "A streamed call is cut or lost if a string argument has a bracket without its partner",
         [
             (
@@ -292,14 +292,14 @@ CALLS = {
     ),
     "markup-in-argument": Fix(
         "0.33",
-        "calls",
+        "CAL-1.call.step3.chat.markup.whole",
         "An argument that has a `<` is dropped",
         [("tool_parsers/step3_tool_parser.py", "(.*?)</steptml:p", "([^<]*)</steptml:p")],
         "call.step3",
     ),
     "cut-reasoning": Fix(
         "0.35",
-        "calls",
+        "CAL-4.reasoning.k2_horizon.chat.in-thought.whole",
         "Reasoning that was cut before its end comes back as the content of a whole reply",
         [("reasoning/k2_horizon_reasoning_parser.py", "return output, None", "return '', output")],
         "reasoning.k2_horizon",
