@@ -92,8 +92,8 @@ class Prover:
             switches.append("PYTHONOPTIMIZE=1")
         if any(as_request(each.call).is_scripted for each in failure.scenario.sends):
             return self._of_an_output(access, flags + switches)
-        # Without the flags, a sound server might refuse the request too.
-        if switches and failure.answer.outcome != "rejected":
+        # Without the flags, a sound server might refuse a legal request too.
+        if switches and (failure.answer.outcome != "rejected" or failure.role == "invalid"):
             bare = for_any_server(failure) if failure.answer.harmful else failure
             source = source_of(bare, access, seconds)
             if self._shows(failure, source, config, "default"):

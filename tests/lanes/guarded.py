@@ -56,6 +56,7 @@ NEEDED_BEHIND_THE_SERVER = {
     "unsent_media": "MED-3.chat.retry.image.bad-value",
 }
 NEEDED_FOR_EXACT = {
+    "answer_logprobs": "STR-7.responses.logprobs",
     "deepseek_steps": "CAL-1.call.deepseek_v31.chat.mixed.streamed",
     "hermes_text": "CAL-1.chat.own-marker.whole",
     "held_back_markers": "CAL-1.chat.unmet-stop.streamed",

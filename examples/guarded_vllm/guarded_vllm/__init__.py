@@ -42,6 +42,7 @@ GUARDS = (
     "held_text",
     "logprob_bytes",
     "textless_logprobs",
+    "answer_logprobs",
     "item_parts",
     "previous_response",
     "prefill",
