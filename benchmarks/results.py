@@ -36,7 +36,6 @@ ROWS = {
     **{f"vLLM {each}": (f"vllm-{each}", "vllm", "") for each in RELEASES},
     f"vLLM {NEWEST}, Python server": (f"vllm-{NEWEST}", "vllm", "frontend=python"),
     f"vLLM {NEWEST}, Rust server": (f"vllm-{NEWEST}", "vllm", "frontend=rust"),
-    f"vLLM {NEWEST}, all parsers": (f"vllm-{NEWEST}", "vllm", "parsers=all"),
     GUARDED: (f"vllm-{NEWEST}-guarded", "vllm", ""),
     "aphrodite-engine 0.24.1": ("aphrodite-engine-0.24.1", "vllm", "package=aphrodite"),
     "sendnn-inference 2.6.3": ("vllm-0.28.0-sendnn", "examples.sendnn_target:Sendnn", ""),
