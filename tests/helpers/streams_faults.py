@@ -212,7 +212,7 @@ def streams_the_default_temperature(events):
 @changes_events("STR-6.responses.limit", "streams_the_same_items")
 def marks_a_streamed_item_otherwise(events):
     for item in events[-1]["response"]["output"]:
-        item["status"] = "incomplete"
+        item["status"] = "completed"
 
 
 @fault(
