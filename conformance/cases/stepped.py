@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -114,7 +114,7 @@ def simulated(
         more = [*last.evidence, any_reached(somewhere, *cases)]
         cases.append(dataclasses.replace(last, evidence=more))
     # If even this goes wrong, the likeliest cause is a stand-in that does not fit the engine.
-    trivial = Schedule((send("A", "a", 1),))
+    trivial = Schedule((send("A", "a", 1),), Setup(core_only=played[0].setup.core_only))
     control = Send(trivial, "control", evidence=list(RULES.values()))
     return Simulated([engine.plain(), control, *cases], engine=engine, only=only)
 
@@ -151,14 +151,32 @@ def shrunk(engine: Subject, only: Sequence[str], found: Judgement, attempt: Atte
 
 
 def search(engine: Subject, leaning: schedules.Leaning) -> Plan:
-    def drawn(dice: random.Random) -> Scenario:
+    def drawn(dice: random.Random) -> Iterator[Schedule]:
         without, backends = engine.described.unstepped, engine.described.grammar_backends
-        return simulated(engine, [schedules.drawn(dice, leaning, without, backends)])
+        while True:
+            yield schedules.drawn(dice, leaning, without, backends)
+
+    return search_among(engine, drawn, EXAMPLES_EACH)
+
+
+def search_among(
+    engine: Subject,
+    drawn: Callable[[random.Random], Iterator[Schedule]],
+    scale: int,
+    state: str = "schedule",
+) -> Plan:
+    """It passes only if a schedule has reached the `state`."""
+
+    def scenarios(dice: random.Random) -> Iterator[Scenario]:
+        return (simulated(engine, [each]) for each in drawn(dice))
 
     def run(attempt: Attempt) -> Judgement:
         if attempt.replay is None:
             shrink = functools.partial(shrunk, engine, ())
-            return RandomSearch(drawn, shrink, EXAMPLES_EACH).run(attempt)
+            found = RandomSearch(scenarios, shrink, scale).run(attempt)
+            if found.status == "passed" and not found.reached.get(state):
+                return Judgement("unsupported", f"no schedule of the search reached: {state}")
+            return found
         try:
             schedule = msgspec.convert(attempt.replay, Schedule)
         except msgspec.ValidationError as error:

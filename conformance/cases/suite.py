@@ -33,6 +33,7 @@ class Row:
     route: str = ""
     """One of a server's other routes, to which the whole check is moved."""
     reports: tuple[str, ...] = ()
+    needs: Collection[Capability] = ()
     watch: Watch | None = None
     """`bulk.in_bulk` makes such cases."""
 
@@ -47,8 +48,9 @@ _Row = TypeVar("_Row", bound=Row)
 
 
 class Suite:
-    def __init__(self, guard: str) -> None:
-        self._guard = guard
+    def __init__(self, guard: str, oracle: Oracle | None = None) -> None:
+        """`oracle` is that of each check that names none."""
+        self._guard, self._oracle = guard, oracle
         self._tables: dict[object, list[Callable[[Subject], Iterator[Check]]]] = {}
 
     def check(
@@ -67,6 +69,8 @@ class Suite:
         A check of the profile `exact` names its `oracle`.
         """
 
+        oracle = oracle or self._oracle
+
         def expand(function: Callable[..., Plan], engine: Subject) -> Iterator[Check]:
             settings = _rows(configs or {"": Config()}, engine) if engine.knows(*fields) else ()
             for setting, config in settings:
@@ -76,9 +80,9 @@ class Suite:
                     role = row.expectation or REQUIREMENTS[requirement].expectation
                     plan = partial(self._plan, function, [] if cases is None else [case], role)
                     name, search = dotted(requirement, setting, rest, label), rest == "search"
-                    own = row.config or config
+                    own, needed = row.config or config, (*needs, *row.needs)
                     yield Check(
-                        name, plan, own, needs, role, search, row.reports, oracle, row.watch
+                        name, plan, own, needed, role, search, row.reports, oracle, row.watch
                     )
 
         def register(function: _Function) -> _Function:

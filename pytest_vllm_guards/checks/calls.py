@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..contract import Capability, Description, Request
-from ..contract.stepping import Schedule
+from ..contract import STEPPED, Capability, Description, Request
+from ..contract.stepping import Schedule, changes
 from ..support.text import brief
 
 _INCIDENTAL = {"max_tokens": range(1, 1025), "temperature": (0, 0.5, 1)}
@@ -149,7 +149,8 @@ def values_of(request: Request, *more: str) -> dict[str, Any]:
 
 @needs.register
 def _needs_of_a_schedule(schedule: Schedule, engine: Description) -> set[Capability]:
-    return {Capability.STEPPING}
+    used = changes(schedule.setup)
+    return {Capability.STEPPING, *(each for name, each in STEPPED.items() if name in used)}
 
 
 in_words.register(Schedule, str)
@@ -159,7 +160,7 @@ in_words.register(Schedule, str)
 def _suspect_in_a_schedule(schedule: Schedule, legal: Sequence[Call]) -> dict[str, Any]:
     """What a shrunk schedule still needs, and so what its fault has to do with."""
     words = {"cache_tokens": "small cache", "step_tokens": "chunks", "chunk": "chunks"}
-    incidental = {"block_size", "seats", "max_tokens", "priority"}
+    incidental = {"block_size", "seats", "max_tokens", "priority", "core_only"}
     found = {words.get(each, each) for each in schedule.options - incidental}
     verbs = {each.verb.removeprefix("force-").removesuffix("-mid-step") for each in schedule.moves}
-    return dict.fromkeys(sorted(found | (verbs & {"abort", "reset"})), True)
+    return dict.fromkeys(sorted(found | (verbs & {"abort", "reset", "full-reset"})), True)

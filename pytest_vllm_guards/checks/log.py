@@ -39,8 +39,10 @@ class Fate:
 class Log:
     fates: dict[str, Fate] = field(default_factory=dict)
     impossible: str = ""
+    spoilt_drafts: str = ""
+    """How the drafter first read a wrong slot of its own cache."""
     stalled: bool = False
     held: str = ""
     reached: dict[str, int] = field(default_factory=dict)
     story: list[str] = field(default_factory=list)
-    """The first steps, in words."""
+    """The first steps, in words, if an invariant is broken."""

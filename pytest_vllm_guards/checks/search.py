@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
 import random
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import hypothesis
@@ -54,7 +55,7 @@ class Search:
 class RandomSearch:
     """Scenarios that are drawn with dice, and that have their own way to shrink a failure."""
 
-    draw: Callable[[random.Random], Scenario]
+    draw: Callable[[random.Random], Iterator[Scenario]]
     shrunk: Callable[[Judgement, Attempt], Judgement]
     scale: int = 1
 
@@ -63,8 +64,8 @@ class RandomSearch:
         dice, faults, reached = random.Random(attempt.seed), _Faults(), Counter[str]()
         best = Judgement("unsupported")
         try:
-            for _ in range(attempt.examples * self.scale):
-                result = attempt(self.draw(dice))
+            for scenario in itertools.islice(self.draw(dice), attempt.examples * self.scale):
+                result = attempt(scenario)
                 faults.count(result)
                 reached.update(result.reached)
                 best = min(result, best, key=_weight)

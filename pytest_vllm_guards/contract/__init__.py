@@ -95,6 +95,22 @@ class Capability(str, enum.Enum):
     """Honours `Config.vocab_size`, answers `front_end_seconds`, and can run twice at once."""
     STEPPING = "stepping"
     """Answers `stepper`."""
+    WINDOWS = "windows"
+    """The stepper honours `Setup.window` and `local_chunk`."""
+    RECURRENT_STATE = "recurrent_state"
+    """It honours `Setup.state`."""
+    IMAGES = "images"
+    """It honours `Setup.encoder_cache`, and takes images in a prompt."""
+    DRAFTER_CACHE = "drafter_cache"
+    """It honours `Setup.drafter_cache`."""
+    PIPELINE = "pipeline"
+    """It honours `Setup.stages`."""
+    OFFLOADING = "offloading"
+    """It honours `Setup.offload_bytes`, and answers `loading` and `reset_fully`."""
+    HANDOVER = "handover"
+    """It honours `Setup.handover`, and answers `loading`."""
+    OWN_CONNECTOR = "own_connector"
+    """It honours `Setup.own_connector`, because the user has named one."""
     HANG_UP = "hang_up"
     """Honours `Request.hang_up`."""
     ROUTES = "routes"
@@ -119,6 +135,20 @@ class Capability(str, enum.Enum):
     conversation once and in order, and a lower-case letter is one token."""
     SEVERAL = "several"
     """Several starts can run at once, so the kit need not wait for one to end."""
+
+
+STEPPED = {
+    "window": Capability.WINDOWS,
+    "local_chunk": Capability.WINDOWS,
+    "state": Capability.RECURRENT_STATE,
+    "encoder_cache": Capability.IMAGES,
+    "drafter_cache": Capability.DRAFTER_CACHE,
+    "stages": Capability.PIPELINE,
+    "offload_bytes": Capability.OFFLOADING,
+    "handover": Capability.HANDOVER,
+    "own_connector": Capability.OWN_CONNECTOR,
+}
+"""By field of `stepping.Setup`, what a stepper must offer for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -268,6 +298,15 @@ class Description:
     syntaxes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What the running parsers say of their own syntax, by "call", "reasoning" or a name in
     `parsers`: the fields of `syntaxes.Learnt`."""
+    stepping_copies: Mapping[str, str] = field(default_factory=dict)
+    """For findings: by field of `stepping.Setup`, what of the engine the target then imitates."""
+
+    @property
+    def absent(self) -> set[Capability]:
+        """`never_had`, and each feature of a stepped engine that a stepping target leaves out."""
+        steps = Capability.STEPPING in self.capabilities
+        left_out = set(STEPPED.values()) - set(self.capabilities) if steps else set()
+        return left_out | set(self.never_had)
 
 
 @dataclass(frozen=True, kw_only=True)

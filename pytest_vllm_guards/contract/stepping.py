@@ -7,26 +7,53 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-__all__ = ["CONTEXT", "Ask", "Move", "Output", "Schedule", "Setup", "Stepper"]
+__all__ = [
+    "CONTEXT",
+    "IMAGES",
+    "LARGEST_IMAGE",
+    "PAGE",
+    "Ask",
+    "Move",
+    "Output",
+    "Schedule",
+    "Setup",
+    "Stepper",
+]
 
 CONTEXT = 32
 """A stepped engine's context length. Prompt and output together never exceed it."""
 
-Phase = Literal["waiting", "prefilling", "decoding", "preempted", "finishing", "finished"]
-"""`finishing`: its last token is computed, and the client has not been told."""
+IMAGES, LARGEST_IMAGE = "PQRS", 5
+"""In a prompt, a run of one of these letters is an image of so many tokens, up to the largest."""
+
+PAGE = 4096
+"""The bytes that one chunk of offloaded blocks takes."""
+
+Phase = Literal[
+    "waiting", "loading", "prefilling", "decoding", "preempted", "finishing", "finished"
+]
+"""`loading`: cached state is on its way to its blocks. `finishing`: its last token is computed,
+and the client has not been told."""
+
+_IMAGE = re.compile(rf"([{IMAGES}])\1{{,{LARGEST_IMAGE - 1}}}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """The settings of one stepped engine. Its prefix cache is on."""
+    """The settings of one stepped engine. Its prefix cache is on.
+
+    From `window` on, a field is used only if the target declares the capability that it names.
+    """
 
     block_size: Literal[2, 4, 8] = 4
     cache_tokens: int = 256
-    """What all blocks together hold. It is at least `CONTEXT`."""
+    """The blocks of all layers, times `block_size`. It is at least `CONTEXT`."""
     seats: int = 6
     """The most requests that run at once."""
     step_tokens: int = 64
@@ -40,6 +67,62 @@ class Setup:
     overcommit: bool = False
     """Admit a request before there is room for its whole prompt."""
     grammar_backend: str = ""
+    core_only: bool = False
+    """No request needs more than token IDs in and out, so the front end may be left out."""
+
+    window: int = 0
+    """WINDOWS: the model has a layer that attends to so many tokens."""
+    unequal_blocks: bool = False
+    """A token takes twice the memory in that layer, so the others' blocks hold twice as many."""
+    local_chunk: int = 0
+    """WINDOWS: it has a layer that attends back to the last multiple of this."""
+    state: bool = False
+    """RECURRENT_STATE: it has a layer that keeps one state for all tokens so far, as Mamba does."""
+    checkpoints: bool = False
+    """That layer can also save its state in the middle of a step."""
+    shared_checkpoints: bool = False
+    """It is told to do so where two prompts part."""
+    match_unit: int = 0
+    """A hit may end at any multiple of this, inside a block."""
+    full_attention: bool = True
+    """False leaves the model only the layers above."""
+    retention: int | None = 0
+    """Windows and states stay cached at each multiple of this. None: at each block. 0: only where
+    the engine expects a hit."""
+    encoder_cache: int = 0
+    """IMAGES: how many tokens of encoded images are kept."""
+    drafter_cache: bool = False
+    """DRAFTER_CACHE: the drafter has a cached layer of its own, as EAGLE does."""
+    stages: int = 1
+    """PIPELINE: the model is cut into so many, each of which can work on another step."""
+    async_depth: int = 2
+    """How many steps `async_scheduling` has in flight."""
+
+    offload_bytes: int = 0
+    """OFFLOADING: the host's memory for offloaded blocks, a multiple of `PAGE`."""
+    offload_chunk: int = 1
+    """How many blocks are offloaded as one."""
+    offload_output: bool = False
+    """Generated tokens are offloaded too."""
+    offload_policy: Literal["lru", "arc"] = "lru"
+    sync_loads: bool = False
+    """A load may run inside the step that reads it."""
+    handover: bool = False
+    """HANDOVER: one engine computes each prompt, and a second one loads that and generates."""
+    own_connector: bool = False
+    """OWN_CONNECTOR: cached state leaves and comes back by a way that the user has named."""
+    loads_at_once: int = 0
+    """0 is no limit."""
+    recompute: bool = False
+    """What could not be loaded is computed. Otherwise its request may end with an error."""
+    lag: int = 0
+    """The most steps that a transfer takes. It takes at least half as many."""
+    failing: Literal["", "loads", "stores", "some"] = ""
+    """Which transfers fail: see `copying.Copier`."""
+
+    @property
+    def transfers(self) -> bool:
+        return bool(self.offload_bytes or self.handover or self.own_connector)
 
 
 @dataclass(frozen=True)
@@ -71,6 +154,11 @@ class Ask:
     def regex(self) -> str:
         return "[ab][cd][ef]" * self.grammar
 
+    @property
+    def images(self) -> list[tuple[int, str]]:
+        """Where each begins, and its letters."""
+        return [(each.start(), each[0]) for each in _IMAGE.finditer(self.prompt)]
+
     def __str__(self) -> str:
         return " ".join([self.name, repr(self.prompt), *_settings(self)])
 
@@ -79,7 +167,18 @@ class Ask:
 class Move:
     """One thing that the client, or time, does."""
 
-    verb: Literal["send", "step", "wait", "abort", "abort-mid-step", "reset", "force-reset"]
+    verb: Literal[
+        "send",
+        "step",
+        "wait",
+        "abort",
+        "abort-mid-step",
+        "reset",
+        "force-reset",
+        "full-reset",
+        "force-full-reset",
+    ]
+    """A full reset also drops what has left the engine's own cache."""
     ask: Ask | None = None
     """What to send."""
     name: str = ""
@@ -174,14 +273,28 @@ class Stepper(abc.ABC):
         """Forget every cached block, and say whether that was done. `force` preempts for it."""
         return False
 
+    def loading(self) -> set[str]:
+        """The names of the requests that wait for cached state to arrive in their blocks."""
+        return set()
+
+    def reset_fully(self, force: bool) -> bool:
+        """As `reset_cache`, and with all that is offloaded."""
+        return False
+
     def close(self) -> None:  # noqa: B027
         """Release the engine. Many are made in one process."""
 
 
 def changes(record: Any) -> dict[str, Any]:
     """The optional fields that are not at their defaults."""
-    fields = (each for each in dataclasses.fields(record) if each.default != dataclasses.MISSING)
-    return {it.name: value for it in fields if (value := getattr(record, it.name)) != it.default}
+    kind: type = type(record)
+    return {name: it for name, usual in _defaults(kind) if (it := getattr(record, name)) != usual}
+
+
+@functools.cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    fields = dataclasses.fields(kind)
+    return [(each.name, each.default) for each in fields if each.default != dataclasses.MISSING]
 
 
 def schedule_of(data: Mapping[str, Any]) -> Schedule:

@@ -143,7 +143,7 @@ class Ledger:
     ) -> tuple[Judgement, Description | None]:
         if self._gone:
             return Judgement("not_run", self._gone), None
-        if features := sorted(each.value for each in _needs(check) & {*engine.never_had}):
+        if features := sorted(each.value for each in _needs(check) & engine.absent):
             reason = f"the engine has no such feature: {', '.join(features)}"
             return Judgement("unsupported", reason, never_had=True), None
         trials, misfits = Trials(self._pool, self._lessons, config, check.id), list[Judgement]()

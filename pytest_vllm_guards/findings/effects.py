@@ -16,6 +16,7 @@ BY_RULE = {
     "gives_possible_work": "is scheduled for work that no worker can do",
     "serves": "is refused",
     "equals_the_oracle": "generates the wrong tokens",
+    "drafts_from_its_own_cache": "has its drafter read a wrong slot",
     "ends_once": "ends more than once",
     "stops_at_the_end": "keeps running after its end",
     "makes_progress": "never finishes",

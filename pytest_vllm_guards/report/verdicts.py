@@ -34,7 +34,7 @@ def _without_oracles(checks: Sequence[CheckResult]) -> Guard:
     if checks and all(each.never_had for each in checks):
         return Guard(verdict="not_offered", reason="the engine has no such feature")
     # Each main requirement of a run's release has a check, if only an unsupported one.
-    present = {each.requirement for each in checks}
+    present = {each.requirement for each in checks if not each.never_had}
     proven = {each.requirement for each in checks if each.status == "passed" and not each.search}
     main = [each.id for each in REQUIREMENTS.values() if each.main and each.id in present]
     if checks and _is_refused(checks, main or present):

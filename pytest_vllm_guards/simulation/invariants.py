@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
-from ..checks.log import Completion, Log
-from ..checks.scenario import Severity, expect
+from ..checks.log import Completion, Fate, Log
+from ..checks.scenario import Severity, Unmet, expect
 from ..contract.oracle import END, right_answer
 from ..contract.stepping import Ask, Schedule
-from .playing import PATIENCE
+
+PATIENCE = 200
+"""So many steps with no new token and no new position computed are a stall."""
 
 
 def gives_possible_work(schedule: Schedule, log: Log) -> None:
@@ -41,14 +44,21 @@ def equals_the_oracle(schedule: Schedule, log: Log) -> None:
     for ask in (each for each in schedule.asks if each.name in log.fates):
         fate = log.fates[ask.name]
         for index, completion in fate.completions.items():
+            if completion.endings[:1] == ["error"] and _may_fail(schedule, fate):
+                completion = dataclasses.replace(completion, endings=[])
             for part, right, got in _compared(ask, index, completion):
-                holds = got == right if completion.endings else got == right[: len(got)]
-                words = f"request {ask.name} generates the {part}"
-                expected = f"{words} {right!r}, as it does alone with no cache"
-                expect(holds, expected, f"{words} {got!r}", severity)
+                if got != (right if completion.endings else right[: len(got)]):
+                    words = f"request {ask.name} generates the {part}"
+                    expected = f"{words} {right!r}, as it does alone with no cache"
+                    raise Unmet(expected, f"{words} {got!r}", severity)
         if ask.prompt_logprobs and any(each.endings for each in fate.completions.values()):
             right, got = list(right_answer(ask).prompt_logprobs), fate.prompt_logprobs or []
             expect(got == right, f"{ask.name}'s prompt logprobs {right}", str(got), severity)
+
+
+def drafts_from_its_own_cache(schedule: Schedule, log: Log) -> None:
+    """A wrong slot there changes no reply. It spoils the drafts, and so the engine's speed."""
+    expect(not log.spoilt_drafts, "the drafter reads what it wrote", log.spoilt_drafts, "lax")
 
 
 def makes_progress(schedule: Schedule, log: Log) -> None:
@@ -70,7 +80,21 @@ INVARIANTS = (
     stops_at_the_end,
     makes_progress,
     frees_everything,
+    drafts_from_its_own_cache,
 )
+
+
+def all_hold(schedule: Schedule, log: Log) -> bool:
+    try:
+        for invariant in INVARIANTS:
+            invariant(schedule, log)
+    except Unmet:
+        return False
+    return True
+
+
+def _may_fail(schedule: Schedule, fate: Fate) -> bool:
+    return "failed load" in fate.states and not schedule.setup.recompute
 
 
 def _compared(ask: Ask, index: int, got: Completion) -> list[tuple[str, Sequence[Any], Any]]:

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
 
 from ..checks.log import Completion, Fate, Log
-from ..contract import EngineDied, Rejected
-from ..contract.oracle import Impossible, OracleModel, Work, right_answer
+from ..contract import EngineDied, Rejected, Unsupported
+from ..contract.oracle import Event, Impossible, OracleModel, Work, right_answer
 from ..contract.stepping import CONTEXT, Ask, Move, Output, Phase, Schedule, Stepper
+from .invariants import PATIENCE, all_hold
+from .story import Part, Story
 
-PATIENCE = 200
-"""So many steps with no new token and no new position computed are a stall."""
-_LONGEST_STORY = 40
 _MOST_STEPS = 20_000
 
 
@@ -26,6 +24,7 @@ class _Simulation:
     def __init__(self, schedule: Schedule, stepper: Stepper) -> None:
         self._schedule, self._stepper, self._log = schedule, stepper, Log()
         self._model: OracleModel = stepper.model
+        self._story = Story(self._model, schedule.setup.block_size)
         self._asks: dict[str, Ask] = {}
         self._reached: Counter[str] = Counter()
         self._preempted: set[str] = set()
@@ -44,11 +43,16 @@ class _Simulation:
             log.held = "" if log.stalled else self._stepper.held()
         except Impossible as work:
             log.impossible = str(work)
+            self._story.tell(f"step {self._clock}: ", self._worked())
+        except Unsupported:
+            raise
         except _NotTaken as failure:
             raise failure.error from None
         except Exception as error:
             raise EngineDied("the engine core would die") from error
         log.reached = {"schedule": 1, "step": self._clock, **self._reached}
+        if not all_hold(self._schedule, log):
+            log.story = self._story.lines()
         return log
 
     def _make(self, move: Move) -> None:
@@ -59,21 +63,34 @@ class _Simulation:
             for _ in range(move.count):
                 self._step()
         elif move.verb == "wait" and ask:
-            while self._phase(ask) not in (move.phase, "finished") and not self._log.stalled:
+            ends = {move.phase, "finished"}
+            if move.phase == "loading":  # If it has nothing to load, it is not waited for long.
+                ends |= {"prefilling", "decoding", "finishing"}
+            while self._phase(ask) not in ends and not self._log.stalled:
                 self._step()
         elif move.verb.startswith("abort") and ask:
             self._abort(ask, mid_step=move.verb != "abort")
-        elif move.verb.endswith("reset") and self._stepper.reset_cache(move.verb != "reset"):
-            self._tell("the cache is reset")
-            self._reached["cache reset"] += 1
+        elif move.verb.endswith("reset"):
+            self._reset(force="force" in move.verb, fully="full" in move.verb)
+
+    def _reset(self, *, force: bool, fully: bool) -> None:
+        stepper, what = self._stepper, "cache and all that is offloaded" if fully else "cache"
+        if fully and self._open():
+            self._reached["full reset beside a request"] += 1
+        if not (stepper.reset_fully(force) if fully else stepper.reset_cache(force)):
+            self._story.tell(f"a reset of the {what} is asked for, and reports failure")
+            return
+        self._story.tell(f"the {what} are reset" if fully else "the cache is reset")
+        self._reached["full reset" if fully else "cache reset"] += 1
+        self._owners.clear()
+        if fully or not self._schedule.setup.transfers:
             self._model.forget()
-            self._owners.clear()
 
     def _send(self, ask: Ask) -> None:
         names = {each.request_id or each.name for each in self._open()}
         fate = self._log.fates[ask.name] = Fate(id_in_use=(ask.request_id or ask.name) in names)
         self._asks[ask.name], self._progress = ask, self._clock
-        self._tell(f"{ask.name} arrives")
+        self._story.tell(f"{ask.name} arrives")
         try:
             self._stepper.add(ask)
         except Rejected as refusal:
@@ -86,10 +103,10 @@ class _Simulation:
         self._reached[f"abort while {phase}"] += 1
         fate.left_in = fate.left_in or phase
         if mid_step:
-            self._tell(f"{ask.name} is aborted while {phase}, during the next step")
+            self._story.tell(f"{ask.name} is aborted while {phase}, during the next step")
             self._step(ask)
         else:
-            self._tell(f"{ask.name} is aborted while {phase}")
+            self._story.tell(f"{ask.name} is aborted while {phase}")
             self._stepper.abort(ask)
         fate.ended = self._clock if fate.ended is None else fate.ended
 
@@ -97,49 +114,80 @@ class _Simulation:
         self._clock += 1
         stepper, busy = self._stepper, bool(self._open())
         outputs = stepper.step_and_abort(aborted) if aborted else stepper.step()
-        words: list[str] = []
-        while self._model.batches:
-            batch = self._model.batches.pop(0)
-            words += (self._note_work(each, batch) for each in batch)
-            self._reached["mixed step"] += len({each.ask.name for each in batch}) > 1
+        words = self._worked()
         before, self._preempted = self._preempted, stepper.preempted()
         for name in sorted(self._preempted - before):
             self._note(name, "preemption")
             words.append(f"{name} is preempted")
         words += filter(None, map(self._note_output, outputs))
         if words:
-            self._tell(f"step {self._clock}: {'; '.join(words)}")
+            self._story.tell(f"step {self._clock}: ", words)
         if not busy and stepper.is_idle():
             self._progress = self._clock
         self._log.stalled |= self._clock - self._progress >= PATIENCE or self._clock > _MOST_STEPS
 
-    def _note_work(self, work: Work, batch: Sequence[Work]) -> str:
-        name, stop, size = work.ask.name, len(work.token_ids), self._schedule.setup.block_size
+    def _worked(self) -> list[Part]:
+        """What the worker has done since the last call, in its order."""
+        batches, events = self._model.batches, self._model.events
+        words: list[Part] = []
+        for done in range(len(batches) + 1):
+            words += (self._note_event(each) for each in events if each.batches == done)
+            if batch := batches[done] if done < len(batches) else ():
+                names = {each.ask.name for each in batch}
+                if len(names) > 1:
+                    self._reached["mixed step"] += 1
+                for work in batch:
+                    self._note_work(work, names)
+                words += batch
+        batches.clear()
+        events.clear()
+        return [each for each in words if each]
+
+    def _note_event(self, event: Event) -> str:
+        if event.name:
+            self._note(event.name, event.state)
+        else:
+            self._reached[event.state] += 1
+        if event.state == "spoilt drafts":
+            self._log.spoilt_drafts = self._log.spoilt_drafts or event.words
+        return event.words
+
+    def _note_work(self, work: Work, names: set[str]) -> None:
+        name, stop = work.ask.name, len(work.token_ids)
         if stop - work.drafted > CONTEXT:
             raise Impossible(f"{name} is run past the end of the context")
         fate = self._log.fates[name]
-        completion = fate.completions.setdefault(work.index, Completion())
+        if (completion := fate.completions.get(work.index)) is None:
+            completion = fate.completions[work.index] = Completion()
         if stop > completion.computed:
             completion.computed, self._progress = stop, self._clock
         fate.last_run = self._clock
-        fate.beside = sorted({*fate.beside, *(each.ask.name for each in batch)} - {name})
+        if others := names.difference(fate.beside, [name]):
+            fate.beside = sorted([*fate.beside, *others])
         last, self._latest[name, work.index] = self._latest.get((name, work.index)), work
         if work.start and last is None:
             self._note(name, "cache hit")
+            if work.start % self._schedule.setup.block_size:
+                self._note(name, "partial hit")
         if stop < len(work.ask.prompt):
             self._note(name, "chunked prefill")
         if last and last.drafted and work.start >= len(last.token_ids) - last.drafted:
             whole = work.start == len(last.token_ids)
             self._note(name, "accepted draft" if whole else "rejected draft")
-        for place in range(work.start, stop):
-            block = work.slots[place] // size
-            if place % size == 0 and self._owners.pop(block, name) != name:
+        self._note_evictions(work)
+
+    def _note_evictions(self, work: Work) -> None:
+        """As far as the last layer's blocks show them."""
+        layer, name = self._model.layers[-1], work.ask.name
+        size = self._model.block_sizes.get(layer.name, self._schedule.setup.block_size)
+        for slot in work.slots_in(layer)[work.start : len(work.token_ids)]:
+            if slot is None:
+                continue
+            block, place = divmod(slot, size)
+            if place == 0 and self._owners.pop(block, name) != name:
                 self._note(name, "eviction")
-            if place % size == size - 1:
+            if place == size - 1:
                 self._owners[block] = name
-        blocks = [each // size for each in work.slots[:stop:size]]
-        who = f"{name}.{work.index}" if work.ask.n > 1 else name
-        return f"{who} computes {work.start}..{stop - 1} in blocks {blocks}"
 
     def _note_output(self, output: Output) -> str:
         fate = self._log.fates[output.name]
@@ -165,6 +213,8 @@ class _Simulation:
         fate = self._log.fates[ask.name]
         if fate.ended is not None:
             return "finished"
+        if ask.name in self._stepper.loading():
+            return "loading"
         if ask.name in self._preempted:
             return "preempted"
         computed = [each.computed for each in fate.completions.values()]
@@ -185,10 +235,6 @@ class _Simulation:
         if state not in (states := self._log.fates[name].states):
             states.append(state)
 
-    def _tell(self, line: str) -> None:
-        if len(self._log.story) <= _LONGEST_STORY:
-            self._log.story.append(line if len(self._log.story) < _LONGEST_STORY else "...")
-
 
 class _NotTaken(BaseException):
     """The front end raised, which fails a request and kills no core."""
@@ -200,4 +246,5 @@ class _NotTaken(BaseException):
 def _reaches(work: Work, end: int, model: OracleModel) -> bool:
     """Whether it computed the right tokens up to there. Drafts may be wrong."""
     right = work.ask.prompt + right_answer(work.ask).tokens
-    return model.spell(work.token_ids[:end]) == right[:end]
+    first = len(work.ask.prompt)
+    return len(work.token_ids) >= end and model.spell(work.token_ids[first:end]) == right[first:end]

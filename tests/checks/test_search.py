@@ -51,7 +51,9 @@ def test_a_crash_comes_first_and_costs_few_restarts():
 
 
 def test_a_search_ends_when_a_known_crash_keeps_coming():
-    plan = RandomSearch(lambda dice: scenario_of({"a": dice.random()}), lambda found, _: found)
+    plan = RandomSearch(
+        lambda dice: iter(lambda: scenario_of({"a": dice.random()}), None), lambda found, _: found
+    )
     assert searched({"a": "crashed"}, plan=plan)[1] == 4
 
 

@@ -248,15 +248,3 @@ def names_an_error_by_its_class(sound, self, refusal, route):
 @fault("REP-4.pair.score", "results", "head", "accepted: has_the_prompt_count_of")
 def bills_a_separator_that_it_never_encoded(sound, self, body, tokens):
     return sound(body, tokens + hasattr(body, "text_1"))
-
-
-@fault("REP-2.apart.chat.whole", "chats", "whole", "accepted: has_each_choice")
-def keeps_only_the_choices_of_the_last_step(sound, self, body, outputs):
-    last = max(each.job.steps[-1] for each in outputs)
-    return sound(body, [each for each in outputs if each.job.steps[-1] == last])
-
-
-@changes_the_reply("REP-2.apart.completions.whole", "completions", "each_has_its_own_ending")
-def gives_all_choices_one_finish_reason(reply, body):
-    for choice in reply["choices"][1:]:
-        choice["finish_reason"] = "length"

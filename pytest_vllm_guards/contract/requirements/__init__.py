@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from . import calls, harm, replies, sampling, streams, text
+from . import caches, calls, harm, replies, sampling, streams, text
 from .requirement import Requirement as Requirement
 
 CORE = ("offsets", "padding", "unassigned", "vocab_cost")
@@ -12,7 +12,9 @@ HARDENED = ("token_ids", "lengths", "limits", "numbers", "grammars", "neighbours
 TRAFFIC = ("cancellation", "batching", "caching")
 API = ("bodies", "chat", "tools", "media", "pooling")
 SERVING = TRAFFIC + API
-EXACT = ("replies", "streams", "text", "sampling", "calls")
+OF_REPLIES = ("replies", "streams", "text", "sampling", "calls")
+OF_CACHES = ("layouts", "transfers")
+EXACT = OF_REPLIES + OF_CACHES
 PROFILES = {
     "core": CORE,
     "hardened": CORE + HARDENED,
@@ -32,7 +34,7 @@ STALL = Stall(20, 0.5)
 """A request is held up if it takes this many times as long as alone, and at least this long."""
 
 
-_ALL = (*harm.ALL, *replies.ALL, *streams.ALL, *text.ALL, *sampling.ALL, *calls.ALL)
+_ALL = (*harm.ALL, *replies.ALL, *streams.ALL, *text.ALL, *sampling.ALL, *calls.ALL, *caches.ALL)
 REQUIREMENTS = {each.id: each for each in _ALL}
 
 _OF_THE_RUN = (

@@ -11,6 +11,7 @@ import numpy as np
 
 from ... import __version__
 from ...contract import (
+    STEPPED,
     Capability,
     Choice,
     Config,
@@ -75,7 +76,8 @@ class ReferenceTarget(Target):
         return Description(
             name="reference",
             version=__version__,
-            capabilities=set(Capability) - {Capability.STREAMING, Capability.HANG_UP},
+            capabilities=set(Capability)
+            - {Capability.STREAMING, Capability.HANG_UP, *STEPPED.values()},
             context_length=context_length(config),
             grammar_backends=list(BACKENDS),
             ran={"engine": "the kit's own reference engine", "device": "cpu"},

@@ -41,6 +41,7 @@ def describe(start: Start, forks: bool, notices: Sequence[str] = (), **surface: 
         replaced=replaced,
         code=[release.package(), *plugins.packages()],
         stepping_flags=stepping_flags.FLAGS,
+        stepping_copies=stepping_flags.COPIES,
         admission_caveat=facts.admission_caveat,
         stand_ins=[f"{__package__}.workers", *start.worker.users_modules],
         cpu_only=start.worker.kind != "own",
@@ -75,7 +76,7 @@ def _capabilities(start: Start, forks: bool) -> set[Capability]:
             found.add(Capability.EMITS)
     # A worker of the user's stands in for what a platform's scheduler needs of it.
     if given.worker in ("auto", "scripted"):
-        found.add(Capability.STEPPING)
+        found |= {Capability.STEPPING, *stepping_flags.capabilities()}
     if made_up or getattr(start.front.own_tokenizer, "chat_template", None):
         found.add(Capability.CHAT)
     asked_for = given.engine_args.get("enable_prompt_embeds") and given.frontend != "rust"

@@ -64,7 +64,8 @@ def register() -> None:
 
     witness.install()
     # As a class, not a name: the engine would inspect a name in a subprocess, at an import's cost.
-    release.module().ModelRegistry.register_model(model.ARCHITECTURE, StandInModel)
+    for name in (model.ARCHITECTURE, f"Eagle{model.ARCHITECTURE}"):
+        release.module().ModelRegistry.register_model(name, StandInModel)
 
 
 def _allowed() -> set[str] | None:

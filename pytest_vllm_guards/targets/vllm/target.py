@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ...checks.scenario import Misfit
-from ...contract import Capability, Config, Description, Draw, Reply, Request, Unsupported
+from ...contract import STEPPED, Capability, Config, Description, Draw, Reply, Request, Unsupported
 from ...contract.stepping import Schedule, Stepper
 from ...errors import GuardsError
 from ..http.dialects import DIALECTS
@@ -119,6 +119,12 @@ class VllmTarget(WeightlessTarget):
         return super().generate_batch(requests)
 
     def stepper(self, schedule: Schedule) -> Stepper:
+        if schedule.setup.core_only:
+            from .frontends.core import SteppedCore
+
+            return SteppedCore(schedule, self._options.engine_args)
+        if STEPPED.keys() & schedule.options:
+            raise Unsupported("this layout of the cache is played only with core_only")
         from .frontends.stepped import SteppedFrontEnd
 
         return SteppedFrontEnd(schedule, self._options.engine_args)

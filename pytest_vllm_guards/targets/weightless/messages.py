@@ -36,14 +36,23 @@ def named(message: str, fields: str) -> frozenset[str]:
 
 def unknown(name: str, message: object, known: Collection[str]) -> list[str]:
     """The fields of a message that carry a value, and are not among the known ones."""
+    return [it for it, default in _unlisted(name, message, known) if _is_set(message, it, default)]
+
+
+def _unlisted(name: str, message: object, known: Collection[str]) -> list[tuple[str, Any]]:
+    """Each with its default."""
     kind: type = type(message)
     defaults, derived = _layout(kind)
     return [
-        field
+        (field, defaults.get(field, dataclasses.MISSING))
         for field in {*defaults, *getattr(message, "__dict__", ())} - derived
         if f"{name}.{field}" not in known
-        and _carries(getattr(message, field, None), defaults.get(field, dataclasses.MISSING))
     ]
+
+
+def _is_set(message: object, field: str, default: Any) -> bool:
+    value = getattr(message, field, None)
+    return (value is not None or default is not None) and _carries(value, default)
 
 
 class Reader:
@@ -53,9 +62,18 @@ class Reader:
         self._known = {*known, *os.environ.get(_VARIABLE, "").split(",")}
         self._unread: set[str] = set()
         self._settings: set[str] = set()
+        self._shapes: dict[tuple[object, ...], list[tuple[str, Any]]] = {}
+
+    def learn(self, fields: Iterable[str]) -> None:
+        self._known.update(fields)
 
     def receive(self, name: str, message: object) -> None:
-        self.ignore(f"{name}.{field}" for field in unknown(name, message, self._known))
+        """Most messages have only fields that are known, and are as the last one was."""
+        shape = name, type(message), *getattr(message, "__dict__", ())
+        if shape not in self._shapes:
+            self._shapes[shape] = _unlisted(name, message, self._known)
+        if fields := self._shapes[shape]:
+            self.ignore(f"{name}.{it}" for it, default in fields if _is_set(message, it, default))
 
     def receive_settings(self, name: str, message: object) -> None:
         """For a message that bears on all later work."""

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import functools
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from unittest import mock
 
@@ -49,12 +49,18 @@ def speculation(draft_length: int) -> dict[str, Any] | None:
 def engine(engine_args: Mapping[str, Any]) -> Any:
     numbers = itertools.count()
     release.module("v1.engine.input_processor").random_uuid = lambda: f"{next(numbers):08}"
-    with contextlib.ExitStack() as patches:
-        for owner, name, replacement in _shortcuts():
-            patches.enter_context(mock.patch.object(owner, name, replacement))
+    with shortcuts():
         config = release.module().EngineArgs(**engine_args).create_engine_config()
         executor = release.module("v1.executor.abstract").Executor.get_class(config)
         return release.module("v1.engine.llm_engine").LLMEngine(config, executor, False)
+
+
+@contextlib.contextmanager
+def shortcuts() -> Iterator[None]:
+    with contextlib.ExitStack() as patches:
+        for owner, name, replacement in _shortcuts():
+            patches.enter_context(mock.patch.object(owner, name, replacement))
+        yield
 
 
 @functools.cache

@@ -46,10 +46,11 @@ def _columns(rows: Scored) -> tuple[Any, Any, Any]:
     return np.array(tokens, np.int32)[:, None], np.array(scores, np.float32)[:, None], ranks
 
 
-def steps_in_flight(scheduler_config: Any) -> int:
+def steps_in_flight(config: Any) -> int:
     """How many steps the scheduler may be ahead of the outputs that it has seen."""
-    depth: int = getattr(scheduler_config, "async_scheduling_depth", 2)
-    return depth - 1 if scheduler_config.async_scheduling else 0
+    depth: int = getattr(config.scheduler_config, "async_scheduling_depth", 2)
+    stages: int = config.parallel_config.pipeline_parallel_size
+    return stages - 1 + (depth - 1 if config.scheduler_config.async_scheduling else 0)
 
 
 def sample_logprobs(steps: Sequence[tuple[Any, list[int], Sequence[Logits]]], rows: int) -> Any:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import abc
+import contextlib
 import functools
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -22,18 +24,77 @@ from ..workers.oracle import NAME, OracleWorker
 _OF_THE_MODEL = ("tokenizer", "tokenizer_mode", "hf_overrides", "logits_processors")
 
 
-class SteppedFrontEnd(Stepper):
+@contextlib.contextmanager
+def starting(engine_args: Mapping[str, Any], worker: type) -> Iterator[dict[str, Any]]:
+    """Gives the arguments that every stepped engine has."""
+    given = server.for_the_library(engine_args)
+    given = {name: value for name, value in given.items() if name not in _OF_THE_MODEL}
+    try:
+        yield given | {
+            "model": _model(),
+            "enforce_eager": True,
+            "worker_cls": release.qualified(worker),
+        }
+    except Unsupported:
+        raise
+    except Exception as error:
+        if misfits.of_exception(tracebacks.raised(traceback.format_exc())):
+            raise
+        raise Unsupported(f"the engine does not start with these settings: {error!r}") from None
+
+
+class SteppedEngine(Stepper):
+    """What is the same with a front end and without."""
+
+    _core: Any
+    _worker: Any
+
+    def abort(self, ask: Ask) -> None:
+        self._core.abort_requests(self._forgotten(ask))
+
+    def step_and_abort(self, ask: Ask) -> Sequence[Output]:
+        """The core's input thread puts an abort on two queues: for this step, and for after it."""
+        requests = self._forgotten(ask)
+        if early := getattr(self._core, "aborts_queue", None):
+            early.put(requests)
+        outputs = self.step()
+        self._core.abort_requests(requests)
+        return outputs
+
+    def is_idle(self) -> bool:
+        return not (self._core.scheduler.has_requests() or self._core.batch_queue)
+
+    def held(self) -> str:
+        return ", ".join(f"{count} {name}" for name, count in self._counts().items() if count)
+
+    def preempted(self) -> set[str]:
+        return self._named("PREEMPTED")
+
+    def loading(self) -> set[str]:
+        return self._named("WAITING_FOR_REMOTE_KVS")
+
+    @abc.abstractmethod
+    def _forgotten(self, ask: Ask) -> list[str]:
+        """Drop it from the front end, and give the IDs by which the core knows it."""
+
+    def _counts(self) -> dict[str, int]:
+        scheduler = self._core.scheduler
+        pool = scheduler.kv_cache_manager.block_pool
+        return {
+            "cache blocks": pool.num_gpu_blocks - 1 - pool.get_num_free_blocks(),  # One is null.
+            "requests in the scheduler": len(scheduler.requests),
+            "requests in the worker": len(self._worker.sequences),
+        }
+
+    def _named(self, status: str) -> set[str]:
+        requests = self._core.scheduler.requests.values()
+        return {it.sampling_params.extra_args[NAME] for it in requests if it.status.name == status}
+
+
+class SteppedFrontEnd(SteppedEngine):
     def __init__(self, schedule: Schedule, engine_args: Mapping[str, Any]) -> None:
-        given = server.for_the_library(engine_args)
-        given = {name: value for name, value in given.items() if name not in _OF_THE_MODEL}
-        worker = release.qualified(OracleWorker)
-        own = {"model": _model(), "enforce_eager": True, "worker_cls": worker}
-        try:
-            self._engine = in_process.engine(given | own | in_process.arguments(schedule))
-        except Exception as error:
-            if misfits.of_exception(tracebacks.raised(traceback.format_exc())):
-                raise
-            raise Unsupported(f"the engine does not start with these settings: {error!r}") from None
+        with starting(engine_args, OracleWorker) as given:
+            self._engine = in_process.engine(given | in_process.arguments(schedule))
         self._core = self._engine.engine_core.engine_core
         self._core.structured_output_manager.executor = self._compiler = _Compiler()
         self._worker = self._core.model_executor.driver_worker.worker
@@ -63,40 +124,9 @@ class SteppedFrontEnd(Stepper):
                 raise Rejected(str(error)) from None
             raise
 
-    def abort(self, ask: Ask) -> None:
-        self._core.abort_requests(self._forgotten(ask))
-
-    def step_and_abort(self, ask: Ask) -> Sequence[Output]:
-        """The core's input thread puts an abort on two queues: for this step, and for after it."""
-        requests = self._forgotten(ask)
-        if early := getattr(self._core, "aborts_queue", None):
-            early.put(requests)
-        outputs = self.step()
-        self._core.abort_requests(requests)
-        return outputs
-
     def step(self) -> Sequence[Output]:
         self._compiler.tick()
         return [each for result in self._engine.step() for each in self._outputs(result)]
-
-    def is_idle(self) -> bool:
-        return not (self._core.scheduler.has_requests() or self._core.batch_queue)
-
-    def held(self) -> str:
-        scheduler, front = self._core.scheduler, self._engine.output_processor
-        pool = scheduler.kv_cache_manager.block_pool
-        counts = {
-            "cache blocks": pool.num_gpu_blocks - 1 - pool.get_num_free_blocks(),  # One is null.
-            "requests in the scheduler": len(scheduler.requests),
-            "requests in the worker": len(self._worker.sequences),
-            "requests in the front end": len(front.request_states) + len(front.parent_requests),
-        }
-        return ", ".join(f"{count} {name}" for name, count in counts.items() if count)
-
-    def preempted(self) -> set[str]:
-        requests = self._core.scheduler.requests.values()
-        waiting = (each for each in requests if each.status.name == "PREEMPTED")
-        return {each.sampling_params.extra_args[NAME] for each in waiting}
 
     def reset_cache(self, force: bool) -> bool:
         return bool(self._engine.reset_prefix_cache(force))
@@ -105,9 +135,14 @@ class SteppedFrontEnd(Stepper):
         in_process.release_engine(self._engine)
 
     def _forgotten(self, ask: Ask) -> list[str]:
-        """The front end drops it by its internal ID, as a server does. These are the core's."""
+        """By its internal ID, as a server does."""
         known = [self._ids[ask.name]] if ask.name in self._ids else []
         return list(self._engine.output_processor.abort_requests(known, True))
+
+    def _counts(self) -> dict[str, int]:
+        front = self._engine.output_processor
+        count = len(front.request_states) + len(front.parent_requests)
+        return super()._counts() | {"requests in the front end": count}
 
     def _prompt(self, ask: Ask) -> dict[str, Any]:
         """Its text is never tokenized. It comes back with each output, and says whose that is."""

@@ -96,7 +96,7 @@ class OracleWorker(ReadingWorker):
                 del sequence.tokens[len(sequence.ask.prompt) + old.num_output_tokens[place] :]
             sequence.blocks += (old.new_block_ids[place] or [[]])[0]
             # An async scheduler counts the drafts in flight as accepted.
-            slack = self._draft_length * outputs.steps_in_flight(self.scheduler_config)
+            slack = self._draft_length * outputs.steps_in_flight(self.config)
             if sequence.preempted or not 0 <= position - sequence.position <= slack:
                 where = "is preempted" if sequence.preempted else f"is at {sequence.position}"
                 raise Impossible(f"{sequence.ask.name} is run from {position}, and {where}")
@@ -129,9 +129,9 @@ class OracleWorker(ReadingWorker):
             )
         return self.sequences[request]
 
-    def _work(self, sequence: _Sequence, count: int, drafted: int) -> Work:
-        stop, size = sequence.position + count, self.cache_config.block_size
-        end = len(sequence.tokens) + drafted
+    def _tokens(self, sequence: _Sequence, count: int, drafted: int) -> list[int]:
+        """From the first, up to the last of this step."""
+        stop, end = sequence.position + count, len(sequence.tokens) + drafted
         if stop > end or (drafted and (count, stop) != (1 + drafted, end)):
             told = f"{count} tokens, {drafted} of them drafts, from {sequence.position}"
             raise Impossible(
@@ -139,10 +139,14 @@ class OracleWorker(ReadingWorker):
             )
         # The scheduler's own may be placeholders.
         drafts = [*sequence.draft, *[-1] * drafted][:drafted]
+        return (sequence.tokens + drafts)[:stop]
+
+    def _work(self, sequence: _Sequence, count: int, drafted: int) -> Work:
+        size = self.cache_config.block_size
         return Work(
             ask=sequence.ask,
             index=sequence.index,
-            token_ids=(sequence.tokens + drafts)[:stop],
+            token_ids=self._tokens(sequence, count, drafted),
             start=sequence.position,
             slots=[block * size + place for block in sequence.blocks for place in range(size)],
             adapter=sequence.adapter,

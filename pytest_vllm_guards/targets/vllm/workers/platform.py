@@ -21,6 +21,10 @@ class StandInPlatform(_interface.Platform):  # type: ignore[name-defined]
         models.register_wanted()  # Behind the Rust front end the engine is a fresh process.
 
     @classmethod
+    def support_hybrid_kv_cache(cls) -> bool:
+        return True
+
+    @classmethod
     def import_kernels(cls) -> None:
         pass
 

@@ -14,8 +14,8 @@ _BASE = 256
 
 
 class StandInModel(torch.nn.Module):
-    # So that the engine starts with adapters on. The oracle's worker stands in for them.
-    supports_lora = True
+    # So that the engine starts with adapters or a pipeline. The oracle's worker stands in for them.
+    supports_lora = supports_pp = True
     packed_modules_mapping: ClassVar[dict[str, list[str]]] = {}
     embedding_modules: ClassVar[dict[str, str]] = {}
 
@@ -35,7 +35,16 @@ class StandInModel(torch.nn.Module):
     def embed_input_ids(self, input_ids: torch.Tensor) -> torch.Tensor:
         return torch.ones(len(input_ids), self.width, dtype=self.lm_head.weight.dtype)
 
-    def forward(self, input_ids: torch.Tensor, positions: torch.Tensor, **_: Any) -> torch.Tensor:
+    def make_empty_intermediate_tensors(self, batch_size: int, dtype: Any, device: Any) -> None:
+        pass
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        positions: torch.Tensor,
+        intermediate_tensors: Any = None,
+        **_: Any,
+    ) -> torch.Tensor:
         """A token's hidden state is its place in the step, in digits that 16 bits hold exactly."""
         self._rows = self.logits_after(positions.tolist())
         hidden, places = self.embed_input_ids(positions), torch.arange(len(positions))

@@ -1,0 +1,78 @@
+"""The oracle's layers as vLLM knows them. Each describes its cache, and finds a request's slots."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import torch
+
+from .....contract.layers import DRAFTER, layers_of
+from .....contract.oracle import Slots
+from .....contract.stepping import Setup
+from ...compat import release
+
+WORD = 8
+"""The bytes of a slot: a key and a value, each of one `float32`."""
+
+
+def layer_configs(setup: Setup, block_size: int) -> dict[str, Any]:
+    """By the name that vLLM knows each under, which ends with the oracle's."""
+    names = [each.name for each in layers_of(setup)]
+    if setup.drafter_cache and setup.draft_length:
+        names.append(DRAFTER.name)
+    return {
+        f"layers.{depth}.{name}": _CONFIGS[name](setup, block_size)
+        for depth, name in enumerate(names)
+    }
+
+
+def oracle_name(layer: str) -> str:
+    return layer.rpartition(".")[2]
+
+
+def slots_of(blocks: list[int], size: int) -> Slots:
+    """Block 0 is vLLM's null block."""
+    return [block * size + place if block else None for block in blocks for place in range(size)]
+
+
+def _manager(name: str) -> Any:
+    return getattr(release.module("v1.core.single_type_kv_cache_manager"), name)
+
+
+def _attention(block_size: int, words: int = 1) -> Any:
+    spec = release.module("v1.kv_cache_interface").AttentionSpec
+    return spec(block_size=block_size, num_kv_heads=1, head_size=words, dtype=torch.float32)
+
+
+def _full(setup: Setup, block_size: int) -> Any:
+    return _manager("FullAttentionManager").layer_config(_attention(block_size))
+
+
+def _window(setup: Setup, block_size: int) -> Any:
+    spec = _attention(block_size, 2 if setup.unequal_blocks else 1)
+    return _manager("SlidingWindowManager").layer_config(spec, sliding_window=setup.window)
+
+
+def _local(setup: Setup, block_size: int) -> Any:
+    manager, spec = _manager("ChunkedLocalAttentionManager"), _attention(block_size)
+    return manager.layer_config(spec, attention_chunk_size=setup.local_chunk)
+
+
+def _state(setup: Setup, block_size: int) -> Any:
+    """As in a real hybrid model, a state takes as much memory as a block of attention."""
+    spec = release.module("v1.kv_cache_interface").MambaSpec
+    return _manager("MambaManager").layer_config(
+        spec(block_size=block_size, shapes=((2 * block_size,),), dtypes=(torch.float32,)),
+        enable_prefix_caching=True,
+        num_speculative_blocks=setup.draft_length,
+        num_prefill_checkpoint_blocks=int(setup.checkpoints),
+        prefill_checkpoint_alignment=1 if setup.checkpoints else None,
+    )
+
+
+def _drafter(setup: Setup, block_size: int) -> Any:
+    return dataclasses.replace(_full(setup, block_size), is_draft=True)
+
+
+_CONFIGS = {"full": _full, "window": _window, "local": _local, "state": _state, "drafter": _drafter}
