@@ -64,7 +64,8 @@ class _Simulation:
                 self._step()
         elif move.verb == "wait" and ask:
             ends = {move.phase, "finished"}
-            if move.phase == "loading":  # If it has nothing to load, it is not waited for long.
+            # If it has nothing to load, it is not waited for long. A handover follows a prefill.
+            if move.phase == "loading" and not self._schedule.setup.handover:
                 ends |= {"prefilling", "decoding", "finishing"}
             while self._phase(ask) not in ends and not self._log.stalled:
                 self._step()
