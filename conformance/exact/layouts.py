@@ -26,6 +26,7 @@ from ..cases.layouts import (
 from ..cases.stepped import LONG, left_in, send, simulated, steps, wait
 from ..cases.subject import Subject
 from ..cases.suite import Suite
+from ..cases.switches import a_switch_changes_no_reply, each_switch
 
 suite = Suite("layouts", oracle="script")
 
@@ -240,3 +241,9 @@ def the_least_cache_serves_the_longest_request(engine: Subject, case: Layout) ->
 )
 def search_schedules(engine: Subject, case: Search) -> Plan:
     return search(engine, case.aim)
+
+
+suite.check("LAY-1.switch", cases=each_switch(window=6, encoder_cache=8))(a_switch_changes_no_reply)
+suite.check("LAY-2.switch", cases=each_switch(state=True, checkpoints=True, match_unit=2))(
+    a_switch_changes_no_reply
+)

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from .stepping import Schedule, Stepper
+from .stepping import Schedule, Stepper, Switch
 
 __all__ = [
     "FIELD_KINDS",
@@ -298,6 +298,8 @@ class Description:
     syntaxes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What the running parsers say of their own syntax, by "call", "reasoning" or a name in
     `parsers`: the fields of `syntaxes.Learnt`."""
+    stepping_switches: Mapping[str, Switch] = field(default_factory=dict)
+    """By label, more settings under which `layouts` and `transfers` play schedules."""
     stepping_copies: Mapping[str, str] = field(default_factory=dict)
     """For findings: by field of `stepping.Setup`, what of the engine the target then imitates."""
 

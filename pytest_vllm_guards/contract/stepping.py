@@ -24,6 +24,7 @@ __all__ = [
     "Schedule",
     "Setup",
     "Stepper",
+    "Switch",
 ]
 
 CONTEXT = 32
@@ -69,6 +70,9 @@ class Setup:
     grammar_backend: str = ""
     core_only: bool = False
     """No request needs more than token IDs in and out, so the front end may be left out."""
+
+    switch: str = ""
+    """One of `Description.stepping_switches`."""
 
     window: int = 0
     """WINDOWS: the model has a layer that attends to so many tokens."""
@@ -123,6 +127,16 @@ class Setup:
     @property
     def transfers(self) -> bool:
         return bool(self.offload_bytes or self.handover or self.own_connector)
+
+
+@dataclass(frozen=True)
+class Switch:
+    """A setting of the engine's own that `Setup` has no field for, and that changes no reply."""
+
+    flags: str
+    """Of its server, for findings."""
+    not_with: Sequence[str] = ()
+    """The fields of `Setup` that it does not go with."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from ...cases.layouts import (
 )
 from ...cases.stepped import LONG, left_in, send, simulated, steps, wait, went_through
 from ...cases.subject import Subject
+from ...cases.switches import a_switch_changes_no_reply, each_switch
 from .common import SETTLED, suite
 
 MODELS: dict[str, dict[str, Any]] = {
@@ -222,3 +223,8 @@ def so_does_one_that_is_loading(engine: Subject, case: Layout) -> Scenario:
 )
 def search_schedules(engine: Subject, case: Search) -> Plan:
     return search(engine, case.aim)
+
+
+suite.check("TRA-1.switch", cases=each_switch(window=6, lag=3, offload_bytes=20 * PAGE))(
+    a_switch_changes_no_reply
+)

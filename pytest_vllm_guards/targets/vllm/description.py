@@ -9,7 +9,7 @@ from ...contract import Capability, Description
 from ..tokens import token_facts
 from ..weightless import messages
 from ..weightless.model import tokenizer_file
-from . import parts, plugins, stepping_flags, tiny_models, worker_choice
+from . import parts, plugins, stepping_flags, switches, tiny_models, worker_choice
 from .compat import parameters, release
 from .probes import generators
 from .starting import Start
@@ -41,6 +41,7 @@ def describe(start: Start, forks: bool, notices: Sequence[str] = (), **surface: 
         replaced=replaced,
         code=[release.package(), *plugins.packages()],
         stepping_flags=stepping_flags.FLAGS,
+        stepping_switches=switches.offered(),
         stepping_copies=stepping_flags.COPIES,
         admission_caveat=facts.admission_caveat,
         stand_ins=[f"{__package__}.workers", *start.worker.users_modules],

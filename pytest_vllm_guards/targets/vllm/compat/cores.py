@@ -15,7 +15,11 @@ from unittest import mock
 from ....contract.stepping import LARGEST_IMAGE
 from . import in_process, release
 
-_OF_THE_MODEL: dict[str, Any] = {}
+_OF_THEIR_OWN_CLASS = {
+    "kv_transfer_config": "KVTransferConfig",
+    "kv_events_config": "KVEventsConfig",
+}
+_OF_THE_MODEL: dict[tuple[str, int], Any] = {}
 
 
 class OneWorker(release.module("v1.executor.uniproc_executor").UniProcExecutor):  # type: ignore[misc]
@@ -31,8 +35,12 @@ class OneWorker(release.module("v1.executor.uniproc_executor").UniProcExecutor):
 class Core:
     def __init__(self, engine_args: Mapping[str, Any]) -> None:
         given = dict(engine_args, distributed_executor_backend=OneWorker)
-        if transfer := given.get("kv_transfer_config"):
-            given["kv_transfer_config"] = release.module("config").KVTransferConfig(**transfer)
+        for name in _OF_THEIR_OWN_CLASS.keys() & given.keys():
+            if isinstance(given[name], Mapping):
+                kind = getattr(release.module("config"), _OF_THEIR_OWN_CLASS[name])
+                given[name] = kind(**given[name])
+        # Statistics take time, and change nothing unless the cache's own are asked for.
+        has_statistics = bool(given.get("kv_cache_metrics"))
         with in_process.shortcuts():
             arguments = release.module().EngineArgs(**given)
             arguments.create_model_config = functools.partial(_model_config, arguments)
@@ -44,7 +52,9 @@ class Core:
                 return self._new_scheduler()
 
             self.config.scheduler_config.get_scheduler_cls = lambda: noting
-            self.engine = release.module("v1.engine.core").EngineCore(self.config, OneWorker, False)
+            self.engine = release.module("v1.engine.core").EngineCore(
+                self.config, OneWorker, has_statistics
+            )
         self.worker = self.engine.model_executor.driver_worker.worker
         self._at_the_start = {name: _copied(each) for name, each in vars(self.engine).items()}
 
@@ -79,7 +89,7 @@ def _copied(value: Any) -> Any:
 
 
 def _model_config(arguments: Any) -> Any:
-    """No setting of a schedule bears on it, and it is most of a start's time."""
-    if arguments.model not in _OF_THE_MODEL:
-        _OF_THE_MODEL[arguments.model] = type(arguments).create_model_config(arguments)
-    return copy.copy(_OF_THE_MODEL[arguments.model])
+    """No other setting of a schedule bears on it, and it is most of a start's time."""
+    if (key := (arguments.model, arguments.max_model_len)) not in _OF_THE_MODEL:
+        _OF_THE_MODEL[key] = type(arguments).create_model_config(arguments)
+    return copy.copy(_OF_THE_MODEL[key])

@@ -9,6 +9,7 @@ from typing import Any
 from ....contract import Unsupported
 from ....contract.oracle import END, LETTERS, OracleModel
 from ....contract.stepping import CONTEXT, Ask, Output, Schedule, Setup, changes
+from .. import switches
 from ..compat import in_process, release
 from ..compat.cores import Core
 from ..workers.caches import connectors
@@ -144,6 +145,9 @@ def _cache_arguments(setup: Setup, model: str) -> dict[str, Any]:
         "loads_at_once": "max_num_inflight_kv_loads",
     }
     found = {names[name]: value for name, value in changes(setup).items() if name in names}
+    if setup.switch and setup.switch not in switches.ARGUMENTS:
+        raise Unsupported(f"the target has no switch named {setup.switch!r}")
+    found |= switches.ARGUMENTS.get(setup.switch, {})
     if setup.drafter_cache and setup.draft_length:
         drafts = {"num_speculative_tokens": setup.draft_length}
         found["speculative_config"] = {"method": "eagle", "model": model, **drafts}

@@ -102,7 +102,7 @@ class Runner(_source.GPUModelRunner):  # type: ignore[name-defined]
             if name.endswith("_config") and hasattr(config, name):
                 vars(self)[name] = getattr(config, name)
         self._config = vars(self)[f"{release.package()}_config"] = config
-        self.kv_cache_config = cache
+        self.kv_cache_config, self.max_model_len = cache, config.model_config.max_model_len
         self.max_num_reqs = config.scheduler_config.max_num_seqs
         self.num_speculative_steps = config.num_speculative_tokens
 

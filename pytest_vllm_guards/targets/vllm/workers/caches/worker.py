@@ -39,6 +39,9 @@ class CacheWorker(OracleWorker):
     def determine_available_memory(self) -> int:
         return 2**24
 
+    def update_max_model_len(self, length: int) -> None:
+        """The worker shares the core's configuration, which has it already."""
+
     def notify_kv_cache_ready(self) -> None:
         pass
 
