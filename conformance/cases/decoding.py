@@ -42,7 +42,7 @@ class Decoder:
         if not engine.tokenizer or engine.end_token is None:
             raise Unsupported("the target names no tokenizer.json")
         self.end, self._engine = engine.end_token, engine
-        self._tokenizer = _loaded(engine.tokenizer)
+        self._tokenizer = loaded_tokenizer(engine.tokenizer)
         self._begun, self._unassigned = self.encode(_BEGUN), set(engine.unassigned)
 
     def encode(self, text: str, *, special: bool = False) -> list[int]:
@@ -108,7 +108,7 @@ class Decoder:
 
 
 @functools.lru_cache(2)
-def _loaded(path: str) -> Any:
+def loaded_tokenizer(path: str) -> Any:
     import tokenizers  # Not at the top: most runs have no use for it.
 
     loaded: Any = tokenizers.Tokenizer.from_file(path)

@@ -32,9 +32,12 @@ def final_response(answer: Answer) -> Any:
 
 
 def written_in(item: Any) -> str:
-    """The text, the reasoning or the arguments of an output item."""
+    """The text, the reasoning, the arguments or the input of an output item."""
     parts = inner(item, "content") or inner(item, "summary") or ()
-    return inner(item, "arguments") or "".join(inner(each, "text") or "" for each in parts)
+    called = inner(item, "arguments") or inner(item, "input")
+    if called and not isinstance(called, str):  # Those of a search for tools.
+        return json.dumps(called)
+    return called or "".join(inner(each, "text") or "" for each in parts)
 
 
 @rule

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,15 +16,16 @@ from pytest_vllm_guards.contract import Capability, Config, Request, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
 from pytest_vllm_guards.contract.syntaxes import ANY_PARSER, bare
 
-from ..cases import demands, said, speeches
+from ..cases import demands, harmony, rendered, said, speeches, tool_kinds
 from ..cases.beginnings import AsItsGrammarBegins
 from ..cases.demands import FORMATS, F, G
 from ..cases.entries import Changes, Entry
+from ..cases.harmony import Turn
 from ..cases.scripted import PACED
 from ..cases.speeches import Speech
 from ..cases.subject import Subject
 from ..cases.suite import Row, Rows, Suite, dotted
-from ..cases.voices import AT_ONCE, InItsVoice, Voice, streamed
+from ..cases.voices import AT_ONCE, InItsVoice, Voice, streamed, tool
 
 suite = Suite("calls")
 
@@ -178,6 +180,29 @@ def rules_for(speech: Speech, voice: Voice) -> list[Formula]:
 )
 def calls_come_out_as_they_were_made(engine: Subject, case: Case) -> Plan:
     return comes_out(engine, case, speeches.CALLS[case.label], "a tool call")
+
+
+def kinds_of_tool(engine: Subject) -> Rows[Case]:
+    if engine.can(Capability.SAYS) and engine.can(Capability.TEMPLATE):
+        for label, (how, paces) in itertools.product(tool_kinds.KINDS, ways([(1,), (7,)]).items()):
+            case = Case(label=label, api="responses", paces=paces, config=config_for(engine))
+            yield dotted(label, how), case
+
+
+@suite.check("CAL-1.responses.kind", cases=kinds_of_tool, needs=NEEDS, oracle="script")
+def a_call_comes_out_as_an_item_of_its_tools_kind(engine: Subject, case: Case) -> Scenario:
+    def calling(kind: tool_kinds.Kind, pace: Sequence[int] = ()) -> Request:
+        body = {**kind.body, "max_output_tokens": _MOST_TOKENS, "stream": bool(pace)}
+        return Voice(engine, "").saying(Entry("responses").request(engine, body), kind.says, pace)
+
+    kind, plain = tool_kinds.KINDS[case.label], tool_kinds.PLAIN
+    parses = Send(calling(plain), "control", evidence=[tool_kinds.has_the_item(plain.item)])
+    rendering = Send(Entry("render_responses").request(engine, kind.body), "control")
+    offers = [rendered.spells(each) for each in kind.offer]
+    shown = dataclasses.replace(rendered.as_text(rendering), evidence=offers)
+    rules, suspect = [tool_kinds.has_the_item(kind.item)], suspects(case, "a tool call", case.label)
+    sends = (Send(calling(kind, pace), "valid", rules, about=suspect) for pace in case.paces)
+    return Scenario([parses, rendering, shown, *sends])
 
 
 @suite.check(
@@ -463,3 +488,64 @@ def any_model_is_held_to_the_format(engine: Subject, case: Case) -> Plan:
     schema = FORMATS[case.label].schema
     rule = demands.fits_the_format(schema)
     return unscripted(engine, case, demands.formatted(case.api, schema), "response_format", rule)
+
+
+_NESTED = {"town": "Köln", "days": [1, 2.5], "more": {"quote": 'a "b"\n'}}
+_WIDE = "naïve 日本語 🦀"
+TURNS = {
+    "CAL-1": {
+        "call": Turn("let me see", call=("f", _NESTED)),
+        "named-first": Turn("let me see", call=("f", {"a": 1}), header=harmony.AFTER_THE_ROLE),
+        "no-arguments": Turn(call=("get_it", {})),
+    },
+    "CAL-2": {
+        "answer": Turn(words="it is so"),
+        "preamble": Turn("let me see", "I will look", ("f", {"a": 1})),
+    },
+    "CAL-3": {"one": Turn("let me see", "it is so"), "wide": Turn(_WIDE, f"{_WIDE}!")},
+}
+CUT_TURNS = {"thought": Turn("let me see"), "answer": Turn("let me see", "it is so")}
+
+
+def on_gpt_oss(table: Mapping[str, Turn]) -> Callable[[Subject], Rows[Case]]:
+    def rows(engine: Subject) -> Rows[Case]:
+        for label, api in itertools.product(table if harmony.is_spoken_by(engine) else (), APIS):
+            for how, paces in ways([(1,), (16,)]).items():
+                case = Case(label=label, api=api, paces=paces, config=harmony.CONFIG)
+                yield dotted(harmony.FAMILY, api, label, how), case
+
+    return rows
+
+
+def in_harmony(engine: Subject, case: Case, turn: Turn, says: str, most: Any) -> list[Send]:
+    """Each must be read as this turn. It ends for its length unless the model says just that."""
+    body = {"tools": [tool(case.api, name, {"type": "object"}) for name in ("f", "get_it")]}
+    reason = "length" if says != turn.text else "tool_calls" if turn.call else "stop"
+    rules = [said.has_calls([turn.call] if turn.call else []), said.has_reasoning(turn.thought)]
+    rules += [said.has_content(turn.words), said.finishes_with(reason)]
+    rules.append(said.tells_its_calls_apart())
+    sends = []
+    for pace in case.paces:
+        request = Entry(case.api).request(engine, body | (streamed(case.api) if pace else {}))
+        params = {**request.params, ROUTES[case.api].length: most}
+        request = dataclasses.replace(request, params=params, says=says, pace=pace)
+        how = [case.api, *(["streamed"] if pace else [])]
+        words = f"output ({', '.join([case.label.replace('-', ' '), *how])})"
+        sends.append(Send(request, "valid", rules, about=harmony.about(words, *how)))
+    return sends
+
+
+@suite.check("CAL-1", cases=on_gpt_oss(TURNS["CAL-1"]), needs=NEEDS, oracle="script")
+@suite.check("CAL-2", cases=on_gpt_oss(TURNS["CAL-2"]), needs=NEEDS, oracle="script")
+@suite.check("CAL-3", cases=on_gpt_oss(TURNS["CAL-3"]), needs=NEEDS, oracle="script")
+def each_channel_of_harmony_comes_out_in_its_place(engine: Subject, case: Case) -> Scenario:
+    (turn,) = (table[case.label] for table in TURNS.values() if case.label in table)
+    return Scenario([engine.plain(), *in_harmony(engine, case, turn, turn.text, _MOST_TOKENS)])
+
+
+@suite.check("CAL-4", cases=on_gpt_oss(CUT_TURNS), needs=NEEDS, oracle="script")
+def a_message_of_harmony_that_is_cut_is_kept(engine: Subject, case: Case) -> Scenario:
+    turn = CUT_TURNS[case.label]
+    counted = Send(dataclasses.replace(engine.request(max_tokens=64), says=turn.text), "control")
+    most = said.tokens_before_the_end(counted)
+    return Scenario([counted, *in_harmony(engine, case, turn, f"{turn.text} and more", most)])

@@ -191,6 +191,8 @@ class Config:
     extras: bool = False
     """Switch on the parts of the API that are off by default: stored responses, and the count of
     cached tokens in `usage`."""
+    family: str = ""
+    """One of `Description.families`. With the task "chat", the model is to be of that family."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -298,6 +300,9 @@ class Description:
     syntaxes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What the running parsers say of their own syntax, by "call", "reasoning" or a name in
     `parsers`: the fields of `syntaxes.Learnt`."""
+    families: Sequence[str] = ()
+    """The kinds of scripted model, served by code of their own, that the target can start as:
+    "harmony" for gpt-oss's format, and "decisions" or "decisions.NAME" for `/v1/decisions`."""
     stepping_switches: Mapping[str, Switch] = field(default_factory=dict)
     """By label, more settings under which `layouts` and `transfers` play schedules."""
     stepping_copies: Mapping[str, str] = field(default_factory=dict)

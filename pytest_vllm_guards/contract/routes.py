@@ -211,6 +211,18 @@ ROUTES = {
         last_events=("response.completed", "response.incomplete"),
         extra=True,
     ),
+    "decisions": Route(
+        paths=("/v1/decisions",),
+        probe={"input": "hello", "questions": [{"type": "predicate", "instructions": "a"}]},
+        results=("answers",),
+        extra=True,
+    ),
+    "systemone": Route(
+        paths=("/v1/systemone",),
+        probe={"state": "hello", "questions": {"q": {"type": "noul", "instructions": "a"}}},
+        results=("answers",),
+        extra=True,
+    ),
     "pooling": Route(
         paths=("/pooling",),
         probe={"input": "hello"},

@@ -248,3 +248,62 @@ def names_an_error_by_its_class(sound, self, refusal, route):
 @fault("REP-4.pair.score", "results", "head", "accepted: has_the_prompt_count_of")
 def bills_a_separator_that_it_never_encoded(sound, self, body, tokens):
     return sound(body, tokens + hasattr(body, "text_1"))
+
+
+@fault("REP-2.apart.chat.whole", "chats", "whole", "accepted: has_each_choice")
+def keeps_only_the_choices_of_the_last_step(sound, self, body, outputs):
+    last = max(each.job.steps[-1] for each in outputs)
+    return sound(body, [each for each in outputs if each.job.steps[-1] == last])
+
+
+@changes_the_reply("REP-2.apart.completions.whole", "completions", "each_has_its_own_ending")
+def gives_all_choices_one_finish_reason(reply, body):
+    for choice in reply["choices"][1:]:
+        choice["finish_reason"] = "length"
+
+
+def changes_the_answers(caught_by):
+    def plant(change):
+        def decision(sound, self, *arguments):
+            reply = sound(*arguments)
+            change(reply["answers"])
+            return reply
+
+        decision.__name__ = change.__name__
+        return fault(caught_by, "results", "decision", "accepted: has_the_answers")(decision)
+
+    return plant
+
+
+@changes_the_answers("REP-15.decisions.predicate")
+def gives_the_probability_of_no(answers):
+    answers[0]["probability"] = 1 - answers[0]["probability"]
+
+
+@changes_the_answers("REP-15.decisions.typed-values")
+def writes_each_value_as_text(answers):
+    for each in answers[0].get("probabilities", ()):
+        each["value"] = str(each["value"]).lower()
+
+
+@changes_the_answers("REP-15.decisions.score")
+def counts_the_levels_from_one(answers):
+    answers[0]["score"] = answers[0].get("score", 0) + 1
+
+
+@changes_the_answers("REP-15.decisions.choice")
+def is_confident_among_the_labels_alone(answers):
+    shares = [each["probability"] for each in answers[0].get("probabilities", ())]
+    answers[0]["confidence"] = max(shares, default=0)
+
+
+@changes_the_answers("REP-15.decisions.several")
+def sorts_the_answers_by_name(answers):
+    answers.sort(key=lambda each: each["name"] or "")
+
+
+@fault("REP-15.part.decisions.first-message", "routes", "decisions", "accepted: reaches_the_model")
+def decides_on_the_last_message(sound, self, body):
+    if isinstance(body.input, list):
+        body.input = body.input[-1:]
+    return sound(body)

@@ -43,6 +43,15 @@ def a_response_in_the_background_ends_alike(engine: Subject) -> Scenario:
     return after(behind, front, *more, stored.fetch(behind, stored.has_ended_as(front)))
 
 
+@suite.check("REP-13.background.streamed", needs=SCRIPTED, **STORING)
+def a_stream_from_the_background_ends_alike(engine: Subject) -> Scenario:
+    front = stored.respond(says=SAID)
+    rule = reply_pairs.has_the_choices_of("it gets in the foreground", front)
+    about = "a stream from the background"
+    behind = stored.respond(rule, says=SAID, about=about, background=True, stream=True)
+    return after_a_stored_one(front, behind)
+
+
 EARLIER: dict[str, Any] = {
     "input": lambda word: {"input": word},
     "turns": lambda word: {

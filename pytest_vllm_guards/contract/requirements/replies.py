@@ -99,4 +99,12 @@ ALL: tuple[Requirement, ...] = (
         text="An optional field that is null is served as if it were left out, or refused.",
         source="The request types of the package openai, in which these fields are `Optional`",
     ),
+    _Rule(
+        "REP-15",
+        text="A decision answers each question in order, with its name and its typed values. Its "
+        "probabilities, choice and score are those of the model's logits for the labels. All of "
+        "its input and its questions reach the model.",
+        source="`Decision` of the package openai; vLLM's definitions of `score` and `confidence`; "
+        "arithmetic",
+    ),
 )

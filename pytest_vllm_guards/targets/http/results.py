@@ -33,6 +33,8 @@ def read_results(document: Any, request: Request) -> Reply:
     if route == "detokenize":
         text = results if isinstance(results, str) else "".join(map(str, results))
         return dataclasses.replace(reply, text=text, output_length=len(text))
+    if route in ("decisions", "systemone"):
+        return dataclasses.replace(reply, output_length=len(results))
     if route == "count_tokens":
         return dataclasses.replace(reply, prompt_length=int(results), output_length=1)
     if route == "tokenize" or "token_ids" in ROUTES[route].results:

@@ -91,6 +91,7 @@ class ReferenceTarget(Target):
             tokenizer=tokenizer.file() if config.task == "chat" else "",
             end_token=tokenizer.end,
             sampling=_SAMPLING,
+            families=["decisions"],
             code=[str(__package__)],
             characters=tokenizer.characters(),
         )

@@ -8,7 +8,7 @@ from typing import Any
 from ...contract import Config
 from ...contract.syntaxes import ANY_PARSER, Learnt
 from ..weightless import chat_model
-from . import parser_switch
+from . import families, parser_switch
 from .compat import parsers
 from .options import Options
 
@@ -26,6 +26,8 @@ def of(config: Config, options: Options, architecture: str) -> dict[str, Any]:
     if options.frontend != "rust":
         own["enable_prompt_tokens_details"] = True
     own |= given
+    if config.family:
+        return own | families.arguments(config.family)
     if config.parser == ANY_PARSER:
         own["middleware"] = parser_switch.MIDDLEWARE
     if config.parser:

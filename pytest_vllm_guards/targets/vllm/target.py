@@ -19,7 +19,7 @@ from ...errors import GuardsError
 from ..http.dialects import DIALECTS
 from ..weightless import late_imports, messages, preload
 from ..weightless.target import WeightlessTarget
-from . import chat_arguments, plugins, variables, worker_choice
+from . import chat_arguments, families, plugins, variables, worker_choice
 from .compat import grammars, imports, parsers, release, routes, server
 from .description import describe
 from .frontends.offline import OfflineFrontEnd
@@ -102,6 +102,7 @@ class VllmTarget(WeightlessTarget):
             return self._described()
         # Which checks there are follows from this, whichever start they then run on.
         surface = start.front.surface() | routes.surface(self._routes)
+        surface["families"] = families.offered(self._options)
         return self._described(parsers=self._parsers, syntaxes=self._syntaxes, **surface)
 
     def generate(self, request: Request) -> Reply:

@@ -17,7 +17,7 @@ from ...http.replies import read_reply
 from ..detokenizer import Detokenizer
 from ..jobs import Job
 from ..parameters import require
-from . import bodies
+from . import bodies, decisions
 from .conversations import Conversation
 from .media import WIDTH, Values
 from .rendering import Renderer
@@ -44,6 +44,7 @@ _BODIES: dict[str, type[bodies.Body]] = {
     "render_responses": bodies.Response,
     "render_messages": bodies.Messages,
     "stored_response": Named,
+    "decisions": decisions.Decision,
 }
 
 
@@ -201,6 +202,23 @@ class Routes:
     def rerank(self, body: bodies.Rerank) -> Work:
         prompts = self.prompts(body.query) + self.prompts(body.documents)
         return self.pooled(body, prompts, lambda it: self.results.ranking(body, it[1:] @ it[0]))
+
+    def decisions(self, body: decisions.Decision) -> Work:
+        """Each question is a request for one token, with the log-probabilities of its labels."""
+        labels = [[self.renderer.encode(it)[-1] for it in each.labels] for each in body.questions]
+        requests = [
+            Request(self.renderer.encode(text), {"max_tokens": 1, "logprob_token_ids": ids})
+            for text, ids in zip(body.prompts(), labels, strict=True)
+        ]
+
+        def answer(jobs: Sequence[Job]) -> Document:
+            tops = (dict(each.scored[0].top) for each in jobs)
+            rows = [
+                np.exp([top[it] or 0 for it in ids]) for top, ids in zip(tops, labels, strict=True)
+            ]
+            return self.results.decision(body, rows, sum(it.request.prompt_length for it in jobs))
+
+        return Work(requests, answer)
 
     def pooled(
         self, body: bodies.Body, prompts: Sequence[list[int]], result: Callable[[Values], Document]

@@ -1,4 +1,4 @@
-"""The replies of the routes that embed, score and rerank, and each route's errors."""
+"""The replies of the routes that embed, score, rerank and decide, and each route's errors."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from .....contract import Rejected
 from .. import bodies
+from ..decisions import Decision
 from ..media import Values
 from .writer import MODEL, Document, new_id
 
@@ -41,6 +42,12 @@ class Results:
     def scores(self, scores: Values) -> Document:
         data = enumerate(scores.tolist())
         return {"data": [{"object": "score", "index": n, "score": it} for n, it in data]}
+
+    def decision(self, body: Decision, rows: list[Values], tokens: int) -> Document:
+        answers = [each.answer(row) for each, row in zip(body.questions, rows, strict=True)]
+        usage = {"input_tokens": tokens, "output_tokens": len(rows)}
+        usage["total_tokens"] = tokens + len(rows)
+        return {"model": body.model or MODEL, "answers": answers, "usage": usage}
 
     def ranking(self, body: bodies.Rerank, scores: Values) -> Document:
         best = np.argsort(-scores, kind="stable")[: body.top_n].tolist()
