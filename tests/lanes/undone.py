@@ -24,11 +24,7 @@ def test_stock_passes_each_of_these_checks(project):
     assert statuses(project, FIXES.values()) == {"passed"}
 
 
-# This one shows only if the choices happen to end in different steps.
-RACES = {"token-route-choices": pytest.mark.flaky(reruns=5)}
-
-
-@pytest.mark.parametrize("name", [pytest.param(it, marks=RACES.get(it, ())) for it in FIXES])
+@pytest.mark.parametrize("name", FIXES)
 def test_an_undone_fix_fails_its_check(project, name):
     env = fork(project.folder, NEWEST, *FIXES[name].edits)
     assert statuses(project, [FIXES[name]], env) == {"failed"}, FIXES[name].symptom

@@ -105,7 +105,7 @@ REPLIES = {
     ),
     "token-route-choices": Fix(
         "0.29",
-        "REP-2.token-route.n",
+        "REP-2.apart.token-route.whole",
         "On the token route, a whole reply with `n` of 2 or more loses choices",
         [
             (

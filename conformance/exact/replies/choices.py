@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from pytest_vllm_guards.checks.plans import FirstOf, Plan
 from pytest_vllm_guards.checks.scenario import Formula, Scenario, Send
-from pytest_vllm_guards.contract import Capability, Unsupported
+from pytest_vllm_guards.contract import Capability, Config, Unsupported
 from pytest_vllm_guards.contract.routes import ROUTES
 
-from ...cases import agreement, reply_pairs
-from ...cases.asked import CHAT, GENERATING, LIMIT, Asked, asked, on_each
+from ...cases import agreement, apart, reply_pairs
+from ...cases.asked import CHAT, GENERATING, LIMIT, TOKEN_ROUTE, Asked, asked, on_each
 from ...cases.bodies import WHOLE_BODIES, turns
-from ...cases.bulk import PLAIN, in_bulk
+from ...cases.bulk import PLAIN, about, in_bulk
 from ...cases.entries import MISSING, Changes
 from ...cases.subject import Subject
 from ...cases.suite import Rows, dotted
@@ -40,6 +43,40 @@ def choices_come_in_the_order_of_their_prompts(engine: Subject, count: int) -> S
     rows = [case.also({"prompt": each}).send(engine) for each in prompts]
     batch = case.also({"prompt": prompts, **({"n": count, "temperature": 1} if count > 1 else {})})
     return after(*rows, batch.send(engine, reply_pairs.has_the_texts_of(count, *rows)))
+
+
+_BY_CHANCE = {"n": 6, "temperature": 1, "max_tokens": 8}
+
+
+def ending_apart(engine: Subject) -> Rows[Asked]:
+    if engine.can(Capability.SAMPLING) and engine.knows("n", "seed"):
+        for route in ("completions", "chat", TOKEN_ROUTE):
+            whole = Asked(on=route, changes=_BY_CHANCE, config=Config(task="chat", sampler=True))
+            yield dotted(route, "whole"), whole
+            yield dotted(route, "streamed"), whole.also({"stream": True})
+
+
+@suite.check("REP-2.apart", cases=ending_apart, oracle="script")
+def choices_that_end_in_different_steps_all_come_back(engine: Subject, case: Asked) -> Plan:
+    """After its first token, the engine's own sampler ends a choice in about one step of four."""
+    letter, end = engine.letter("a"), engine.described.end_token
+    if end is None:
+        raise Unsupported("the target names no token with which the model ends")
+    rows = [{letter: 30}, {letter: 30, end: 29}]
+    rules = [
+        agreement.has_each_choice(),
+        apart.each_has_its_own_ending(letter, _BY_CHANCE["max_tokens"]),
+        apart.ended_in_different_steps(letter),
+    ]
+
+    def with_seed(seed: int) -> Scenario:
+        request = replace(case.also({"seed": seed}).request(engine), logits={}, logit_rows=rows)
+        if case.on == TOKEN_ROUTE:  # That is no whole body, so the target writes `stream`.
+            params = {**_BY_CHANCE, "seed": seed}
+            request = replace(request, params=params, stream="stream" in case.changes)
+        return after(Send(request, "control", rules, about=about(request)))
+
+    return FirstOf(*map(with_seed, (100, 200, 300)))
 
 
 CONVERSATIONS = [turns("user", content="a b"), turns("system", "user"), turns("user", "assistant")]
