@@ -9,10 +9,9 @@ __all__ = ["planted"]
 
 @fault("CAN-1.stepped.decoding.abort", "scheduler", "abort", "accepted: equals_the_oracle")
 def an_abort_frees_shared_blocks(sound, self, job):
-    self.batcher.cache.users.update(
-        {each: 1 - self.batcher.cache.users[each] for each in job.blocks}
-    )
-    self.batcher.cache.free = dict.fromkeys(job.blocks) | self.batcher.cache.free
+    cache, blocks = self.batcher.cache, job.blocks.values()
+    cache.users.update({each: 1 - cache.users[each] for each in blocks})
+    cache.free = dict.fromkeys(blocks) | cache.free
     sound(job)
 
 
@@ -25,8 +24,8 @@ def an_abort_expects_its_request(sound, self, job):
 @fault("CAN-1.stepped.retried", "scheduler", "abort", "accepted: equals_the_oracle")
 def an_abort_publishes_its_prefix_backwards(sound, self, job):
     cache = self.batcher.cache
-    blocks = [each for each in job.blocks if each in cache.keys]
-    cache.published.update(zip((cache.keys[it] for it in blocks), reversed(blocks), strict=True))
+    blocks = [each for each in job.blocks.values() if each in cache.names]
+    cache.published.update(zip([cache.names[it][0] for it in blocks], blocks[::-1], strict=True))
     sound(job)
 
 
@@ -43,7 +42,7 @@ def an_abort_misses_further_completions(sound, self, ask):
 
 @fault("CAN-3.stepped.prefilling.abort", "scheduler", "abort", "accepted: frees_everything")
 def an_abort_in_prefill_keeps_the_blocks(sound, self, job):
-    job.blocks = job.blocks if job.output else []
+    job.blocks = job.blocks if job.output else {}
     sound(job)
 
 
@@ -55,7 +54,8 @@ def an_abort_goes_by_the_clients_id(sound, self, ask):
 
 @fault("CAN-5.search", "scheduler", "abort", "accepted: equals_the_oracle")
 def an_abort_publishes_what_was_only_allocated(sound, self, job):
-    self.batcher.cache.publish(job.request, job.tokens, job.blocks)
+    job.computed = len(job.tokens)
+    self.batcher.cache.publish(job, 0)
     sound(job)
 
 
@@ -99,21 +99,23 @@ def a_batch_has_one_adapter(sound, self, jobs):
 @fault("BAT-4.search", "batcher", "admit", "crashed: KeyError")
 def a_hit_loses_prompt_logprobs(sound, self, job):
     request, job.request = job.request, msgspec.structs.replace(job.request, prompt_logprobs=False)
-    sound(job)
+    is_admitted = sound(job)
     job.request = request
+    return is_admitted
 
 
 @fault("CAC-1.stepped.other-first-half", "cache", "key", "accepted: equals_the_oracle")
 def a_key_forgets_the_prefix(sound, self, request, tokens):
-    return len(tokens), sound(request, tokens[-self.block_size :])
+    return len(tokens), sound(request, tokens[-self.setup.block_size :])
 
 
 @fault("CAC-1.stepped.next-turn", "cache", "publish", "accepted: equals_the_oracle")
-def a_key_of_output_finds_the_first_block(sound, self, request, tokens, blocks):
-    sound(request, tokens, blocks)
-    for block in blocks[request.prompt_length // self.block_size + 1 :]:
-        if block in self.keys:
-            self.published[self.keys[block]] = blocks[0]
+def a_key_of_output_finds_the_first_block(sound, self, job, start):
+    sound(job, start)
+    first, *_ = job.blocks.values()
+    for page, block in job.blocks.items():
+        if page.start > job.request.prompt_length:
+            self.published |= dict.fromkeys(self.names.get(block, ()), first)
 
 
 @fault("CAC-2.stepped.salts", "cache", "key", "accepted: equals_the_oracle")
@@ -128,11 +130,11 @@ def a_key_has_no_adapter(sound, self, request, tokens):
 
 @fault("CAC-3.stepped.eviction", "cache", "evict", "accepted: equals_the_oracle")
 def an_evicted_block_keeps_its_key(sound, self, block):
-    self.keys.pop(block, None)
+    self.names.pop(block, None)
 
 
 @fault("CAC-3.stepped.reset", "cache", "reset", "accepted: equals_the_oracle")
-def a_reset_does_nothing(sound, self):
+def a_reset_does_nothing(sound, self, fully):
     pass
 
 
@@ -150,7 +152,7 @@ def the_furthest_ahead_is_preempted(sound, self, job):
 
 @fault("CAC-5.search", "cache", "take", "accepted: equals_the_oracle")
 def a_hit_leaves_the_block_free(sound, self, block):
-    was_free = block in self.free and block in self.keys
+    was_free = block in self.free and block in self.names
     sound(block)
     self.free |= {block: None} if was_free else {}
     return block

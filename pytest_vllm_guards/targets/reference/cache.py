@@ -3,32 +3,84 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
+from ...contract.stepping import Setup
+from .jobs import Job
+from .layouts import Layout, Page, hit_unit, largest_block
 from .wire import CoreRequest
 
 
 class PagedCache:
-    def __init__(self, block_size: int, blocks: int) -> None:
-        self.block_size, self.size = block_size, blocks
-        self.free = dict.fromkeys(range(blocks))  # The first is the next to be evicted.
+    def __init__(self, setup: Setup, layouts: Sequence[Layout]) -> None:
+        self.setup, self.layouts = setup, layouts
+        self.size = setup.cache_tokens // setup.block_size
+        self.free = dict.fromkeys(range(self.size))  # The first is the next to be evicted.
         self.users: Counter[int] = Counter()
         self.published: dict[Hashable, int] = {}
-        self.keys: dict[int, Hashable] = {}
+        self.names: dict[int, list[Hashable]] = {}
+        self.width = 2 * largest_block(setup)  # Two layers can share a block.
+        self.memory = memoryview(bytearray(8 * self.width * self.size)).cast("q")
+
+    def contents(self, block: int) -> memoryview:
+        return self.memory[block * self.width : (block + 1) * self.width]
+
+    def views(self) -> dict[str, memoryview]:
+        """Each layer's slots. All lie in the one memory, so a block's next user overwrites it."""
+        return {
+            layer: self.memory[offset :: self.width // each.size]
+            for each in self.layouts
+            for offset, layer in enumerate(each.layers)
+        }
 
     def key(self, request: CoreRequest, tokens: Sequence[int]) -> Hashable:
         """All that the block which ends with these tokens depends on, or must not be shared by."""
-        embedded = len(request.prompt_embeddings or ())
-        return request.salt, request.adapter, min(embedded, len(tokens)), *tokens
+        embedded = min(len(request.prompt_embeddings or ()), len(tokens))
+        images = tuple(each for each in request.images if each[0] < len(tokens))
+        return request.salt, request.adapter, embedded, images, *tokens
 
-    def reuse(self, request: CoreRequest, tokens: Sequence[int]) -> list[int]:
-        """The blocks of the longest prefix that is cached."""
-        blocks = []
-        for end in range(self.block_size, len(tokens) + 1, self.block_size):
-            if (block := self.published.get(self.key(request, tokens[:end]))) is None:
-                break
-            blocks.append(self.take(block))
-        return blocks
+    def name(self, job: Job, layout: Layout, end: int) -> Hashable:
+        return layout.layers, self.key(job.request, job.tokens[: end + layout.lookahead])
+
+    def has(self, name: Hashable) -> bool:
+        return name in self.published
+
+    def reuse(self, job: Job) -> bool:
+        """Give it the longest prefix of which each layer has all that it reads, if that has room.
+
+        The last token is always computed, because its logits are needed.
+        """
+        unit = hit_unit(self.setup)
+        ends = reversed(range(0, len(job.tokens), unit))
+        end = next(it for it in ends if all(self.has(name) for _, name in self.read(job, it)))
+        wanted = dict(self.read(job, end))
+        if has_room := self.cost(wanted, end) <= len(self.free):
+            job.computed = end
+            self.fetch(job, wanted)
+        return has_room
+
+    def read(self, job: Job, end: int) -> Iterator[tuple[Page, Hashable]]:
+        for layout in self.layouts:
+            for page in layout.read(end):
+                yield page, self.name(job, layout, min(page.stop, end))
+
+    def cost(self, wanted: Mapping[Page, Hashable], end: int) -> int:
+        """How many free blocks a hit takes."""
+        found = [self.published.get(name) for name in wanted.values()]
+        copies = sum(page.stop > end for page in wanted)
+        return copies + sum(block is None or block in self.free for block in found)
+
+    def fetch(self, job: Job, wanted: Mapping[Page, Hashable]) -> None:
+        job.blocks = {page: self.take(self.published[name]) for page, name in wanted.items()}
+        for page in wanted:
+            if page.stop > job.computed:  # It will write the rest of this block.
+                job.blocks[page] = self.copy(job.blocks[page])
+
+    def copy(self, shared: int) -> int:
+        own = self.allocate()
+        self.contents(own)[:] = self.contents(shared)
+        self.release([shared])
+        return own
 
     def allocate(self) -> int:
         block = next(iter(self.free))
@@ -40,23 +92,39 @@ class PagedCache:
         self.users[block] += 1
         return block
 
-    def publish(self, request: CoreRequest, tokens: Sequence[int], blocks: Sequence[int]) -> None:
-        """These tokens are computed, and none is a draft."""
-        for number, block in enumerate(blocks[: len(tokens) // self.block_size], 1):
-            if block not in self.keys:
-                key = self.keys[block] = self.key(request, tokens[: number * self.block_size])
-                self.published[key] = block
+    def publish(self, job: Job, start: int) -> None:
+        """What it has computed since `start`. None of that is a draft."""
+        for page, block in job.blocks.items():
+            for end in page.layout.ends(page) if page.stop > start else ():
+                if start < end <= job.computed:
+                    self.offer(self.name(job, page.layout, end), block)
 
-    def release(self, blocks: Sequence[int]) -> None:
-        for block in reversed(blocks):  # A prefix is of more use than what follows it.
+    def offer(self, name: Hashable, block: int) -> None:
+        self.published[name] = block
+        self.names.setdefault(block, []).append(name)
+
+    def release(self, blocks: Iterable[int]) -> None:
+        for block in reversed(list(blocks)):  # A prefix is of more use than what follows it.
             self.users[block] -= 1
             if not self.users[block]:
                 self.free[block] = None
 
-    def evict(self, block: int) -> None:
-        if self.published.get(key := self.keys.pop(block, None)) == block:
-            del self.published[key]
+    def drop(self, job: Job) -> None:
+        self.release(job.blocks.values())
+        job.blocks, job.computed, job.load = {}, 0, None
 
-    def reset(self) -> None:
+    def evict(self, block: int) -> None:
+        for name in self.names.pop(block, ()):
+            if self.published.get(name) == block:
+                del self.published[name]
+
+    def tick(self) -> None:
+        """A step begins."""
+
+    def is_idle(self) -> bool:
+        """Whether no transfer is under way."""
+        return True
+
+    def reset(self, fully: bool) -> None:
         self.published.clear()
-        self.keys.clear()
+        self.names.clear()

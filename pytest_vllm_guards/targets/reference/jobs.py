@@ -9,6 +9,7 @@ import numpy as np
 
 from ...contract import Scored
 from .grammar import Grammar
+from .layouts import Page
 from .wire import CoreRequest
 
 
@@ -27,11 +28,13 @@ class Job:
     stopped: bool = False
     drafts_accepted: int = 0
     steps: list[int] = dataclasses.field(default_factory=list)
-    blocks: list[int] = dataclasses.field(default_factory=list)
+    blocks: dict[Page, int] = dataclasses.field(default_factory=dict)
+    load: object = None
+    """The transfer into its blocks that it waits for."""
     computed: int = 0
     """How many of its tokens are in its blocks."""
     scheduled: int = 0
-    """How many more this step computes, without drafts."""
+    """How many more this step computes. Drafts count once they are accepted."""
 
     @property
     def evidence(self) -> dict[str, Any]:

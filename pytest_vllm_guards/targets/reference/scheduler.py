@@ -13,9 +13,11 @@ from ...contract.stepping import Setup
 from .batcher import Batcher
 from .cache import PagedCache
 from .detokenizer import text_of
+from .encoder import Encoder
 from .grammar import BACKENDS, Mask
 from .inputs import context_length
 from .jobs import Job as Job
+from .layouts import Layout
 from .sampler import Logits, Sampler
 from .wire import CoreRequest
 from .worker import SteeredWorker, Worker, steered_logits
@@ -25,7 +27,7 @@ _CROWDED = Setup(block_size=8, cache_tokens=256, seats=8, step_tokens=64)
 
 
 class Scheduler:
-    def __init__(self, sampler: Sampler, config: Config) -> None:
+    def __init__(self, sampler: Sampler, config: Config, batcher: Batcher | None = None) -> None:
         self.sampler, self.config = sampler, config
         self.tokenizer = sampler.tokenizer
         self.grammar_calls: list[GrammarCall] = []
@@ -34,8 +36,7 @@ class Scheduler:
         self.clock = 0
         self._spare_seeds = itertools.count()
         setup = _CROWDED if config.crowded else _ROOMY
-        blocks = setup.cache_tokens // setup.block_size
-        self.batcher = Batcher(setup, PagedCache(setup.block_size, blocks))
+        self.batcher = batcher or Batcher(setup, PagedCache(setup, [Layout(setup)]), Encoder(0))
         self.worker: Worker = SteeredWorker(self.tokenizer.rows)
 
     def add(self, request: CoreRequest) -> Job:
@@ -79,11 +80,9 @@ class Scheduler:
             self.batcher.release(job)
 
     def step(self) -> None:
-        batch = self.batcher.plan(self.running)
-        self.worker.compute(batch)
-        for job in batch:
-            self.batcher.advance(job, job.computed + job.scheduled)
-        ready = [job for job in batch if job.computed == len(job.tokens)]
+        self.worker.compute(self.batcher.plan(self.running))
+        batch = self.batcher.land()
+        ready = [job for job in batch if job.computed + job.scheduled == len(job.tokens)]
         # As on a device, the whole batch shares one table of masks.
         table = [mask for job in ready for mask in self.masks(job)]
         row, self.clock = 0, self.clock + 1
@@ -91,8 +90,11 @@ class Scheduler:
             rows = len(job.draft) + 1
             self.verify(job, table[row : row + rows])
             row += rows
-            self.batcher.advance(job, len(job.tokens) - 1)  # Past the drafts that were accepted.
+            job.scheduled = len(job.tokens) - 1 - job.computed
             job.draft = self.propose(job)
+        self.worker.run_drafter(batch)
+        for job in batch:
+            self.batcher.advance(job)
         for job in self.running:
             if job.finished:
                 self.batcher.release(job)

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-
-from ...contract.oracle import END, LETTERS, OracleModel, Work
+from ...contract.oracle import OracleModel
 from ...contract.stepping import CONTEXT, Ask, Output, Stepper
 from .jobs import Job
-from .sampler import Logits
+from .oracle_worker import Completion, OracleWorker
 from .scheduler import Scheduler
 from .wire import CoreRequest
-
-
-@dataclasses.dataclass
-class _Completion:
-    ask: Ask
-    index: int
-    states: dict[int, int] = dataclasses.field(default_factory=dict)
-    """By position."""
-    sent: int = 0
 
 
 class ReferenceStepper(Stepper):
     model: OracleModel
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, worker: OracleWorker) -> None:
         self.scheduler, self.batcher = scheduler, scheduler.batcher
-        tokenizer = scheduler.tokenizer
-        letters = {each: tokenizer.encode(each)[0] for each in LETTERS}
-        self.model = OracleModel({**letters, END: tokenizer.end})
-        scheduler.worker = self
-        self.open: dict[Job, _Completion] = {}
+        scheduler.worker, self.model, self.open = worker, worker.model, worker.open
         self.in_flight: list[Output] = []
 
     def add(self, ask: Ask) -> None:
@@ -41,6 +25,8 @@ class ReferenceStepper(Stepper):
         request = CoreRequest(
             prompt_token_ids=None if ask.embeddings else prompt,
             prompt_embeddings=[[float(each)] for each in prompt] if ask.embeddings else None,
+            images=ask.images,
+            name=ask.name,
             max_tokens=min(ask.max_tokens, CONTEXT - len(prompt)),
             n=ask.n,
             temperature=0,
@@ -54,7 +40,7 @@ class ReferenceStepper(Stepper):
         )
         first = self.scheduler.add(request)
         for index, job in enumerate([first, *first.siblings]):
-            self.open[job] = _Completion(ask, index)
+            self.open[job] = Completion(ask, index)
 
     def abort(self, ask: Ask) -> None:
         for job in self.jobs_of(ask):
@@ -92,7 +78,7 @@ class ReferenceStepper(Stepper):
         )
 
     def is_idle(self) -> bool:
-        return not self.scheduler.running and not self.in_flight
+        return not self.scheduler.running and not self.in_flight and self.batcher.cache.is_idle()
 
     def held(self) -> str:
         count = self.batcher.cache.size - len(self.batcher.cache.free)
@@ -101,40 +87,20 @@ class ReferenceStepper(Stepper):
     def preempted(self) -> set[str]:
         return {self.open[job].ask.name for job in self.batcher.preempted}
 
+    def loading(self) -> set[str]:
+        return {job.request.name for job in self.scheduler.running if job.load}
+
     def reset_cache(self, force: bool) -> bool:
-        for job in self.scheduler.running if force else ():
-            if job.blocks:
-                self.batcher.preempt(job)
-        if not (busy := bool(self.held())):
-            self.batcher.cache.reset()
-        return not busy
+        return self.reset(force, False)
 
-    # The scheduler calls the rest, as its worker.
+    def reset_fully(self, force: bool) -> bool:
+        return self.reset(force, True)
 
-    def compute(self, batch: Sequence[Job]) -> None:
-        size = self.batcher.cache.block_size
-        works = [
-            Work(
-                ask=self.open[job].ask,
-                index=self.open[job].index,
-                token_ids=job.tokens[: job.computed + job.scheduled] + job.draft,
-                start=job.computed,
-                slots=[block * size + place for block in job.blocks for place in range(size)],
-                adapter=job.request.adapter,
-                drafted=len(job.draft),
-            )
-            for job in batch
-        ]
-        for job, states in zip(batch, self.model.forward(works), strict=True):
-            self.open[job].states.update(enumerate(states, job.computed))
-
-    def logits(self, job: Job) -> Logits:
-        completion = self.open[job]
-        ranking = self.model.ranking(completion.states[len(job.tokens) - 1], completion.index)
-        logits = np.zeros(self.scheduler.tokenizer.rows)
-        logits[ranking] = range(len(ranking), 0, -1)
-        return logits
-
-    def draft(self, job: Job) -> list[int]:
-        completion, length = self.open[job], self.batcher.setup.draft_length
-        return self.model.draft(completion.ask, completion.index, job.tokens, length)
+    def reset(self, force: bool, fully: bool) -> bool:
+        holders = [job for job in self.scheduler.running if job.blocks]
+        if holders and not force:
+            return False
+        for job in holders:
+            self.batcher.preempt(job)
+        self.batcher.cache.reset(fully)
+        return True

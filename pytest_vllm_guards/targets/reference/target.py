@@ -11,7 +11,6 @@ import numpy as np
 
 from ... import __version__
 from ...contract import (
-    STEPPED,
     Capability,
     Choice,
     Config,
@@ -23,6 +22,7 @@ from ...contract import (
     Request,
     Target,
 )
+from ...contract.oracle import END, LETTERS, OracleModel
 from ...contract.stepping import Schedule, Stepper
 from . import wire
 from .api import bodies
@@ -40,8 +40,13 @@ from .api.writing.writer import Writer
 from .batcher import Batcher
 from .cache import PagedCache
 from .detokenizer import Detokenizer
+from .encoder import Encoder
 from .grammar import BACKENDS
+from .handover import Handover, Receiver, Sender
 from .inputs import InputProcessor, context_length
+from .layouts import Drafter, Layout, Local, Recurrent, Window
+from .offloading import Offloading
+from .oracle_worker import OracleWorker
 from .parameters import FIELDS, Parameters
 from .sampler import Sampler
 from .scheduler import Job, Scheduler
@@ -54,6 +59,13 @@ _SAMPLING = {
     "temperature_first": True,
     "logprobs": "raw",
 }
+_UNSTEPPED = (
+    "shared_checkpoints",
+    "async_depth",
+    "offload_chunk",
+    "offload_policy",
+    "loads_at_once",
+)
 
 
 class ReferenceTarget(Target):
@@ -76,8 +88,8 @@ class ReferenceTarget(Target):
         return Description(
             name="reference",
             version=__version__,
-            capabilities=set(Capability)
-            - {Capability.STREAMING, Capability.HANG_UP, *STEPPED.values()},
+            capabilities=set(Capability) - {Capability.STREAMING, Capability.HANG_UP},
+            unstepped=_UNSTEPPED,
             context_length=context_length(config),
             grammar_backends=list(BACKENDS),
             ran={"engine": "the kit's own reference engine", "device": "cpu"},
@@ -131,15 +143,31 @@ class ReferenceTarget(Target):
 
     def stepper(self, schedule: Schedule) -> Stepper:
         setup = schedule.setup
+        letters = {each: self.tokenizer.encode(each)[0] for each in LETTERS}
+        model = OracleModel({**letters, END: self.tokenizer.end}, setup)
+        kinds = {"full": Layout, "window": Window, "local": Local, "state": Recurrent}
+        by_name = {each.name: kinds[each.name](setup) for each in model.layers}
+        if setup.drafter_cache:
+            by_name["full"] = Drafter(setup, ["full"] if "full" in by_name else [])
+        layouts = list(by_name.values())
+        if setup.handover:
+            sender, receiver = Sender(setup, layouts, model), Receiver(setup, layouts, model)
+            receiver.host = sender.host
+            return Handover(self.stepped(model, sender), self.stepped(model, receiver), sender)
+        if setup.transfers:  # Its one connector also stands for the one that a user names.
+            return self.stepped(model, Offloading(setup, layouts, model))
+        return self.stepped(model, PagedCache(setup, layouts))
+
+    def stepped(self, model: OracleModel, cache: PagedCache) -> ReferenceStepper:
+        setup = cache.setup
         config = Config(
             draft_length=setup.draft_length,
             async_scheduling=setup.async_scheduling,
             grammar_backend=setup.grammar_backend or None,
         )
-        scheduler = Scheduler(self.scheduler.sampler, config)
-        cache = PagedCache(setup.block_size, setup.cache_tokens // setup.block_size)
-        scheduler.batcher = Batcher(setup, cache)
-        return ReferenceStepper(scheduler)
+        batcher = Batcher(setup, cache, Encoder(setup.encoder_cache))
+        worker = OracleWorker(model, batcher, self.tokenizer.rows)
+        return ReferenceStepper(Scheduler(self.scheduler.sampler, config, batcher), worker)
 
     def admit(self, request: Request) -> bytes | Exception:
         try:

@@ -8,6 +8,9 @@ import msgspec
 class CoreRequest(msgspec.Struct, kw_only=True):
     prompt_token_ids: list[int] | None
     prompt_embeddings: list[list[float]] | None = None
+    images: list[tuple[int, str]] = []
+    """Where each begins, and what it shows: a letter for each of its tokens."""
+    name: str = ""
     max_tokens: int = 16
     min_tokens: int = 0
     n: int = 1

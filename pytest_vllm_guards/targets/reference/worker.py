@@ -29,6 +29,8 @@ class Worker(Protocol):
 
     def logits(self, job: Job) -> Logits: ...
 
+    def run_drafter(self, batch: Sequence[Job]) -> None: ...
+
     def draft(self, job: Job) -> list[int]: ...
 
 
@@ -44,6 +46,9 @@ class SteeredWorker:
         if said := job.request.says[len(job.output) : len(job.output) + 1]:
             logits[said] = _CERTAIN
         return logits
+
+    def run_drafter(self, batch: Sequence[Job]) -> None:
+        pass
 
     def draft(self, job: Job) -> list[int]:
         rows = job.request.drafts or [[]]
