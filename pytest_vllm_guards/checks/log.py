@@ -36,13 +36,26 @@ class Fate:
 
 
 @dataclass
+class Misread:
+    """The first read of a wrong slot, from which all later ones may follow."""
+
+    words: str
+    layer: str
+    after: str
+    """What had just given the request its blocks, if anything: a cache hit, or a load."""
+
+
+@dataclass
 class Log:
     fates: dict[str, Fate] = field(default_factory=dict)
     impossible: str = ""
     spoilt_drafts: str = ""
     """How the drafter first read a wrong slot of its own cache."""
+    misread: Misread | None = None
     stalled: bool = False
+    stalled_in: str = ""
+    """The phase of the oldest request that has not ended."""
     held: str = ""
     reached: dict[str, int] = field(default_factory=dict)
     story: list[str] = field(default_factory=list)
-    """The first steps, in words, if an invariant is broken."""
+    """The first steps, in words, if an invariant is broken or the engine died."""

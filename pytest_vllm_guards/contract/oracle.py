@@ -63,6 +63,8 @@ class Event(NamedTuple):
     """For the story of a failure."""
     batches: int
     """How many of `OracleModel.batches` came before it."""
+    layer: str = ""
+    """In which a wrong slot was read."""
 
 
 class Right(NamedTuple):
@@ -154,9 +156,9 @@ class OracleModel:
             if wrong is not None and work.ask.name not in self._spoilt:
                 self.note("spoilt drafts", work.ask.name, self._misread(DRAFTER, work, wrong))
 
-    def note(self, state: str, name: str = "", words: str = "") -> None:
+    def note(self, state: str, name: str = "", words: str = "", layer: str = "") -> None:
         """Tell the kit what only the engine can see. docs/exact/layouts.md lists the states."""
-        self.events.append(Event(state, name, words, len(self.batches)))
+        self.events.append(Event(state, name, words, len(self.batches), layer))
 
     def _begun(self, work: Work) -> _Pass:
         ask, start = work.ask, work.start
@@ -194,7 +196,8 @@ class OracleModel:
                 if each.is_spoilt:
                     continue
                 if (wrong := self._first_wrong(layer, each.work, each.right)) is not None:
-                    self.note("misread", each.work.ask.name, self._misread(layer, each.work, wrong))
+                    name, words = each.work.ask.name, self._misread(layer, each.work, wrong)
+                    self.note("misread", name, words, layer.words)
                     each.spoil(wrong)
                     has_spoilt = True
         return has_spoilt

@@ -29,7 +29,7 @@ from ..contract import (
 )
 from ..contract.stepping import schedule_of
 from ..errors import GuardsError
-from ..simulation.playing import simulate
+from ..simulation.playing import Died, simulate
 from ..support.abridging import abridged, shortened
 from . import unread
 from .channel import Channel
@@ -145,7 +145,8 @@ class Host:
         except Exception as error:
             if isinstance(error, EngineDied):
                 traceback.print_exception(error.__cause__)
-            return {"answers": [_answer(error)]}
+            steps = {"log": error.log} if isinstance(error, Died) else {}
+            return {"answers": [_answer(error) | steps]}
         finally:
             self.target.grammar_calls()  # They are no request's.
         return {"answers": [{"outcome": "accepted", "log": log}]}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 
-from ..checks.log import Completion, Fate, Log
+from ..checks.log import Completion, Fate, Log, Misread
 from ..contract import EngineDied, Rejected, Unsupported
 from ..contract.oracle import Event, Impossible, OracleModel, Work, right_answer
 from ..contract.stepping import CONTEXT, Ask, Move, Output, Phase, Schedule, Stepper
@@ -13,6 +13,12 @@ from .invariants import PATIENCE, all_hold
 from .story import Part, Story
 
 _MOST_STEPS = 20_000
+
+
+class Died(EngineDied):
+    """Its log has the steps up to the death."""
+
+    log: Log
 
 
 def simulate(schedule: Schedule, stepper: Stepper) -> Log:
@@ -31,6 +37,9 @@ class _Simulation:
         self._latest: dict[tuple[str, int], Work] = {}
         self._owners: dict[int, str] = {}
         """By full block, the request that computed it."""
+        self._loaded: dict[str, str] = {}
+        self._resumed: dict[str, str] = {}
+        """By request, what its latest work went on from, unless that was its own last step."""
         self._clock = self._progress = 0
 
     def run(self) -> Log:
@@ -49,7 +58,12 @@ class _Simulation:
         except _NotTaken as failure:
             raise failure.error from None
         except Exception as error:
-            raise EngineDied("the engine core would die") from error
+            self._story.tell(f"step {self._clock}: ", [*self._worked(), "the engine raises"])
+            death = Died("the engine core would die")
+            death.log = Log(story=self._story.lines())
+            raise death from error
+        if log.stalled:
+            log.stalled_in = next(map(self._phase, self._open()), "")
         log.reached = {"schedule": 1, "step": self._clock, **self._reached}
         if not all_hold(self._schedule, log):
             log.story = self._story.lines()
@@ -151,6 +165,10 @@ class _Simulation:
             self._reached[event.state] += 1
         if event.state == "spoilt drafts":
             self._log.spoilt_drafts = self._log.spoilt_drafts or event.words
+        if event.state in ("load", "sync load"):
+            self._loaded[event.name] = "a load"
+        if event.layer and not self._log.misread:
+            self._log.misread = Misread(event.words, event.layer, self._resumed[event.name])
         return event.words
 
     def _note_work(self, work: Work, names: set[str]) -> None:
@@ -166,6 +184,8 @@ class _Simulation:
         if others := names.difference(fate.beside, [name]):
             fate.beside = sorted([*fate.beside, *others])
         last, self._latest[name, work.index] = self._latest.get((name, work.index)), work
+        is_hit = work.start and (last is None or name in self._preempted)
+        self._resumed[name] = self._loaded.pop(name, "a cache hit" if is_hit else "")
         if work.start and last is None:
             self._note(name, "cache hit")
             if work.start % self._schedule.setup.block_size:
