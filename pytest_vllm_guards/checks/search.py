@@ -69,8 +69,8 @@ class RandomSearch:
                 faults.count(result)
                 reached.update(result.reached)
                 best = min(result, best, key=_weight)
-                if faults.is_new(result):
-                    faults.found.append(self.shrunk(result, attempt))
+                if faults.is_new(result) and faults.is_new(small := self.shrunk(result, attempt)):
+                    faults.found.append(small)
                 if faults.enough:
                     break
         except StartError:  # What was found stands, even if the engine is gone for good.
