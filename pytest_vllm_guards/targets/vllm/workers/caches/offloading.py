@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -29,6 +30,13 @@ class CopyEngine(_base.OffloadingWorker):  # type: ignore[name-defined]
             start(metadata)
 
         side.start_kv_transfers = start_and_note
+        report, stages = side.build_connector_worker_meta, side.spec.config.parallel.world_size
+
+        def report_for_each_stage() -> Any:
+            """The scheduler waits to hear of a job from every worker."""
+            return (one := report()) and functools.reduce(type(one).aggregate, [one] * stages)
+
+        side.build_connector_worker_meta = report_for_each_stage
 
     def submit_store(self, job_id: int, device_ptrs: Any, dst_spec: Any) -> bool:
         self._copier.start("store", job_id, list(self._pairs(device_ptrs, dst_spec)))
