@@ -228,9 +228,11 @@ class OracleModel:
 
     def draft(self, ask: Ask, index: int, token_ids: Sequence[int], count: int) -> list[int]:
         """The drafter knows the model and no grammar, and errs one time in four."""
-        letters = self._letters_of(ask, token_ids)
+        if not count:
+            return []
+        letters, kind = self._letters_of(ask, token_ids), _kind(ask, ask.adapter)
         for _ in range(count):
-            state = _state(ask, letters)
+            state = _states(kind, letters)[-1]
             letters += _ranking(state, index)[state % 4 == 0]
         return [self.token_ids[each] for each in letters[len(token_ids) :]]
 
@@ -253,12 +255,12 @@ class OracleModel:
 @functools.lru_cache(256)
 def right_answer(ask: Ask, index: int = 0) -> Right:
     """From the request alone, with no cache."""
-    tokens, text, reason = "", "", ""
+    tokens, text, reason, kind = "", "", "", _kind(ask, ask.adapter)
     while not reason:
         place = len(tokens)
         allowed = LETTERS[place % 3 * 2 :][:2] if place < 3 * ask.grammar else END
-        ranking = _ranking(_state(ask, ask.prompt + tokens), index)
-        tokens += next(it for it in ranking if not ask.grammar or it in allowed)
+        ranking = _ranking(_states(kind, ask.prompt + tokens)[-1], index)
+        tokens += next(it for it in ranking if it in allowed) if ask.grammar else ranking[0]
         if tokens[-1] in (END, ask.stop_token):
             text, reason = tokens[:-1], "stop"
         elif ask.stop and tokens.endswith(ask.stop):
@@ -266,7 +268,7 @@ def right_answer(ask: Ask, index: int = 0) -> Right:
         elif len(tokens) == min(ask.max_tokens, CONTEXT - len(ask.prompt)):
             text, reason = tokens, "length"
     whole, split = ask.prompt + tokens, len(ask.prompt) - 1
-    scores = tuple(map(_logprob, _states(_kind(ask, ask.adapter), whole[:-1])))
+    scores = tuple(map(_logprob, _states(kind, whole[:-1])))
     return Right(tokens, text, reason, scores[split:], scores[:split])
 
 
@@ -279,13 +281,10 @@ def _kind(ask: Ask, adapter: int) -> tuple[int, int]:
     return _mix(zlib.crc32(ask.salt.encode()), adapter), len(ask.prompt) if ask.embeddings else 0
 
 
+@functools.lru_cache(4096)
 def _entry(kind: tuple[int, int], place: int, letter: str) -> int:
     flavour, embedded = kind
     return _mix(flavour, (2 * place + (place < embedded)) * 256 + ord(letter))
-
-
-def _state(ask: Ask, letters: str) -> int:
-    return _states(_kind(ask, ask.adapter), letters)[-1]
 
 
 def _states(kind: tuple[int, int], letters: str) -> tuple[int, ...]:

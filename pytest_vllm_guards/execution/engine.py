@@ -16,7 +16,7 @@ from ..support.text import one_line
 from .canaries import Canaries
 from .patience import Next, Patience
 
-_MOST_STEPS = 4000
+_MOST_STEPS, _MOST_REMEMBERED = 4000, 1000
 _COSTLY_SECONDS = 10.0
 _DYING_SECONDS = 2.0  # How long an engine that has stopped serving may take to exit.
 _PROMPT_SECONDS = 0.5  # A canary that takes longer may have waited behind other work.
@@ -58,8 +58,7 @@ class Engine:
         self.canaries = Canaries(self.description)
         self.history = collections.deque[tuple[Send, ...]](maxlen=_MOST_STEPS)
         """The steps that it was sent, in the role "earlier"."""
-        self.controls: dict[str, list[Answer]] = {}
-        """A control that does no harm is sent only once."""
+        self._remembered = collections.OrderedDict[str, list[Answer]]()
         self.began = self.used = self.asked = self.sound = clock.monotonic()
         """When it started, and when it was last sent a step, looked at, and found sound."""
         self.slowest = 0.0
@@ -67,6 +66,17 @@ class Engine:
         self._has_given_output = False
         self._is_stuck = False
         """It has outlasted the kit's patience with doubtful answers, and served nothing since."""
+
+    def remember(self, key: str, answers: list[Answer]) -> None:
+        """So that a control that does no harm is sent only once."""
+        self._remembered[key] = answers
+        if len(self._remembered) > _MOST_REMEMBERED:
+            self._remembered.popitem(last=False)
+
+    def recall(self, key: str) -> list[Answer] | None:
+        if key in self._remembered:
+            self._remembered.move_to_end(key)
+        return self._remembered.get(key)
 
     def send(self, calls: Sequence[Call]) -> list[Answer]:
         """Several are requests, and go side by side. A plain canary follows."""

@@ -61,8 +61,8 @@ class Play:
             self._controls.add(key)
         # Checks share schedules too, and each has an engine of its own and so one outcome.
         is_shared = first.is_control or isinstance(first.call, Schedule)
-        if is_shared and key in engine.controls and not is_a_repeat:
-            return engine.controls[key]
+        if is_shared and not is_a_repeat and (remembered := engine.recall(key)):
+            return remembered
         answers = engine.ask(calls)
         past = past_of("" if first.is_control else self._check, key, answers)
         wait = first.wait or self._lessons.wait_after(past)
@@ -81,7 +81,7 @@ class Play:
             )
         )
         if is_shared and not any(each.harmful for each in answers):
-            engine.controls[key] = answers
+            engine.remember(key, answers)
         if first.is_control or first.role == "valid":
             engine.canaries.note(answers[0])
         return [_with_vocabulary(each) for each in answers]

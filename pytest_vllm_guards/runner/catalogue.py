@@ -42,6 +42,11 @@ def guard_of(check: str) -> str:
     return requirements.REQUIREMENTS[check.partition(".")[0]].guard
 
 
+def share_of(check: str) -> str:
+    """Under pytest-xdist, the checks of one share run on one worker. A search may be long."""
+    return check if check.split(".")[1:2] == ["search"] else guard_of(check)
+
+
 def node_id(check: str) -> str:
     return f"{NODE_PREFIX}{guard_of(check)}::{check}"
 

@@ -29,7 +29,7 @@ from ..reproductions.bug_report import write_files
 from ..support.redaction import REDACTED
 from ..targets.http.address import is_url
 from . import reruns
-from .catalogue import catalogue, guard_of, node_id
+from .catalogue import catalogue, guard_of, node_id, share_of
 from .command_line import CommandLine
 from .conductor import Conductor, Record
 from .extensions import extended
@@ -182,10 +182,14 @@ class GuardsSession:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any:
-        """A worker gets whole guards, so that it knows which checks come next."""
+        """A worker gets whole shares, so that it knows which checks come next."""
         from xdist.scheduler import LoadScopeScheduling
 
-        return LoadScopeScheduling(config, log)
+        class ByShare(LoadScopeScheduling):  # type: ignore[misc]
+            def _split_scope(self, nodeid: str) -> str:
+                return share_of(nodeid.partition("::")[2])
+
+        return ByShare(config, log)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: Sequence[str]) -> None:
@@ -228,8 +232,8 @@ class GuardsSession:
             self._conductor.launcher.preload(optimize=True)
 
     def _run(self, check: Check) -> tuple[CheckResult, str, str]:
-        guard, alone = guard_of(check.id), not self._is_worker
-        upcoming = (each for each in self._queue if alone or guard_of(each.id) == guard)
+        share, alone = share_of(check.id), not self._is_worker
+        upcoming = (each for each in self._queue if alone or share_of(each.id) == share)
         result = self._conductor.result(check, upcoming, self._meet_engine())
         return (result, *self._gatekeeper.review(result))
 

@@ -144,6 +144,8 @@ class _Simulation:
     def _worked(self) -> list[Part]:
         """What the worker has done since the last call, in its order."""
         batches, events = self._model.batches, self._model.events
+        if not (batches or events):
+            return []
         words: list[Part] = []
         for done in range(len(batches) + 1):
             words += (self._note_event(each) for each in events if each.batches == done)

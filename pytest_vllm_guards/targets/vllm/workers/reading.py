@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -98,15 +98,14 @@ class ReadingWorker(DevicelessWorker):
             self.reader.receive("GrammarOutput", grammar_output)
             self.reader.work()
 
-    @contextlib.contextmanager
-    def call(self, method: str) -> Iterator[None]:
+    def call(self, method: str, run: Callable[[], Any]) -> Any:
         """A method that the worker has no code for is a message too, and so is a new argument."""
-        classes = type(self).__mro__[: type(self).__mro__.index(DevicelessWorker) + 1]
-        is_known = any(method in vars(each) for each in classes)
+        kind: Any = type(self)
+        is_known = _has_code_for(kind, method)
         if self._is_serving and not is_known:
             self.reader.ignore([f"Worker.{method}"])
         try:
-            yield
+            return run()
         except Exception as error:
             if not is_known or (isinstance(error, TypeError) and f".{method}() " in str(error)):
                 self.reader.ignore([f"Worker.{method}"])
@@ -147,6 +146,12 @@ def _messages(scheduled: Any) -> Iterator[tuple[str, Any]]:
 
 
 @functools.cache
+def _has_code_for(worker: type, method: str) -> bool:
+    classes = worker.__mro__[: worker.__mro__.index(DevicelessWorker) + 1]
+    return any(method in vars(each) for each in classes)
+
+
+@functools.cache
 def _watch_calls() -> None:
     executor = release.optional_module("v1.executor.uniproc_executor")
     if not hasattr(executor, "run_method"):
@@ -156,7 +161,7 @@ def _watch_calls() -> None:
     def watched(wrapper: Any, method: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(wrapper.worker, ReadingWorker):
             return run(wrapper, method, *args, **kwargs)
-        with wrapper.worker.call(method if isinstance(method, str) else "function"):
-            return run(wrapper, method, *args, **kwargs)
+        name = method if isinstance(method, str) else "function"
+        return wrapper.worker.call(name, lambda: run(wrapper, method, *args, **kwargs))
 
     executor.run_method = watched

@@ -33,7 +33,10 @@ def oracle_name(layer: str) -> str:
 
 def slots_of(blocks: list[int], size: int) -> Slots:
     """Block 0 is vLLM's null block."""
-    return [block * size + place if block else None for block in blocks for place in range(size)]
+    slots: list[int | None] = []
+    for block in blocks:
+        slots += range(block * size, (block + 1) * size) if block else [None] * size
+    return slots
 
 
 def _manager(name: str) -> Any:

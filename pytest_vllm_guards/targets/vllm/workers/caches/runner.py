@@ -13,7 +13,6 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
 import torch
 
 from ...compat import release, runner
@@ -144,7 +143,7 @@ class BlockTables(_source.BlockTables):  # type: ignore[name-defined]
 
     def _stage(self, rows: Any, seat: int, start: int, blocks: Sequence[int]) -> None:
         if len(blocks):
-            self._staged.append((rows, seat, start, np.array(blocks)))
+            self._staged.append((rows, seat, start, list(blocks)))
 
 
 class _ModelState(release.module("v1.worker.gpu.model_states.interface").ModelState):  # type: ignore[misc]
