@@ -152,12 +152,13 @@ class OracleModel:
             wanted.append([state ^ it << 8 for state, it in zip(states, following, strict=False)])
             self._write(DRAFTER, work, [*wanted[-1], *[0] * work.drafted])
         for work, right in zip(batch, wanted, strict=True):
+            self.note("drafter's step", work.ask.name)
             wrong = self._first_wrong(DRAFTER, work, right)
             if wrong is not None and work.ask.name not in self._spoilt:
                 self.note("spoilt drafts", work.ask.name, self._misread(DRAFTER, work, wrong))
 
     def note(self, state: str, name: str = "", words: str = "", layer: str = "") -> None:
-        """Tell the kit what only the engine can see. docs/exact/layouts.md lists the states."""
+        """Tell the kit what only the engine can see. docs/exact/stepping.md lists the states."""
         self.events.append(Event(state, name, words, len(self.batches), layer))
 
     def _begun(self, work: Work) -> _Pass:

@@ -9,6 +9,7 @@ from ..checks.log import Completion, Fate, Log, Misread
 from ..contract import EngineDied, Rejected, Unsupported
 from ..contract.oracle import Event, Impossible, OracleModel, Work, right_answer
 from ..contract.stepping import CONTEXT, Ask, Move, Output, Phase, Schedule, Stepper
+from .features import require_layers
 from .invariants import PATIENCE, all_hold
 from .story import Part, Story
 
@@ -23,6 +24,7 @@ class Died(EngineDied):
 
 def simulate(schedule: Schedule, stepper: Stepper) -> Log:
     with contextlib.closing(stepper):
+        require_layers(schedule.setup, stepper.model)
         return _Simulation(schedule, stepper).run()
 
 
