@@ -26,7 +26,6 @@ _RANGES = {
     "max_tokens": (1, 1024),
     "n": (1, 8),
     "compile_steps": (0, 32),
-    "count": (1, 1024),
 }
 _MOST = 1024
 

@@ -3,8 +3,9 @@
 import collections
 import dataclasses
 
-from pytest_vllm_guards.contract import Rejected, Reply, Request, Unsupported
+from pytest_vllm_guards.contract import STEPPED, Capability, Rejected, Reply, Request, Unsupported
 from pytest_vllm_guards.execution.canaries import plain_request
+from pytest_vllm_guards.simulation.schedules import stripped
 from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 
@@ -89,3 +90,35 @@ class Stub(ReferenceTarget):
 def without(request, *names):
     params = {name: value for name, value in request.params.items() if name not in names}
     return dataclasses.replace(request, params=params)
+
+
+class IgnoringStepper(ReferenceTarget):
+    """It declares every layout and transfer, and steps without these fields of the setup."""
+
+    def __init__(self, *fields):
+        self.fields = fields
+
+    def stepper(self, schedule):
+        setup = stripped(schedule.setup, self.fields)
+        return super().stepper(dataclasses.replace(schedule, setup=setup))
+
+
+class UnreadLayers(ReferenceTarget):
+    """It manages each layer's blocks, and hands the oracle only those of full attention."""
+
+    def stepped(self, model, cache):
+        stepper = super().stepped(model, cache)
+        stepper.scheduler.worker.run_drafter = lambda batch: None
+        model.layers = [each for each in model.layers if each.name == "full"]
+        return stepper
+
+
+class Offering(ReferenceTarget):
+    """It declares only these of the capabilities that are about stepping."""
+
+    def __init__(self, names=()):
+        self.left_out = {Capability.STEPPING, *STEPPED.values()} - set(map(Capability, names))
+
+    def start(self, config):
+        described = super().start(config)
+        return dataclasses.replace(described, capabilities=described.capabilities - self.left_out)
