@@ -55,11 +55,36 @@ class Recurrent(Layer):
         return drafts - 1
 
 
-class _Drafter(Layer):
+class Drafter(Layer):
+    """It keeps a position for each of the model's, and then those of its guesses."""
+
     name, words = "drafter", "the drafter's layer"
+    sees_the_next_token = True
+
+    def reads_to_draft(self, kept: int, guesses: int) -> range:
+        return range(kept)
 
 
-DRAFTER = _Drafter()
+class WindowDrafter(Drafter):
+    """It reads only to draft, so what is behind its window by then needs no slot."""
+
+    sees_the_next_token = False
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+
+    def reads_to_draft(self, kept: int, guesses: int) -> range:
+        return range(max(0, kept + 1 - self._width), kept if guesses else 0)
+
+    def first_kept(self, start: int, drafts: int) -> int:
+        return drafts
+
+
+DRAFTER = Drafter()
+
+
+def drafter_of(setup: Setup) -> Drafter:
+    return WindowDrafter(setup.drafter_window) if setup.drafter_window else DRAFTER
 
 
 def layers_of(setup: Setup) -> list[Layer]:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from .layers import DRAFTER, Layer, layers_of
+from .layers import Layer, drafter_of, layers_of
 from .stepping import CONTEXT, IMAGES, Ask, Setup
 
 __all__ = ["END", "LETTERS", "Impossible", "OracleModel", "Right", "Work", "right_answer"]
@@ -108,8 +108,8 @@ class OracleModel:
         self.token_ids = {letter: token_ids[letter] for letter in LETTERS + END}
         self._letters = {token: letter for letter, token in self.token_ids.items()}
         self._letters |= dict(zip(self.embed(IMAGES), IMAGES, strict=True))
-        self.layers = layers_of(setup or Setup())
-        names = [each.name for each in (*self.layers, DRAFTER)]
+        self.layers, self._drafter = layers_of(setup or Setup()), drafter_of(setup or Setup())
+        names = [each.name for each in (*self.layers, self._drafter)]
         self.memory: dict[str, Any] = {name: collections.defaultdict(int) for name in names}
         """By layer, a 64-bit integer for each slot. An engine may put views of its own here."""
         self.block_sizes: dict[str, int] = {}
@@ -139,7 +139,7 @@ class OracleModel:
         return [list(each.states[each.work.start :]) for each in passes]
 
     def forward_drafter(self, batch: Sequence[Work]) -> None:
-        """After sampling. Its slot depends on the model's state there, and on the next token.
+        """After sampling. Its slot depends on the model's state there, and may on the next token.
 
         So here `token_ids` end with the token that follows the last position to keep. `drafted`
         more positions get what is of no further use: rejected drafts, and the next guesses.
@@ -149,13 +149,17 @@ class OracleModel:
             letters = self._letters_of(work.ask, work.token_ids)
             states = _states(_kind(work.ask, work.adapter), letters)
             following = letters[1:].translate(_AS_PLACEHOLDERS).encode()
+            if not self._drafter.sees_the_next_token:
+                following = bytes(len(following))
             wanted.append([state ^ it << 8 for state, it in zip(states, following, strict=False)])
-            self._write(DRAFTER, work, [*wanted[-1], *[0] * work.drafted])
+            self._write(self._drafter, work, [*wanted[-1], *[0] * work.drafted])
         for work, right in zip(batch, wanted, strict=True):
             self.note("drafter's step", work.ask.name)
-            wrong = self._first_wrong(DRAFTER, work, right)
+            wrong = self._first_wrong(
+                self._drafter, work, right, self._drafter.reads_to_draft(len(right), work.drafted)
+            )
             if wrong is not None and work.ask.name not in self._spoilt:
-                self.note("spoilt drafts", work.ask.name, self._misread(DRAFTER, work, wrong))
+                self.note("spoilt drafts", work.ask.name, self._misread(self._drafter, work, wrong))
 
     def note(self, state: str, name: str = "", words: str = "", layer: str = "") -> None:
         """Tell the kit what only the engine can see. docs/exact/stepping.md lists the states."""
@@ -196,16 +200,19 @@ class OracleModel:
             for each in passes:
                 if each.is_spoilt:
                     continue
-                if (wrong := self._first_wrong(layer, each.work, each.right)) is not None:
+                read = layer.reads(each.work.start, len(each.right))
+                if (wrong := self._first_wrong(layer, each.work, each.right, read)) is not None:
                     name, words = each.work.ask.name, self._misread(layer, each.work, wrong)
                     self.note("misread", name, words, layer.words)
                     each.spoil(wrong)
                     has_spoilt = True
         return has_spoilt
 
-    def _first_wrong(self, layer: Layer, work: Work, right: Sequence[int]) -> int | None:
+    def _first_wrong(
+        self, layer: Layer, work: Work, right: Sequence[int], read: range
+    ) -> int | None:
         memory, mark, slots = self.memory[layer.name], self._marks[layer.name], work.slots_in(layer)
-        for position in layer.reads(work.start, len(right)):
+        for position in read:
             slot = slots[position] if position < len(slots) else None
             if slot is None or memory[slot] - mark != right[position]:
                 return position

@@ -97,6 +97,8 @@ class Setup:
     """IMAGES: how many tokens of encoded images are kept."""
     drafter_cache: bool = False
     """DRAFTER_CACHE: the drafter has a cached layer of its own, as EAGLE does."""
+    drafter_window: int = 0
+    """That layer attends to so many tokens, and drafts all at once, as DFlash does."""
     stages: int = 1
     """PIPELINE: the model is cut into so many, each of which can work on another step."""
     async_depth: int = 2

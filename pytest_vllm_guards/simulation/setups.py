@@ -39,6 +39,7 @@ CHECKPOINTS: Choices = {"checkpoints": [True], "shared_checkpoints": (False, Tru
 PARTIAL_HITS: Choices = {"block_size": (4, 8), "match_unit": [2], "full_attention": [True]}
 IMAGES: Choices = {"encoder_cache": (5, 8, 20)}
 DRAFTER: Choices = {"drafter_cache": [True], "draft_length": (1, 2, 3)}
+WINDOW_DRAFTER: Choices = DRAFTER | {"drafter_window": (4, 5, 8), "retention": (0, None)}
 PIPELINE: Choices = {"stages": (2, 2, 3)}
 SLOW: Choices = {
     "lag": (0, 2, 6),
@@ -67,7 +68,7 @@ def realistic(setup: Setup) -> Setup:
         # Real blocks of such models hold hundreds of tokens, and so more than any draft.
         (setup.state, lambda: {"draft_length": min(setup.draft_length, setup.block_size - 1)}),
         (setup.state, lambda: {"unequal_blocks": False, "retention": setup.retention and None}),
-        (not setup.draft_length, lambda: {"drafter_cache": False}),
+        (not setup.draft_length, lambda: {"drafter_cache": False, "drafter_window": 0}),
         (not setup.full_attention, lambda: {"unequal_blocks": False}),
         (setup.stages > 1 and setup.draft_length, lambda: {"async_scheduling": True}),
     ]
@@ -84,8 +85,8 @@ def sized(setup: Setup, spare: int = 0) -> Setup:
     whole = CONTEXT // size
     has_groups = setup.window or setup.local_chunk or setup.state
     blocks = whole if setup.full_attention or not has_groups else 0
-    if setup.drafter_cache and has_groups:
-        blocks += whole
+    if setup.drafter_cache and (has_groups or setup.drafter_window):
+        blocks += whole + bool(setup.drafter_window)
     for reach in filter(None, (setup.window, setup.local_chunk)):
         blocks += -(-min(reach + in_flight * setup.step_tokens, CONTEXT) // size) + 1
     if setup.state:

@@ -60,6 +60,7 @@ _SAMPLING = {
     "logprobs": "raw",
 }
 _UNSTEPPED = (
+    "drafter_window",
     "shared_checkpoints",
     "async_depth",
     "offload_chunk",

@@ -64,8 +64,8 @@ def register() -> None:
 
     witness.install()
     # As a class, not a name: the engine would inspect a name in a subprocess, at an import's cost.
-    for name in (model.ARCHITECTURE, f"Eagle{model.ARCHITECTURE}"):
-        release.module().ModelRegistry.register_model(name, StandInModel)
+    for drafter in ("", "Eagle", "DFlash"):
+        release.module().ModelRegistry.register_model(drafter + model.ARCHITECTURE, StandInModel)
 
 
 def _allowed() -> set[str] | None:

@@ -27,13 +27,18 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
         "max_async_kv_loads_per_step": 1,
     },
 }
+PACKED = "packed-blocks"
+"""Each block holds all layers. No flag asks for that."""
+OF_A_REQUEST = {"events": {"kv_cache_report_mode": "full"}}
+"""What a client then passes in `vllm_xargs`."""
 _NOT_WITH = dict.fromkeys(("one-group", "no-prefix-caching", "whole-images"), ("state",))
 
 
 def offered() -> dict[str, Switch]:
     """Those that this release has."""
     known = release.fields(release.module().EngineArgs)
-    return {
+    packed = Switch(f"(with {release.variable('KV_CACHE_LAYOUT')}=BLHNC)")
+    return {PACKED: packed} | {
         label: Switch(" ".join(map(_flag, given.items())), _NOT_WITH.get(label, ()))
         for label, given in ARGUMENTS.items()
         if given.keys() <= known

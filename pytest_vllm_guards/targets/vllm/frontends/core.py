@@ -50,7 +50,11 @@ class SteppedCore(SteppedEngine):
             seed=0,
             max_tokens=min(ask.max_tokens, CONTEXT - len(ask.prompt)),
             stop_token_ids=self.model.encode(ask.stop_token) or None,
-            extra_args={NAME: ask.name, **extra_args},
+            extra_args={
+                NAME: ask.name,
+                **switches.OF_A_REQUEST.get(self._setup.switch, {}),
+                **extra_args,
+            },
         )
         self._worker.names[ask.name] = ask.name
         self._core.add_request(
@@ -145,12 +149,13 @@ def _cache_arguments(setup: Setup, model: str) -> dict[str, Any]:
         "loads_at_once": "max_num_inflight_kv_loads",
     }
     found = {names[name]: value for name, value in changes(setup).items() if name in names}
-    if setup.switch and setup.switch not in switches.ARGUMENTS:
+    if setup.switch and setup.switch not in switches.offered():
         raise Unsupported(f"the target has no switch named {setup.switch!r}")
     found |= switches.ARGUMENTS.get(setup.switch, {})
     if setup.drafter_cache and setup.draft_length:
+        method = "dflash" if setup.drafter_window else "eagle"
         drafts = {"num_speculative_tokens": setup.draft_length}
-        found["speculative_config"] = {"method": "eagle", "model": model, **drafts}
+        found["speculative_config"] = {"method": method, "model": model, **drafts}
     return found
 
 

@@ -20,7 +20,26 @@ class Home(NamedTuple):
     """Of a block."""
     first: int
     stride: int
-    """From one block to the next. This and `first` count words."""
+    """From one block to the next. This, `first` and `width` count words."""
+    width: int
+    """Of a slot."""
+
+
+class _Scattered:
+    """The slots of a layer that has padding or other layers between its blocks."""
+
+    def __init__(self, words: memoryview, home: Home) -> None:
+        self._words, self._home = words, home
+
+    def __getitem__(self, slot: int) -> int:
+        return self._words[self._place(slot)]
+
+    def __setitem__(self, slot: int, value: int) -> None:
+        self._words[self._place(slot)] = value
+
+    def _place(self, slot: int) -> int:
+        block, place = divmod(slot, self._home.slots)
+        return self._home.first + block * self._home.stride + place * self._home.width
 
 
 class Memory:
@@ -38,12 +57,9 @@ class Memory:
         }
         self._blocks = cache.num_blocks
 
-    def views(self) -> dict[str, memoryview]:
+    def views(self) -> dict[str, Any]:
         """For `OracleModel.memory`."""
-        return {
-            name: self._words[home.first :: home.stride // home.slots][: self._blocks * home.slots]
-            for name, home in self.homes.items()
-        }
+        return {name: self._view(home) for name, home in self.homes.items()}
 
     def at(self, address: int, size: int) -> memoryview:
         """So many bytes, as words."""
@@ -58,7 +74,13 @@ class Memory:
         for name, home in self.homes.items():
             for block in blocks if name != "state" else ():
                 first = home.first + block * home.stride
-                self._bytes[first * WORD : (first + home.stride) * WORD] = bytes(home.stride * WORD)
+                size = home.slots * home.width * WORD
+                self._bytes[first * WORD : first * WORD + size] = bytes(size)
+
+    def _view(self, home: Home) -> Any:
+        if home.stride != home.slots * home.width:
+            return _Scattered(self._words, home)
+        return self._words[home.first :: home.width][: self._blocks * home.slots]
 
     def _allocate(self, size: int) -> torch.Tensor:
         self._bytes = memoryview(bytearray(size))
@@ -71,7 +93,7 @@ class Memory:
         first = (tensor.data_ptr() - self._buffer.data_ptr()) // WORD
         stride = tensor.stride(0) * tensor.element_size() // WORD
         if oracle_name(layer) == "state":
-            return Home(group, 1, first, stride)
-        if not tensor.is_contiguous():
-            raise Misfit("the kit cannot address a cache whose blocks are padded or interleaved")
-        return Home(group, block_size, first, stride)
+            return Home(group, 1, first, stride, stride)
+        if not tensor[0].is_contiguous():
+            raise Misfit("the kit cannot address a cache whose blocks are not in one piece")
+        return Home(group, block_size, first, stride, tensor[0].nbytes // WORD // block_size)

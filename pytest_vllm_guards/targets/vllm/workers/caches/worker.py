@@ -11,6 +11,7 @@ from .....contract.layers import DRAFTER
 from .....contract.oracle import Impossible, OracleModel, Slots, Work
 from .....contract.stepping import CONTEXT, Ask, Setup
 from ....weightless.messages import named
+from ... import switches
 from ..oracle import OracleWorker
 from . import connectors, layers, recurrent, runner
 from .fit import fitting
@@ -34,7 +35,11 @@ class CacheWorker(OracleWorker):
     def get_kv_cache_layer_configs(self) -> dict[str, Any]:
         if self.setup.state:  # As the configuration of a real hybrid model has it.
             self.cache_config.mamba_block_size = self.setup.block_size
-        return layers.layer_configs(self.setup, self.setup.block_size)
+        return layers.layer_configs(self.setup, self.config)
+
+    def get_supported_kv_cache_layouts(self) -> list[str]:
+        """On a device, the attention backend says this."""
+        return ["BLHNC" if self.setup.switch == switches.PACKED else "LBHNC"]
 
     def determine_available_memory(self) -> int:
         return 2**24
@@ -172,15 +177,18 @@ class CacheWorker(OracleWorker):
         )
 
     def _drafters_work(self, request: str) -> Work:
-        """It runs over all that the model did, and then over each guess but the last."""
+        """EAGLE runs over all that the model did, and then over each guess but the last."""
         sequence, (work, _) = self.sequences[request], self._batch[request]
         kept = sequence.position
-        end = min(max(len(work.token_ids), kept + len(sequence.draft) - 1), CONTEXT)
+        end = max(len(work.token_ids), kept + len(sequence.draft) - 1)
+        if self.setup.drafter_window:  # Only the last token and its guesses, all in one pass.
+            drafts = self._sampled[request] and sequence.draft
+            end = kept + 1 + len(sequence.draft) if drafts else kept
         return dataclasses.replace(
             work,
             token_ids=sequence.tokens[: kept + 1],
             layer_slots={DRAFTER.name: self._slots(request, self._drafter)},
-            drafted=max(0, end - kept),
+            drafted=max(0, min(end, CONTEXT) - kept),
         )
 
     def _blocks(self, request: str, home: Any) -> list[int]:
