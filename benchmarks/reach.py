@@ -41,6 +41,8 @@ AREAS = (
     "sampling_params",
     "v1/engine",
     "v1/core",
+    "v1/core/single_type_kv_cache_manager",
+    "distributed/kv_transfer/kv_connector/v1/offloading",
     "v1/structured_output",
     "v1/worker/gpu/sample",
     "v1/worker/gpu/spec_decode",

@@ -1,11 +1,11 @@
 """Runs every guard on the releases, forks and servers, and writes docs/results.md.
 
-python benchmarks/results.py {core,hardened,serving,exact} ENGINES REPORTS [ROW ...]
+python benchmarks/results.py {core,hardened,serving,replies,caches} ENGINES REPORTS [ROW ...]
 
 ENGINES is the folder that .ci/run and .ci/plugins fill; other releases are installed there. A row
 whose complete report is in the folder REPORTS is not run again. Rows that are not named stay as
 they are on the page. With no ROW it runs each minor release of vLLM that the kit supports.
-Of `exact` it runs only the guards that this profile adds.
+`replies` and `caches` are the two kinds of guard that `exact` adds.
 """
 
 from __future__ import annotations
@@ -18,13 +18,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from pytest_vllm_guards.contract.requirements import CORE, EXACT, HARDENED, SERVING
+from pytest_vllm_guards.contract.requirements import CORE, HARDENED, OF_CACHES, OF_REPLIES, SERVING
 from pytest_vllm_guards.targets.environment import make_environment
 from pytest_vllm_guards.targets.http.client import free_port
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "results.md"
 BEGIN, END = "<!-- table -->\n", "<!-- end -->\n"
+PARTS_OF_EXACT = {"replies": OF_REPLIES, "caches": OF_CACHES}
+TABLES = (CORE, HARDENED, SERVING, OF_REPLIES, OF_CACHES)
 
 # The last of each minor release.
 RELEASES = ["0.23.0", "0.24.0", "0.25.1", "0.26.0", "0.27.1", *(f"0.{n}.0" for n in range(28, 37))]
@@ -50,10 +52,11 @@ ROWS = {
 def run(profile: str, row: str, engines: Path, report: Path) -> None:
     name, target, options = ROWS[row]
     programs = engines / name / "bin"
-    flags = [f"profile={profile}", "timeout=10", f"report={report}"]
+    only = PARTS_OF_EXACT.get(profile)
+    flags = [f"profile={'exact' if only else profile}", "timeout=10", f"report={report}"]
     flags += [f"option={each}" for each in options.split()]
-    if profile == "exact":
-        flags += [f"only={','.join(EXACT)}", f"repro={report.with_suffix('')}"]
+    if only:
+        flags += [f"only={','.join(only)}", f"repro={report.with_suffix('')}"]
     if name == "ollama":
         script, port = ROOT / "examples" / "tiny_ollama.py", free_port()
         words = [sys.executable, script, report.with_name("ollama"), port, programs / target]
@@ -106,7 +109,7 @@ def write_row(row: str, report: dict[str, Any]) -> None:
     old, _, after = rest.partition(END)
     tables = [
         table(text, guards, row, report) if guards[0] in report["guards"] else f"{text.strip()}\n"
-        for text, guards in zip(old.split("\n\n"), (CORE, HARDENED, SERVING, EXACT), strict=True)
+        for text, guards in zip(old.split("\n\n"), TABLES, strict=True)
     ]
     PAGE.write_text(before + BEGIN + "\n".join(tables) + END + after)
 

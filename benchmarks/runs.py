@@ -3,10 +3,10 @@
 python benchmarks/runs.py profiles PYTHON REPORTS [--target sglang] [--profiles core ...]
 python benchmarks/runs.py large-replies
 
-`profiles` runs all of `core`, `hardened` and `serving`, and the guards that `exact` adds, with the
-default settings. It uses the engine that the interpreter PYTHON has, and keeps each report in the
-folder REPORTS. `large-replies` runs the guard `numbers` against a server on loopback whose every
-completion has 15 MB.
+`profiles` runs all of `core`, `hardened` and `serving` with the default settings, and the guards
+that `exact` adds in two parts, `replies` and `caches`. It uses the engine that the interpreter
+PYTHON has, and keeps each report in the folder REPORTS. `large-replies` runs the guard `numbers`
+against a server on loopback whose every completion has 15 MB.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pytest_vllm_guards.contract.requirements import EXACT, PROFILES
+from pytest_vllm_guards.contract.requirements import OF_CACHES, OF_REPLIES
 from pytest_vllm_guards.isolation.launcher import linked_kit
 from pytest_vllm_guards.targets.vllm.variables import quiet
 
@@ -43,6 +43,11 @@ imports.set_variables(pathlib.Path("cache"))
 imports.supply_what_is_absent()
 import sglang.srt.entrypoints.http_server, sglang.srt.managers.tp_worker
 """,
+}
+RUNS = {
+    **{each: {"profile": each} for each in ("core", "hardened", "serving")},
+    "replies": {"profile": "exact", "only": ",".join(OF_REPLIES)},
+    "caches": {"profile": "exact", "only": ",".join(OF_CACHES)},
 }
 REPLY_BYTES = 15_000_000
 
@@ -85,9 +90,7 @@ def profiles(target: str, python: str, names: list[str], reports: Path) -> None:
         before = timed(plain_import).seconds
         for name in names:
             report = reports / f"{name}.json"
-            flags = {"target": target, "python": python, "profile": name}
-            if name == "exact":
-                flags["only"] = ",".join(EXACT)
+            flags = {"target": target, "python": python, **RUNS[name]}
             cost, statuses = run_guards(report, **flags)
             after = timed(plain_import).seconds
             unit, before = (before + after) / 2, after
@@ -143,7 +146,7 @@ def main() -> None:
     on_an_engine.add_argument("python", type=os.path.abspath)
     on_an_engine.add_argument("reports", type=os.path.abspath)
     on_an_engine.add_argument("--target", choices=IMPORTS, default="vllm")
-    on_an_engine.add_argument("--profiles", choices=PROFILES, default=list(PROFILES), nargs="+")
+    on_an_engine.add_argument("--profiles", choices=RUNS, default=list(RUNS), nargs="+")
     given = parser.parse_args()
     if given.command == "profiles":
         profiles(given.target, given.python, given.profiles, Path(given.reports))
