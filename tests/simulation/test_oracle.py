@@ -96,6 +96,15 @@ def test_the_drafters_slot_depends_on_the_next_token_and_changes_no_reply(follow
     assert noted(model, "spoilt drafts") == ([words] if is_spoilt else [])
 
 
+def test_a_drafter_with_a_window_reads_only_that():
+    for position in range(LAST):
+        model = OracleModel(IDS, Setup(drafter_cache=True, drafter_window=4))
+        model.forward_drafter([work(model.encode(ASK.prompt), 0)])
+        model.memory["drafter"][SLOTS[position]] = 0
+        model.forward_drafter([work(model.encode(ASK.prompt + "a"), LAST, drafted=2)])
+        assert bool(noted(model, "spoilt drafts")) == (position in (8, 9))
+
+
 def test_a_drafters_guess_needs_a_slot():
     model = OracleModel(IDS)
     with pytest.raises(Impossible, match="the drafter's layer"):

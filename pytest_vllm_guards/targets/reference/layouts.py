@@ -115,6 +115,13 @@ class Drafter(Layout):
         return self.pages(start, stop + drafts + guesses(self.setup, stop + drafts))
 
 
+class WindowDrafter(Drafter):
+    lookahead = 0
+
+    def first_read(self, start: int) -> int:
+        return max(0, start + 1 - self.setup.drafter_window)
+
+
 def guesses(setup: Setup, computed: int) -> int:
     """How many positions the drafter writes beyond those that the model has computed."""
     return max(0, min(setup.draft_length, CONTEXT - computed))

@@ -44,7 +44,7 @@ from .encoder import Encoder
 from .grammar import BACKENDS
 from .handover import Handover, Receiver, Sender
 from .inputs import InputProcessor, context_length
-from .layouts import Drafter, Layout, Local, Recurrent, Window
+from .layouts import Drafter, Layout, Local, Recurrent, Window, WindowDrafter
 from .offloading import Offloading
 from .oracle_worker import OracleWorker
 from .parameters import FIELDS, Parameters
@@ -60,7 +60,6 @@ _SAMPLING = {
     "logprobs": "raw",
 }
 _UNSTEPPED = (
-    "drafter_window",
     "shared_checkpoints",
     "async_depth",
     "offload_chunk",
@@ -148,7 +147,9 @@ class ReferenceTarget(Target):
         model = OracleModel({**letters, END: self.tokenizer.end}, setup)
         kinds = {"full": Layout, "window": Window, "local": Local, "state": Recurrent}
         by_name = {each.name: kinds[each.name](setup) for each in model.layers}
-        if setup.drafter_cache:
+        if setup.drafter_cache and setup.drafter_window:
+            by_name["drafter"] = WindowDrafter(setup, [])
+        elif setup.drafter_cache:
             by_name["full"] = Drafter(setup, ["full"] if "full" in by_name else [])
         layouts = list(by_name.values())
         if setup.handover:
