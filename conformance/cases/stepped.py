@@ -20,7 +20,7 @@ from pytest_vllm_guards.checks.shrinking import shortest
 from pytest_vllm_guards.contract import Capability, Unsupported
 from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import Ask, Move, Phase, Schedule, Setup
-from pytest_vllm_guards.simulation import invariants, schedules
+from pytest_vllm_guards.simulation import invariants, schedules, smaller
 
 from .live import Procedure
 from .subject import Subject
@@ -130,20 +130,35 @@ class Simulated(Scenario):
         return shrunk(self.engine, self.only, attempt(self), attempt)
 
 
-def shrunk(engine: Subject, only: Sequence[str], found: Judgement, attempt: Attempt) -> Judgement:
+def shrunk(
+    engine: Subject,
+    only: Sequence[str],
+    found: Judgement,
+    attempt: Attempt,
+    known: Sequence[Judgement] = (),
+) -> Judgement:
+    """It is one of `known`, if it turns out to need just the features of that."""
     if found.status != "failed" or not isinstance(schedule := found.sent[0], Schedule):
         return found
-    cause, is_dear = Cause.of(found), found.fatal
+    cause, latest, is_dear = Cause.of(found), found, found.fatal
 
     def fails(simpler: Schedule) -> bool:
-        nonlocal is_dear
+        nonlocal latest, is_dear
         if is_dear:  # Another trial might cost a whole deadline.
             return False
         trial = attempt.glance(simulated(engine, [simpler], only=only))
         is_dear = trial.fatal
-        return trial.status == "failed" and cause.is_like(Cause.of(trial))
+        if is_same := trial.status == "failed" and cause.is_like(Cause.of(trial)):
+            latest = trial
+        return is_same
 
-    small = shortest(schedule, fails, [schedules.simpler], MOST_SCHEDULES)
+    if schedule.setup.core_only:
+        small = shortest(schedule, fails, [smaller.without_a_feature])
+        if same := [each for each in known if Cause.of(each).explains(Cause.of(latest))]:
+            return same[0]
+        small = shortest(small, fails, smaller.WAYS, MOST_SCHEDULES)
+    else:
+        small = shortest(schedule, fails, [schedules.simpler], MOST_SCHEDULES)
     again = attempt(simulated(engine, [small], only=only)) if small is not schedule else found
     if again.status != "failed":
         again, small = found, schedule
@@ -171,8 +186,15 @@ def search_among(
         return (simulated(engine, [each]) for each in drawn(dice))
 
     def run(attempt: Attempt) -> Judgement:
+        known: list[Judgement] = []
+
+        def shrink(found: Judgement, attempt: Attempt) -> Judgement:
+            small = shrunk(engine, (), found, attempt, known)
+            if small.status == "failed" and all(each is not small for each in known):
+                known.append(small)
+            return small
+
         if attempt.replay is None:
-            shrink = functools.partial(shrunk, engine, ())
             found = RandomSearch(scenarios, shrink, scale).run(attempt)
             if found.status == "passed" and not found.reached.get(state):
                 return Judgement("unsupported", f"no schedule of the search reached: {state}")

@@ -19,6 +19,23 @@ _SMALL_CHARACTERS, _SMALL_OUTPUT = 1000, 16
 _COUNTS = ("n", "best_of")
 _BATCHES = ("prompts", "prompt", "input", "documents", "text_1", "text_2")
 _LENGTHS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+FEATURES = {
+    "window": "sliding windows",
+    "local_chunk": "chunked local attention",
+    "state": "Mamba layers",
+    "checkpoints": "prefill checkpoints",
+    "match_unit": "partial hits",
+    "encoder_cache": "images",
+    "drafter_cache": "an EAGLE drafter",
+    "stages": "pipeline parallelism",
+    "offload_bytes": "offloading",
+    "handover": "disaggregated prefill",
+    "own_connector": "the named connector",
+    "sync_loads": "synchronous loads",
+    "failing": "failed transfers",
+    "full-reset": "a reset of the connector",
+}
+"""What tells the cache's faults apart. Any other setting only brings on the moment of one."""
 
 
 @dataclass(frozen=True)
@@ -160,7 +177,9 @@ in_words.register(Schedule, str)
 def _suspect_in_a_schedule(schedule: Schedule, legal: Sequence[Call]) -> dict[str, Any]:
     """What a shrunk schedule still needs, and so what its fault has to do with."""
     words = {"cache_tokens": "small cache", "step_tokens": "chunks", "chunk": "chunks"}
-    incidental = {"block_size", "seats", "max_tokens", "priority", "core_only"}
-    found = {words.get(each, each) for each in schedule.options - incidental}
     verbs = {each.verb.removeprefix("force-").removesuffix("-mid-step") for each in schedule.moves}
-    return dict.fromkeys(sorted(found | (verbs & {"abort", "reset", "full-reset"})), True)
+    if schedule.setup.core_only:
+        return {each: True for each in FEATURES if each in schedule.options | verbs}
+    incidental = {"block_size", "seats", "max_tokens", "priority"}
+    found = {words.get(each, each) for each in schedule.options - incidental}
+    return dict.fromkeys(sorted(found | (verbs & {"abort", "reset"})), True)

@@ -14,6 +14,7 @@ from ..contract.stepping import Schedule
 from .calls import as_request
 from .judgement import Judgement
 from .scenario import Answer, Frame
+from .signs import sign_of
 from .statements import statement
 from .suspects import kind_of, oddity_of, suspects
 
@@ -21,7 +22,7 @@ _KIT = f"/{Path(__file__).parents[1].name}/"
 _STAND_INS = re.compile("/(workers|stand_ins)/")
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3[^/]*/|^<")
 AT_RANDOM = "at-random"
-_SCHEDULE = "schedule"
+_SCHEDULE, _CACHE = "schedule", "cache"
 _PRESSURE = {"chunks", "small cache", "priorities", "overcommit"}
 """These only bring a schedule to the moment of its fault, and any of them may do so."""
 _BARE_REFUSAL = len("HTTP 400: Bad Request".split())
@@ -50,6 +51,8 @@ class Cause:
     """It takes several requests, one after another."""
     refusal: str = ""
     """A digest of the engine's reason for refusing a legal request, if it gave one."""
+    sign: str = ""
+    """Of a schedule about the cache, how it broke its rule."""
 
     @staticmethod
     def of(failure: Judgement) -> Cause:
@@ -61,8 +64,10 @@ class Cause:
         kinds = {name if name in numbers else kind_of(name, value) for name, value in odd.items()}
         # A case that changes several fields names them together, and one that changes none has "".
         kinds = {field for each in kinds for field in each.split("+") if field}
-        if failure.sent and isinstance(failure.sent[0], Schedule):
-            kinds, odd = {_SCHEDULE, *kinds} - _PRESSURE, {}
+        sign = ""
+        if failure.sent and isinstance(schedule := failure.sent[0], Schedule):
+            kinds, odd = {_CACHE if schedule.setup.core_only else _SCHEDULE, *kinds} - _PRESSURE, {}
+            sign = sign_of(failure.rule, answer.log) if schedule.setup.core_only else ""
         is_explained = answer.outcome == "rejected" and len(answer.message.split()) > _BARE_REFUSAL
         return Cause(
             # Endless work meets the deadline or the bound of memory first, by the machine's speed.
@@ -75,18 +80,19 @@ class Cause:
             spreads=answer.fatal or failure.role == "bystander",
             leaks=failure.is_late and len(failure.history) > 1,
             refusal=_digest(answer.message) if is_explained and not failure.rule else "",
+            sign=sign,
         )
 
     @property
     def is_simulated(self) -> bool:
-        return _SCHEDULE in self.suspects
+        return not self.suspects.isdisjoint([_SCHEDULE, _CACHE])
 
     @property
     def key(self) -> Key:
         """What a finding's ID is made of. It stays the same from one release to the next."""
-        kinds = "+".join(sorted(self.suspects, key=lambda each: (each != _SCHEDULE, each)))
-        parts = [kinds or "plain-request", self.ending, self.rule, "leak" if self.leaks else ""]
-        return self.place or tuple(filter(None, parts))
+        names = sorted(self.suspects, key=lambda each: (each not in (_SCHEDULE, _CACHE), each))
+        parts = ["+".join(names) or "plain-request", self.ending, self.rule, self.sign]
+        return self.place or tuple(filter(None, [*parts, "leak" if self.leaks else ""]))
 
     def is_like(self, other: Cause) -> bool:
         """Whether the engine did the same, whatever it was sent. This is what a trial asks."""
@@ -106,6 +112,8 @@ class Cause:
             return True
         if self.place or not self.is_like(other):
             return False
+        if _CACHE in self.suspects:  # A fault that needs one feature more is another fault.
+            return (self.suspects, self.sign) == (other.suspects, other.sign)
         # A rule that an ordinary request breaks is broken with any field. An error is too common.
         return self.suspects <= other.suspects if self.suspects or self.rule else not other.suspects
 

@@ -11,6 +11,7 @@ from ..checks.causes import AT_RANDOM, Cause, place_of
 from ..checks.judgement import Judgement
 from ..checks.scenario import Answer
 from ..contract.requirements import REQUIREMENTS
+from ..contract.stepping import Schedule
 from ..report.model import CheckResult, Reach, Severity
 from . import schedules, titles
 from .output import from_the_root
@@ -27,6 +28,10 @@ class Failure(msgspec.Struct, kw_only=True):
     where: str = ""
     steps: list[str] = []
     """What shows it, in the engine's words."""
+    copies: list[str] = []
+    """The kit's own likenesses of the engine's device code, on which it rests."""
+    resets: bool = False
+    """It takes a reset of the cache, which an ordinary client cannot ask for."""
     reach: Reach | None = None
     """None if it was not replayed, because another failure stands for it."""
     flags: list[str] = []
@@ -58,6 +63,8 @@ def failure_of(found: Judgement, check: CheckResult, number: int = 0) -> Failure
         where=_where(answer),
         steps=schedules.steps(schedule, answer.engine) if schedule else titles.steps(found),
         flags=schedules.flags(schedule, answer.engine) if schedule else [],
+        copies=_copies(schedule, answer) if schedule else [],
+        resets=bool(schedule and any("reset" in each.verb for each in schedule.moves)),
         number=number,
         cpu_path=_is_on_the_cpu_path(answer),
         early=answer.early,
@@ -75,6 +82,14 @@ def failure_of_a_probe(name: str, check: CheckResult) -> Failure:
         title=Title(f"a legal request ({name.replace('-', ' ')})", titles.EFFECTS[outcome]),
         steps=[check.sent],
     )
+
+
+def _copies(schedule: Schedule, answer: Answer) -> list[str]:
+    """What a model reads and writes has no say in whether a request is scheduled."""
+    is_unscheduled = answer.log and answer.log.stalled_in == "waiting"
+    if is_unscheduled and not schedule.setup.transfers:
+        return []
+    return schedules.copies(schedule, answer.engine)
 
 
 def _where(answer: Answer) -> str:

@@ -61,13 +61,19 @@ def _finding(key: Sequence[str], group: list[Failure]) -> Finding:
         reach=first.reach,
         flags=first.flags,
         serve=first.serve,
-        sent="; ".join(first.steps) if first.cause.is_simulated else check.sent,
+        sent=_as_one_line(first) if first.cause.is_simulated else check.sent,
         where=next(filter(None, (each.where for each in group)), ""),
         fix=fix.strip(),
         defence_in_depth=defence,
         cause=list(key),
         example=check if first.number else None,
     )
+
+
+def _as_one_line(failure: Failure) -> str:
+    start = [f"start with {' '.join(failure.flags)}"] if failure.flags else []
+    rests = f" (this rests on the kit's copy of {'; of '.join(failure.copies)})"
+    return "; ".join([*start, *failure.steps]) + (rests if failure.copies else "")
 
 
 def _summary(key: Sequence[str], group: list[Failure]) -> str:

@@ -35,16 +35,15 @@ def without_local_paths(text: str) -> str:
 
 
 def printed(answer: Answer) -> list[str]:
-    """The traceback, or else the last lines of the log. Of a stepped engine, its steps."""
-    if answer.log:
-        return answer.log.story
+    """The traceback, or else the last lines of the log. A schedule's steps come first."""
+    story = answer.log.story if answer.log else []
     if not answer.harmful:
-        return []
+        return story
     if answer.raised and answer.raised.name:
-        return list(_traceback(answer.raised))
+        return [*story, *_traceback(answer.raised)]
     lines = (_LOG_PREFIX.sub("", each) for each in answer.output.splitlines())
     kept = [without_local_paths(each) for each in lines if not _ACCESS_LOG.search(each)]
-    return kept[-_LAST_LINES:]
+    return story + kept[-_LAST_LINES:]
 
 
 def _traceback(raised: Raised) -> Iterator[str]:

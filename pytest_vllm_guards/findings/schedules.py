@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from ..checks.calls import Call
+from ..checks.calls import FEATURES, Call, suspect_in
 from ..contract import Description
 from ..contract.stepping import CONTEXT, Ask, Move, Schedule, changes
 
@@ -25,34 +25,21 @@ _SETTINGS = {
     "async_scheduling": "async scheduling",
     "priorities": "priority scheduling",
     "overcommit": "admission before the whole prompt fits",
-    "shared_checkpoints": "checkpoints where prompts part",
-    "match_unit": "hits at each {match_unit} tokens",
-    "retention": "a retention interval of {retention}",
-    "encoder_cache": "an encoder cache of {encoder_cache} tokens",
-    "drafter_cache": "a drafter with a cache, for {draft_length} speculative tokens",
-    "stages": "a pipeline of {stages} stages",
-    "async_depth": "{async_depth} steps in flight",
-    "offload_bytes": "offloading to {offload_bytes} bytes",
-    "offload_chunk": "offloading in chunks of {offload_chunk} blocks",
-    "offload_output": "offloading of generated tokens",
-    "offload_policy": "the eviction policy {offload_policy}",
-    "sync_loads": "synchronous loads",
-    "handover": "one engine that prefills and one that decodes",
-    "own_connector": "the user's connector",
-    "loads_at_once": "{loads_at_once} load(s) at once",
-    "recompute": "recomputing after a failed load",
 }
 _OF_THE_MODEL = {
     "window": "a sliding window of {window} tokens",
     "unequal_blocks": "window layers that take twice the memory a token",
     "local_chunk": "local attention in chunks of {local_chunk} tokens",
     "state": "Mamba layers",
-    "checkpoints": "prefill checkpoints",
-    "full_attention": "no full attention",
+    "checkpoints": "prefill checkpoints (as Mamba2 has)",
+    "encoder_cache": "an image encoder",
 }
+_ALWAYS = ("context", "prefix_caching", "block_size", "cache_tokens", "seats", "step_tokens")
 _OF_THE_HARDWARE = {
     "lag": "let each transfer take up to {lag} steps",
     "failing": "let {failing} fail",
+    "handover": "run one engine that prefills and one that decodes",
+    "own_connector": "use the named connector",
 }
 _FAILING = {"loads": "each load", "stores": "each store", "some": "one transfer in three"}
 _MOVES = {
@@ -72,12 +59,12 @@ def among(calls: Sequence[Call]) -> Schedule | None:
 
 
 def subject(schedule: Schedule) -> str:
+    if schedule.setup.core_only:  # Only its features are the same whichever check found it.
+        return "a request"
     options = {name for ask in schedule.asks for name in changes(ask)} - {"max_tokens", "priority"}
     words = f"one of {len(schedule.asks)} requests" if schedule.asks[1:] else "a request"
     if options:
         words += f" with {' and '.join(sorted(_FIELDS.get(each, each) for each in options))}"
-    if model := _model(schedule):
-        words += f" to a model with {model}"
     for verb, event in (("abort", "an abort"), ("reset", "a reset of the prefix cache")):
         if any(verb in each.verb for each in schedule.moves):
             words += f", after {event},"
@@ -85,45 +72,52 @@ def subject(schedule: Schedule) -> str:
 
 
 def conditions(schedule: Schedule, engine: Description) -> str:
-    """The settings that matter: as flags, if the target knows them and they are short."""
-    names = [each for each in _settings(schedule) if each in _SETTINGS]
-    as_flags = engine.stepping_flags and not schedule.setup.core_only
-    words = _SETTINGS | (dict(engine.stepping_flags) if as_flags else {})
+    """The features or settings that matter. Settings are flags, if the target knows them."""
+    if schedule.setup.core_only:
+        features = [FEATURES[each] for each in suspect_in(schedule, ())]
+        return f", with {_listed(features)}" if features else ""
+    names = [each for each in changes(schedule.setup) if each in _SETTINGS]
+    words = _SETTINGS | dict(engine.stepping_flags)
     needed = [_filled(words[each], schedule) for each in names]
-    return f" under {(' ' if as_flags else ', ').join(needed)}" if needed else ""
+    return f" under {(' ' if engine.stepping_flags else ', ').join(needed)}" if needed else ""
 
 
 def flags(schedule: Schedule, engine: Description) -> list[str]:
-    names = dict.fromkeys(["context", "block_size", *_settings(schedule)])
-    known = engine.stepping_flags
+    """Also for the settings whose default in the kit is not the engine's."""
+    setup, known = schedule.setup, engine.stepping_flags
+    names = dict.fromkeys([*_ALWAYS, *changes(setup)])
+    if not setup.async_scheduling:
+        names["sync_scheduling"] = None
+    if setup.drafter_cache:  # Its own flag says how many tokens it drafts.
+        names.pop("draft_length", None)
     return [_filled(known[each], schedule) for each in names if each in known]
 
 
 def steps(schedule: Schedule, engine: Description) -> list[str]:
-    used, model = changes(schedule.setup), _model(schedule)
-    found = [f"use a model with {model}"] if model else []
-    found += (_filled(words, schedule) for name, words in _OF_THE_HARDWARE.items() if name in used)
-    found += [*map(_step, schedule.moves), "run the engine until it is idle"]
-    if copies := [words for name, words in engine.stepping_copies.items() if name in used]:
-        found.append(f"(this rests on the kit's copy of: {'; '.join(copies)})")
-    return found
-
-
-def _settings(schedule: Schedule) -> list[str]:
-    """A drafter's own words say how many tokens it drafts."""
-    names = changes(schedule.setup)
-    return [each for each in names if each != "draft_length" or "drafter_cache" not in names]
-
-
-def _model(schedule: Schedule) -> str:
     used = changes(schedule.setup)
-    return " and ".join(_filled(it, schedule) for name, it in _OF_THE_MODEL.items() if name in used)
+    layers = [_filled(words, schedule) for name, words in _OF_THE_MODEL.items() if name in used]
+    if layers:
+        layers.append("full attention" if schedule.setup.full_attention else "no full attention")
+    found = [f"use a model with {_listed(layers)}"] if layers else []
+    found += (_filled(words, schedule) for name, words in _OF_THE_HARDWARE.items() if name in used)
+    return [*found, *map(_step, schedule.moves), "run the engine until it is idle"]
+
+
+def copies(schedule: Schedule, engine: Description) -> list[str]:
+    """What the kit does there as it believes that a device does."""
+    used = changes(schedule.setup)
+    return [words for name, words in engine.stepping_copies.items() if name in used]
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _filled(template: str, schedule: Schedule) -> str:
     setup = schedule.setup
     blocks = setup.cache_tokens // setup.block_size + 1
-    values = dataclasses.asdict(setup) | {"failing": _FAILING.get(setup.failing)}
+    seats = min(setup.seats, setup.step_tokens // (setup.draft_length + 1))
+    values = dataclasses.asdict(setup) | {"failing": _FAILING.get(setup.failing), "seats": seats}
     return template.format(context=CONTEXT, blocks=blocks, **values)
 
 

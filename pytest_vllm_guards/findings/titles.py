@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..checks.calls import Call, DrawPrompts, HandToGrammar, as_request, in_words
-from ..checks.causes import place_of
+from ..checks.causes import Cause, place_of
 from ..checks.judgement import Judgement
 from ..checks.scenario import Severity, Words, members
 from ..checks.suspects import kind_of, oddity_of, suspects
@@ -48,6 +48,7 @@ def of(failure: Judgement, severity: Severity) -> Title:
     effect = _effect(failure, severity)
     if schedule := schedules.among(failure.sent):
         under = schedules.conditions(schedule, failure.answer.engine)
+        effect = Cause.of(failure).sign or effect
         if place := place_of(failure.answer):
             effect += f" with {place.exception} in {place.function}"
         return Title(schedules.subject(schedule), effect + under)
