@@ -8,8 +8,6 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-import msgspec
-
 from pytest_vllm_guards.checks.causes import Cause
 from pytest_vllm_guards.checks.judgement import Judgement
 from pytest_vllm_guards.checks.log import Fate, Log
@@ -20,7 +18,8 @@ from pytest_vllm_guards.checks.shrinking import shortest
 from pytest_vllm_guards.contract import Capability, Unsupported
 from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import Ask, Move, Phase, Schedule, Setup
-from pytest_vllm_guards.simulation import invariants, schedules, smaller
+from pytest_vllm_guards.simulation import invariants, schedules, smaller, validity
+from pytest_vllm_guards.simulation.features import states_of
 
 from .live import Procedure
 from .subject import Subject
@@ -109,9 +108,10 @@ def simulated(
     """
     rules = [each for name, each in RULES.items() if name in (only or RULES)]
     cases = [Send(each, "valid", rules, [came_to_rest(), *evidence]) for each in played]
-    if somewhere:
+    if somewhere or evidence:  # A search asks this of all its schedules together.
+        states = filter(None, [somewhere, *states_of(*(each.setup for each in played))])
         last = cases.pop()
-        more = [*last.evidence, any_reached(somewhere, *cases)]
+        more = [*last.evidence, *(any_reached(each, *cases) for each in states)]
         cases.append(dataclasses.replace(last, evidence=more))
     # If even this goes wrong, the likeliest cause is a stand-in that does not fit the engine.
     trivial = Schedule((send("A", "a", 1),), Setup(core_only=played[0].setup.core_only))
@@ -180,10 +180,13 @@ def search_among(
     scale: int,
     state: str = "schedule",
 ) -> Plan:
-    """It passes only if a schedule has reached the `state`."""
+    """It passes only if a schedule has reached the `state`, and those that its setups promise."""
+    states = {state: None}
 
     def scenarios(dice: random.Random) -> Iterator[Scenario]:
-        return (simulated(engine, [each]) for each in drawn(dice))
+        for each in drawn(dice):
+            states.update(dict.fromkeys(states_of(each.setup)))
+            yield simulated(engine, [each])
 
     def run(attempt: Attempt) -> Judgement:
         known: list[Judgement] = []
@@ -196,13 +199,11 @@ def search_among(
 
         if attempt.replay is None:
             found = RandomSearch(scenarios, shrink, scale).run(attempt)
-            if found.status == "passed" and not found.reached.get(state):
-                return Judgement("unsupported", f"no schedule of the search reached: {state}")
+            missed = ", ".join(each for each in states if not found.reached.get(each))
+            if found.status == "passed" and missed:
+                return Judgement("unsupported", f"no schedule of the search reached: {missed}")
             return found
-        try:
-            schedule = msgspec.convert(attempt.replay, Schedule)
-        except msgspec.ValidationError as error:
-            raise Unsupported(f"--vllm-guards-replay is no schedule: {error}") from None
+        schedule = validity.replayed(attempt.replay, engine.described)
         return simulated(engine, [schedule]).run(attempt)
 
     return Procedure(run)
