@@ -1,6 +1,10 @@
-"""vLLM 0.36.0 with one function's source edited, which may be another at each start."""
+"""vLLM with the source of some functions edited, which may be others at each start."""
 
+import __future__
+
+import ast
 import inspect
+import json
 import pkgutil
 import textwrap
 from pathlib import Path
@@ -61,8 +65,8 @@ EDITS = {
     ),
     "CAC-2.stepped.salts": (
         f"{HASHES}:generate_block_hash_extra_keys",
-        '("cache_salt", request.cache_salt)',
-        '("cache_salt", "")',
+        "('cache_salt', request.cache_salt)",
+        "('cache_salt', '')",
     ),
     "CAC-3.stepped.eviction.whole": (
         f"{POOL}._maybe_evict_cached_block",
@@ -76,6 +80,8 @@ EDITS = {
     ),
     "CAC-5.search": (f"{POOL}.touch", "block.ref_cnt += 1", "block.ref_cnt = 1"),
 }
+_EDITED = {}
+"""The source of each function's code that has been made here."""
 
 
 class Edited(VllmTarget):
@@ -93,13 +99,54 @@ class Edited(VllmTarget):
 
 
 def edit(name, old, new):
+    """`old` is as `ast.unparse` spells it. With none, `new` is added to the class of that name.
+
+    It returns the function, and the code that it had.
+    """
+    if not old:
+        return _add(pkgutil.resolve_name(name), new)
     function = inspect.unwrap(pkgutil.resolve_name(name))
-    source = textwrap.dedent(inspect.getsource(function))
+    function = getattr(function, "__func__", getattr(function, "fn", function))
+    before = function.__code__
+    source = _EDITED.get(before) or _source_of(function)
     assert source.count(old) == 1, (name, old)
-    names = {}
-    exec(
-        f"from __future__ import annotations\n{source.replace(old, new)}",
-        function.__globals__,
-        names,
-    )
-    function.__code__ = inspect.unwrap(names[function.__name__]).__code__
+    source = source.replace(old, new)
+    outer = f"def outer({', '.join(before.co_freevars)}):\n{textwrap.indent(source, ' ')}"
+    compiled = compile(outer, before.co_filename, "exec", __future__.annotations.compiler_flag)
+    function.__code__ = code = _function_in(_function_in(compiled))
+    _EDITED[code] = source
+    if code.co_name != before.co_name:
+        home = pkgutil.resolve_name(name.rpartition(".")[0])
+        setattr(home, code.co_name, vars(home)[before.co_name])
+        delattr(home, before.co_name)
+    return function, before
+
+
+def _add(kind, source):
+    added = {}
+    exec(source, vars(inspect.getmodule(kind)), added)
+    for name, value in added.items():
+        setattr(kind, name, value)
+
+
+def _source_of(function):
+    (tree,) = ast.parse(textwrap.dedent(inspect.getsource(function))).body
+    tree.decorator_list, tree.body = [], tree.body[bool(ast.get_docstring(tree)) :]
+    return ast.unparse(tree)
+
+
+def _function_in(code):
+    return next(each for each in code.co_consts if inspect.iscode(each))
+
+
+class Forked(VllmTarget):
+    """With the edits that a file has as JSON, and all faults of its release."""
+
+    def __init__(self, *, edits_in):
+        super().__init__()
+        self._edits_in = Path(edits_in)
+
+    def start(self, config):
+        for each in json.loads(self._edits_in.read_text()):
+            edit(*each)
+        return super().start(config)
