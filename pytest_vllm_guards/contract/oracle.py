@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .layers import Layer, drafter_of, layers_of
-from .stepping import CONTEXT, IMAGES, Ask, Setup
+from .stepping import CONTEXT, IMAGES, LARGEST_IMAGE, Ask, Setup
 
 __all__ = ["END", "LETTERS", "Impossible", "OracleModel", "Right", "Work", "right_answer"]
 
@@ -107,7 +107,7 @@ class OracleModel:
         """`token_ids` has the engine's ID for each of `LETTERS`, and for `END`."""
         self.token_ids = {letter: token_ids[letter] for letter in LETTERS + END}
         self._letters = {token: letter for letter, token in self.token_ids.items()}
-        self._letters |= dict(zip(self.embed(IMAGES), IMAGES, strict=True))
+        self._letters |= {it: name for name in IMAGES for it in self.embed(name * LARGEST_IMAGE)}
         self.layers, self._drafter = layers_of(setup or Setup()), drafter_of(setup or Setup())
         names = [each.name for each in (*self.layers, self._drafter)]
         self.memory: dict[str, Any] = {name: collections.defaultdict(int) for name in names}
@@ -172,6 +172,10 @@ class OracleModel:
         letters = self._letters_of(ask, work.token_ids)
         right = _states(_kind(ask, ask.adapter), letters)
         begun, given = _Pass(work, right, right), self.spell(work.token_ids[start:])
+        for offset, image in () if given.islower() else ask.images:
+            for at, wanted in enumerate(self.embed(image), offset):
+                if start <= at < len(letters) and work.token_ids[at] != wanted:
+                    given = given[: at - start] + "?"  # It may be another part of the same image.
         if work.adapter != ask.adapter:
             begun.spoil(start)
         elif given != letters[start:]:
@@ -254,7 +258,7 @@ class OracleModel:
 
     def embed(self, image: str) -> list[int]:
         """What the encoder makes of an image: a number for each of its tokens."""
-        return [-ord(each) for each in image]
+        return [-ord(each) - 256 * place for place, each in enumerate(image)]
 
     def spell(self, token_ids: Iterable[int]) -> str:
         return "".join([self._letters.get(each, "?") for each in token_ids])
