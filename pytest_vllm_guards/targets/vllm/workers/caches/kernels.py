@@ -23,7 +23,10 @@ class _Pointer:
 
 
 class _Language:
-    """In place of `triton.language`. A block has one element."""
+    """In place of `triton.language`. A block has one element.
+
+    Only a condition's lowest bit counts, as Python's `~True` is -2.
+    """
 
     program: tuple[int, ...] = ()
     maximum, minimum = staticmethod(max), staticmethod(min)
@@ -31,18 +34,21 @@ class _Language:
     def program_id(self, axis: int) -> int:
         return self.program[axis]
 
+    def cdiv(self, one: int, other: int) -> int:
+        return -(-one // other)
+
     def arange(self, start: int, stop: int) -> int:
         return start
 
-    def load(self, pointer: _Pointer, mask: object = True, other: int = 0) -> int:
-        return int(pointer.values[pointer.offset]) if mask else other
+    def load(self, pointer: _Pointer, mask: int = True, other: int = 0) -> int:
+        return int(pointer.values[pointer.offset]) if mask & 1 else other
 
-    def store(self, pointer: _Pointer, value: int, mask: object = True) -> None:
-        if mask:
+    def store(self, pointer: _Pointer, value: int, mask: int = True) -> None:
+        if mask & 1:
             pointer.values[pointer.offset] = value
 
-    def where(self, condition: object, one: int, other: int) -> int:
-        return one if condition else other
+    def where(self, condition: int, one: int, other: int) -> int:
+        return one if condition & 1 else other
 
 
 class Kernel:

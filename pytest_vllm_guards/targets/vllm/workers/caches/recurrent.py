@@ -16,10 +16,12 @@ from typing import Any, NamedTuple
 import torch
 
 from ...compat import release
+from . import drift
 from .fit import Part, fitting
 from .kernels import Kernel, is_kernel
 
 _COPY = "_copy_mamba_state_block"
+_HOOKS = ("add_request", "preprocess_state", "prepare_attn", "postprocess_state")
 Moves = tuple[tuple[int, int], ...]
 """Each from a column to a column."""
 
@@ -37,6 +39,8 @@ class Mover:
     def __init__(self, config: Any) -> None:
         _use_plain_kernels()
         source = release.module("v1.worker.gpu.model_states.mamba_hybrid")
+        runner = release.module("v1.worker.gpu.model_runner").GPUModelRunner
+        drift.require_no_new_hook(source.MambaHybridModelState, _HOOKS, runner)
         state = source.MambaHybridModelState(config, torch.nn.Module(), None, torch.device("cpu"))
         kind = source.MambaSpecDecodeGPUContext
         unused = dict.fromkeys(each.name for each in dataclasses.fields(kind) if each.init)

@@ -16,13 +16,13 @@ from typing import Any, Protocol
 import torch
 
 from ...compat import release, runner
+from . import drift
 from .fit import Part, misfit
 
 _source = release.module("v1.worker.gpu.model_runner")
 _connectors = release.module("v1.worker.gpu.kv_connector")
 _CPU, _HIDDEN = torch.device("cpu"), torch.zeros(1, 1)
 _REPLACED = ("gather_batch_req_state", "prepare_inputs", "sample")
-_KEPT = ("execute_model", "finish_requests", "free_states", "add_requests", "update_requests")
 _OF_THE_CACHE = {"kv_connector", "kv_caches", "kv_block_zeroer", "block_tables", "encoder_cache"}
 
 
@@ -153,10 +153,10 @@ class _ModelState(release.module("v1.worker.gpu.model_states.interface").ModelSt
     def add_request(self, req_index: int, new_req_data: Any) -> None:
         self._device.arrive(new_req_data)
 
-    def preprocess_state(self, *_: Any) -> None:
+    def preprocess_state(self, batch: Any, tables: Any, cache: Any, computed: Any) -> None:
         self._device.move_states_in()
 
-    def postprocess_state(self, *_: Any) -> None:
+    def postprocess_state(self, seats: Any, sampled: Any, computed: Any) -> None:
         self._device.move_states_back()
 
     def prepare_inputs_embeds(self, scheduled_encoder_inputs: Any, *_: Any) -> None:
@@ -233,11 +233,12 @@ class _Output(release.module("v1.outputs").AsyncModelRunnerOutput):  # type: ign
         return self._output
 
 
+@functools.cache
 def fields_read() -> set[str]:
     """The names in the runner's code that does run. A message's field among them is acted on."""
-    methods = [getattr(Runner, each) for each in _KEPT]
-    methods += filter(inspect.isfunction, vars(_connectors.ActiveKVConnector).values())
-    return {name for each in methods for name in _names_in(each)}
+    connector = _connectors.ActiveKVConnector
+    own = drift.names_in(Runner, "execute_model", taking="scheduler_output")
+    return own | drift.names_in(connector, *vars(connector))
 
 
 _REAL: list[Any] = []
@@ -246,8 +247,11 @@ _REAL: list[Any] = []
 def _real_runner(config: Any, cache: Any) -> Any:
     """One for the process, made for the plainest form of the first configuration."""
     if not _REAL:
+        drift.require_methods(_source.GPUModelRunner, _REPLACED)
+        drift.require_methods(_source.BlockTables, ["apply_staged_writes"])
+        drift.require_methods(_ModelState.__bases__[0], vars(_ModelState))
         for name in _REPLACED:
-            if uses := _names_in(getattr(_source.GPUModelRunner, name)) & _OF_THE_CACHE:
+            if uses := drift.names_in(_source.GPUModelRunner, name) & _OF_THE_CACHE:
                 reason = f"its {name}, which needs a device, now uses {', '.join(sorted(uses))}"
                 raise misfit(reason)
         plain = copy.copy(config)
@@ -265,10 +269,6 @@ def _real_runner(config: Any, cache: Any) -> Any:
         )  # Polls are then due, whatever the machine's speed.
         _REAL.append(real)
     return _REAL[0]
-
-
-def _names_in(function: Callable[..., Any]) -> set[str]:
-    return set(inspect.unwrap(function).__code__.co_names)
 
 
 @functools.cache
