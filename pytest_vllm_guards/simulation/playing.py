@@ -9,6 +9,7 @@ from ..checks.log import Completion, Fate, Log, Misread
 from ..contract import EngineDied, Rejected, Unsupported
 from ..contract.oracle import Event, Impossible, OracleModel, Work, right_answer
 from ..contract.stepping import CONTEXT, Ask, Move, Output, Phase, Schedule, Stepper
+from .edges import Edges
 from .features import require_layers
 from .invariants import PATIENCE, all_hold
 from .story import Part, Story
@@ -35,6 +36,7 @@ class _Simulation:
         self._story = Story(self._model, schedule.setup.block_size)
         self._asks: dict[str, Ask] = {}
         self._reached: Counter[str] = Counter()
+        self._edges = Edges(self._model, schedule.setup.block_size, self._reached)
         self._preempted: set[str] = set()
         self._latest: dict[tuple[str, int], Work] = {}
         self._owners: dict[int, str] = {}
@@ -99,6 +101,7 @@ class _Simulation:
             return
         self._story.tell(f"the {what} are reset" if fully else "the cache is reset")
         self._reached["full reset" if fully else "cache reset"] += 1
+        self._edges.befalls("full reset" if fully else "cache reset")
         self._owners.clear()
         if fully or not self._schedule.setup.transfers:
             self._model.forget()
@@ -108,6 +111,7 @@ class _Simulation:
         fate = self._log.fates[ask.name] = Fate(id_in_use=(ask.request_id or ask.name) in names)
         self._asks[ask.name], self._progress = ask, self._clock
         self._story.tell(f"{ask.name} arrives")
+        self._edges.befalls("arrival")
         try:
             self._stepper.add(ask)
         except Rejected as refusal:
@@ -118,6 +122,8 @@ class _Simulation:
     def _abort(self, ask: Ask, *, mid_step: bool) -> None:
         fate, phase = self._log.fates[ask.name], self._phase(ask)
         self._reached[f"abort while {phase}"] += 1
+        if phase != "finished":
+            self._edges.befalls("abort")
         fate.left_in = fate.left_in or phase
         if mid_step:
             self._story.tell(f"{ask.name} is aborted while {phase}, during the next step")
@@ -135,7 +141,9 @@ class _Simulation:
         before, self._preempted = self._preempted, stepper.preempted()
         for name in sorted(self._preempted - before):
             self._note(name, "preemption")
+            self._edges.befalls("preemption", name)
             words.append(f"{name} is preempted")
+        self._edges.end_step()
         words += filter(None, map(self._note_output, outputs))
         if words:
             self._story.tell(f"step {self._clock}: ", words)
@@ -199,6 +207,8 @@ class _Simulation:
         if last and last.drafted and work.start >= len(last.token_ids) - last.drafted:
             whole = work.start == len(last.token_ids)
             self._note(name, "accepted draft" if whole else "rejected draft")
+        for state in self._edges.of_work(work, last, names):
+            self._note(name, state)
         self._note_evictions(work)
 
     def _note_evictions(self, work: Work) -> None:
