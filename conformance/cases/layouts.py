@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from pytest_vllm_guards.checks.plans import Plan
+from pytest_vllm_guards.checks.scenario import Formula, Scenario
 from pytest_vllm_guards.contract import STEPPED, Capability, Unsupported
 from pytest_vllm_guards.contract.oracle import right_answer
 from pytest_vllm_guards.contract.stepping import Ask, Move, Schedule, Setup, changes
 from pytest_vllm_guards.simulation import aimed, setups
+from pytest_vllm_guards.simulation.schedules import stripped
 
 from . import stepped
 from .stepped import LONG, send, wait
@@ -21,27 +23,62 @@ from .suite import Row
 
 Fields = dict[str, Any]
 """Of a `Setup`."""
+Plays = Sequence[Sequence[Move]]
 
 OTHER = LONG[::-1]
+ABORTS: list[Any] = ["abort", "abort-mid-step"]
 ROOMY = 40
 """So many spare blocks that nothing is evicted."""
-SCHEDULES_A_SETUP = 8
+SCHEDULES_A_SETUP = 12
 """A target may keep one engine for them all."""
 EXAMPLES_EACH = 4
+FAST: Fields = {"async_scheduling": True, "draft_length": 2}
+PLAIN: Fields = {"retention": None}
+_OPTIONAL = {"async_scheduling", "draft_length", "retention", "overcommit", "chunk", "priorities"}
+"""Without one of these a schedule still plays. Its evidence says whether it shows anything."""
+
+
+def in_modes(
+    engine: Subject, modes: Iterable[Fields], plays: Plays, spare: int = ROOMY, **fields: Any
+) -> list[Schedule]:
+    """Each sequence of moves in each mode, less the settings that the engine does not have."""
+    unstepped = set(engine.described.unstepped)
+    optional = unstepped & _OPTIONAL
+    wanted = (stripped(Setup(core_only=True, **{**mode, **fields}), optional) for mode in modes)
+    found = list(dict.fromkeys(setups.sized(setups.realistic(each), spare) for each in wanted))
+    if lacking := unstepped.intersection(changes(found[0])):
+        raise Unsupported(f"the stepped engine lacks: {', '.join(sorted(lacking))}")
+    return [Schedule(tuple(moves), setup) for setup, moves in itertools.product(found, plays)]
 
 
 def in_each_mode(
-    engine: Subject, plays: Iterable[Sequence[Move]], spare: int = ROOMY, **fields: Any
+    engine: Subject, plays: Plays, spare: int = ROOMY, **fields: Any
 ) -> list[Schedule]:
-    """Each sequence of moves, sync and async, with and without drafts, as far as the engine can."""
-    wanted = (Setup(core_only=True, **{**mode, **fields}) for mode in stepped.MODES)
-    found = list(dict.fromkeys(setups.sized(setups.realistic(each), spare) for each in wanted))
-    unstepped = set(engine.described.unstepped)
-    offered = [each for each in found if unstepped.isdisjoint(changes(each))]
-    if not offered:
-        lacking = sorted(unstepped.intersection(changes(found[0])))
-        raise Unsupported(f"the stepped engine lacks: {', '.join(lacking)}")
-    return [Schedule(tuple(moves), setup) for setup, moves in itertools.product(offered, plays)]
+    """Sync and async, with and without drafts."""
+    return in_modes(engine, stepped.MODES, plays, spare, **fields)
+
+
+def with_room(engine: Subject, plays: Plays, **fields: Any) -> list[Schedule]:
+    """With only the expected ends of a prompt kept, and with all; in one step, and in chunks."""
+    return in_modes(engine, [FAST, PLAIN | {"step_tokens": 6}], plays, **fields)
+
+
+def in_a_full_cache(engine: Subject, plays: Plays, **fields: Any) -> list[Schedule]:
+    """It holds one long request, and three blocks more."""
+    fields = {"step_tokens": 12, "overcommit": True, **fields}
+    return in_modes(engine, [FAST, PLAIN], plays, 3, **fields)
+
+
+def reaching(
+    engine: Subject, played: Sequence[Schedule], *states: str, each: Sequence[Formula] = ()
+) -> Scenario:
+    """Some schedule must reach each of the `states`. `each` is evidence that all must give."""
+    scenario = stepped.simulated(engine, played, *each, somewhere="schedule")
+    sends: list[Any] = list(scenario.steps)
+    last = sends.pop()
+    more = [stepped.any_reached(state, *sends[2:]) for state in states]
+    sends.append(dataclasses.replace(last, evidence=[*last.evidence, *more]))
+    return dataclasses.replace(scenario, steps=sends)
 
 
 def in_turn(*prompts: str, max_tokens: int = 3) -> list[Move]:
@@ -103,7 +140,7 @@ def search(engine: Subject, aim: Aim) -> Plan:
     def drawn(dice: random.Random) -> Iterator[Schedule]:
         without = engine.described.unstepped
         while True:
-            setup = setups.drawn(dice, aim.choices, without)
+            setup = setups.drawn(dice, {"priorities": (False, True)} | aim.choices, without)
             for _ in range(SCHEDULES_A_SETUP):
                 yield Schedule(aimed.moves(dice, setup, aim.resets, without), setup)
 

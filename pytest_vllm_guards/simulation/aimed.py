@@ -20,12 +20,12 @@ def moves(
     """`resets` has the verbs of those that may be drawn."""
     asks: list[Ask] = []
     found: list[Move] = []
-    for name in string.ascii_uppercase[: dice.randint(3, 7)]:
+    for name in string.ascii_uppercase[: dice.randint(3, 5)]:
         asks.append(stripped(_ask(dice, setup, name, asks), without))
         found.append(Move("send", asks[-1]))
         if setup.transfers and asks[1:] and dice.random() < 0.25:
             found += [Move("wait", name=name, phase="loading"), _abort(dice, name)]
-        found += _pause(dice, asks, resets)
+        found += _pause(dice, setup, asks, resets)
     return tuple(found)
 
 
@@ -45,25 +45,28 @@ def _ask(dice: random.Random, setup: Setup, name: str, earlier: Sequence[Ask]) -
     features: Any = {"priority": dice.randrange(3)} if setup.priorities else {}
     if dice.random() < 0.25:  # An end that the scheduler cannot foresee.
         features["stop_token"] = dice.choice(LETTERS)
-    max_tokens = dice.choice([1, 2, dice.randint(1, 14)])
+    max_tokens = dice.choice([1, 2, 3, dice.randint(1, 10)])
     return Ask(name, prompt[: min(length, CONTEXT - 1)], max_tokens, **features)
 
 
 def _near_an_edge(dice: random.Random, setup: Setup, most: int) -> int:
     """A length at, just before or just after the end of a block, a window or a chunk."""
     chunk = setup.block_size * setup.offload_chunk
-    units = (setup.block_size, setup.window, setup.local_chunk, setup.match_unit, chunk)
+    windows = (setup.window, setup.local_chunk, setup.drafter_window)
+    units = (setup.block_size, setup.match_unit, chunk, *windows)
     unit = dice.choice([each for each in units if each])
     length = unit * dice.randint(1, most // unit + 1) + dice.choice([-1, 0, 1, 1, 2])
     return length if 0 < length <= most else dice.randint(1, most)
 
 
-def _pause(dice: random.Random, asks: Sequence[Ask], resets: Sequence[Any]) -> Iterator[Move]:
+def _pause(
+    dice: random.Random, setup: Setup, asks: Sequence[Ask], resets: Sequence[Any]
+) -> Iterator[Move]:
     for _ in range(dice.choice([0, 1, 1, 2])):
-        yield Move("step", count=dice.choice([1, 1, 2, 3, 5, 8]))
+        yield Move("step", count=dice.choice([1, 1, 1, 2, 3 + setup.lag // 2]))
         if (roll := dice.random()) < 0.15:
             yield _abort(dice, dice.choice(asks[-2:]).name)
-        elif roll < 0.35 and resets:
+        elif roll < (0.45 if setup.transfers else 0.2) and resets:  # After one, hits are loads.
             yield Move(dice.choice(resets))
 
 

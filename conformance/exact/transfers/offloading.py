@@ -10,65 +10,69 @@ from pytest_vllm_guards.contract.stepping import PAGE, Move
 from pytest_vllm_guards.simulation import setups
 
 from ...cases.layouts import (
+    ABORTS,
+    FAST,
     OTHER,
+    PLAIN,
     Aim,
     Layout,
     Search,
     cases,
     crowd,
-    in_each_mode,
+    in_a_full_cache,
+    in_modes,
     in_turn,
     next_turns,
+    reaching,
     search,
     searches,
+    with_room,
 )
-from ...cases.stepped import LONG, left_in, send, simulated, steps, wait, went_through
+from ...cases.stepped import LONG, left_in, send, steps, wait, went_through
 from ...cases.subject import Subject
 from ...cases.switches import a_switch_changes_no_reply, each_switch
 from .common import SETTLED, suite
 
-MODELS: dict[str, dict[str, Any]] = {
-    "full": {},
-    "chunks": {"offload_chunk": 2},
-    "window": {"window": 6},
-    "window-chunks": {"window": 4, "offload_chunk": 2},
-    "state": {"state": True},
-}
 HOST = {"offload_bytes": 200 * PAGE, "offload_output": True}
-OFFLOADING = cases(MODELS, **HOST)
-PLAINEST = cases({label: MODELS[label] for label in ("full", "window", "state")}, **HOST)
+PLAINEST = cases({"full": {}, "window": {"window": 6}, "state": {"state": True}}, **HOST)
+CHUNKS = cases({"chunks": {}, "window-chunks": {"window": 4}}, offload_chunk=2, **HOST)
+PARTIAL = cases({"partial-hits": {"state": True, "checkpoints": True, "match_unit": 2}}, **HOST)
+DRAFTERS = cases(
+    {"drafter": {}, "window-drafter": {"drafter_window": 6}},
+    drafter_cache=True,
+    draft_length=2,
+    **HOST,
+)
+RESETS: list[Any] = ["reset", "force-reset", "full-reset", "force-full-reset"]
+ONLY_ON_THE_HOST = [SETTLED, Move("reset")]
 
 
 def offloaded(prompt: str = LONG[:17]) -> list[Move]:
     """A has ended, and what it computed is only on the host."""
-    return [*in_turn(prompt), SETTLED, Move("reset")]
+    return [*in_turn(prompt), *ONLY_ON_THE_HOST]
 
 
-@suite.check(
-    "TRA-1.load",
-    cases=OFFLOADING | cases({"drafter": {"drafter_cache": True, "draft_length": 2}}, **HOST),
-)
+@suite.check("TRA-1.load", cases=PLAINEST | CHUNKS | PARTIAL | DRAFTERS)
 def a_load_brings_back_what_was_stored(engine: Subject, case: Layout) -> Scenario:
-    """All of a prompt and a part of it; behind a hit on the device; two at once; generated text."""
-    first, turns = offloaded(LONG[:25]), next_turns(5, 20, (24, 17))
+    """Two at once, and a part; behind a hit on the device; all of a prompt; generated text."""
+    first, turns = offloaded(LONG[:25]), next_turns(5, 19, (24, 17))
     plays = [
         [*first, send("B", LONG[:25]), send("C", LONG[:25]), send("D", LONG[:10] + "ffffffff")],
         [*first, send("B", LONG[:5]), wait("B"), send("C", LONG[:27])],
         [*first, send("B", LONG[:24]), send("C", OTHER[:12])],
-        [*turns[:2], SETTLED, Move("reset"), *turns[2:]],
+        [*turns[:2], *ONLY_ON_THE_HOST, *turns[2:]],
     ]
-    played = [it for lag in (0, 5) for it in in_each_mode(engine, plays, lag=lag, **case.fields)]
-    return simulated(engine, played, somewhere="finished load")
+    return reaching(engine, with_room(engine, plays, lag=3, **case.fields), "finished load")
 
 
 @suite.check("TRA-1.unfinished-store", cases=PLAINEST)
 def nothing_is_loaded_before_it_is_stored(engine: Subject, case: Layout) -> Scenario:
     plays = [
         [*in_turn(LONG[:17], max_tokens=1), steps(pause), Move("reset"), send("B", LONG[:17])]
-        for pause in (0, 1, 2, 4, 8)
+        for pause in (1, 8)
     ]
-    played = in_each_mode(engine, plays, lag=6, draft_length=0, **case.fields)
-    return simulated(engine, played, somewhere="finished load")
+    played = with_room(engine, plays, lag=6, **case.fields)
+    return reaching(engine, played, "arrival with a store in flight", "finished load")
 
 
 @suite.check(
@@ -77,48 +81,81 @@ def nothing_is_loaded_before_it_is_stored(engine: Subject, case: Layout) -> Scen
 )
 def the_host_keeps_what_is_being_loaded(engine: Subject, case: Layout) -> Scenario:
     others = [send("C", OTHER[:25]), steps(2), send("D", "f" + LONG[:20])]
-    again = [wait("D"), SETTLED, Move("reset"), send("E", LONG[:17]), send("F", OTHER[:25])]
+    again = [wait("D"), *ONLY_ON_THE_HOST, send("E", LONG[:17]), send("F", OTHER[:25])]
     plays = [
         [*offloaded(), send("B", LONG[:17]), steps(pause), *others, *again] for pause in (0, 1)
     ]
-    played = in_each_mode(engine, plays, lag=8, **case.fields)
-    return simulated(engine, played, went_through("B", "finished load"))
+    played = in_modes(engine, [FAST], plays, lag=8, **case.fields)
+    return reaching(engine, played, each=[went_through("B", "finished load")])
+
+
+@suite.check("TRA-1.full-cache", cases=PLAINEST)
+def loads_leave_room_to_go_on(engine: Subject, case: Layout) -> Scenario:
+    """Both loads fit in the cache, and then neither prompt's rest would."""
+    stored = [*in_turn(LONG[:21], OTHER[:21], max_tokens=1), *ONLY_ON_THE_HOST]
+    plays = [[*stored, send("C", LONG[:30], 1), send("D", OTHER[:30], 1)]]
+    played = in_a_full_cache(engine, plays, lag=2, **case.fields)
+    return reaching(engine, played, each=[went_through(it, "finished load") for it in "CD"])
 
 
 @suite.check("TRA-1.sync", cases=PLAINEST)
 def a_load_within_a_step_comes_before_all_that_reads_it(engine: Subject, case: Layout) -> Scenario:
-    plays = [[*offloaded(LONG[:length]), send("B", LONG[:length])] for length in (5, 17)]
+    plays = [[*offloaded(LONG[:5]), send("B", LONG[:5])]]
     plays.append([*offloaded(), send("B", LONG[:17]), send("C", LONG[:22])])
-    played = in_each_mode(engine, plays, sync_loads=True, lag=2, **case.fields)
-    return simulated(engine, played, somewhere="sync load")
+    played = in_modes(engine, [FAST, {}], plays, sync_loads=True, lag=2, **case.fields)
+    return reaching(engine, played, _sync_load(case), each=[went_through("B", "cache hit")])
+
+
+def _sync_load(case: Layout) -> str:
+    """An engine may load a recurrent state between steps in spite of the setting."""
+    return "cache hit" if "state" in case.fields else "sync load"
 
 
 @suite.check("TRA-1.sync.full-cache", cases=PLAINEST)
 def its_blocks_are_counted_before_it_is_admitted(engine: Subject, case: Layout) -> Scenario:
     plays = [
         [*offloaded(), send("B", OTHER[:length], 8), steps(2), send("C", LONG[:19], 1)]
-        for length in range(2, 28, 3)
+        for length in range(2, 28, 4)
     ]
-    fields = {"sync_loads": True, "draft_length": 0, **case.fields}
-    return simulated(engine, in_each_mode(engine, plays, 1, **fields), somewhere="sync load")
+    played = in_modes(engine, [{}], plays, 1, sync_loads=True, **case.fields)
+    return reaching(engine, played, _sync_load(case), "mixed step")
 
 
-@suite.check("TRA-2.reuse", cases=OFFLOADING)
+@suite.check("TRA-2.reuse", cases=PLAINEST | CHUNKS | PARTIAL)
 def a_freed_block_is_stored_before_it_is_reused(engine: Subject, case: Layout) -> Scenario:
-    """B takes A's blocks while they are being stored, and C then loads them."""
+    """B takes A's blocks while they are being stored, and C then loads them. B comes after A's
+    end, or has been waiting for it."""
     plays = [
         [*in_turn(LONG[:25], OTHER[:29], max_tokens=length), SETTLED, send("C", LONG[:25])]
         for length in (1, 2)
     ]
-    played = in_each_mode(engine, plays, 1, lag=8, **case.fields)
-    return simulated(engine, played, somewhere="awaited store")
+    first, _, again, _ = next_turns(21, 8, [28])
+    plays.append([first, send("C", OTHER[:29], 1), wait("C"), *ONLY_ON_THE_HOST, again])
+    played = in_modes(engine, [FAST, PLAIN], plays, 1, lag=8, **case.fields)
+    return reaching(engine, played, "arrival with a store in flight", "eviction", "finished load")
 
 
-@suite.check("TRA-2.preemption", cases=OFFLOADING)
+@suite.check("TRA-2.load", cases=PLAINEST)
+def so_is_one_that_a_load_goes_into(engine: Subject, case: Layout) -> Scenario:
+    crossing = [send("B", OTHER[:25], 2), wait("B"), send("C", LONG[:25], 1), wait("C")]
+    plays = [[*offloaded(LONG[:25]), *crossing, *ONLY_ON_THE_HOST, send("D", OTHER[:25])]]
+    played = in_modes(engine, [FAST, PLAIN], plays, 1, lag=8, **case.fields)
+    loads = [went_through(each, "finished load") for each in "CD"]
+    return reaching(engine, played, "arrival with a store in flight", each=loads)
+
+
+@suite.check("TRA-2.preemption", cases=PLAINEST)
 def so_is_that_of_a_preempted_request(engine: Subject, case: Layout) -> Scenario:
-    fields = {"lag": 8, "step_tokens": 12, "overcommit": True, **case.fields}
-    played = in_each_mode(engine, [crowd(11), crowd(16)], 2, **fields)
-    return simulated(engine, played, somewhere="preemption")
+    played = in_a_full_cache(engine, [crowd(11), crowd(16)], lag=8, **case.fields)
+    return reaching(engine, played, "preemption with a store in flight", "finished load")
+
+
+@suite.check("TRA-2.window", cases={"": PLAINEST["window"]})
+def so_is_one_that_has_left_the_window(engine: Subject, case: Layout) -> Scenario:
+    first, ended, *later = next_turns(3, 26, (8, 12, 16, 20, 24))
+    plays = [[first, send("G", OTHER[:9], 12), ended, *ONLY_ON_THE_HOST, *later]]
+    played = in_a_full_cache(engine, plays, lag=8, **case.fields)
+    return reaching(engine, played, "window block reused", "finished load")
 
 
 @suite.check("TRA-3.load.error", cases=PLAINEST)
@@ -134,77 +171,91 @@ def or_its_prompt_is_computed_anew(engine: Subject, case: Layout) -> Scenario:
 def _with_failing_loads(engine: Subject, **fields: Any) -> Scenario:
     later = [send("C", OTHER[:9]), send("D", LONG[:17]), wait("B"), send("E", LONG[:19])]
     plays = [[*offloaded(), send("B", LONG[:17]), steps(pause), *later] for pause in (0, 2)]
-    played = in_each_mode(engine, plays, failing="loads", lag=3, **fields)
-    return simulated(engine, played, went_through("B", "failed load"))
+    played = with_room(engine, plays, failing="loads", lag=3, **fields)
+    return reaching(engine, played, each=[went_through("B", "failed load")])
 
 
 @suite.check("TRA-3.store", cases=PLAINEST)
 def what_failed_to_be_stored_is_not_offered(engine: Subject, case: Layout) -> Scenario:
     plays = [[*offloaded(), send("B", LONG[:17]), wait("B"), SETTLED, send("C", LONG[:21])]]
-    played = in_each_mode(engine, plays, failing="stores", lag=2, **case.fields)
-    return simulated(engine, played, somewhere="failed store")
+    played = with_room(engine, plays, failing="stores", lag=2, **case.fields)
+    return reaching(engine, played, "failed store", "cache reset")
 
 
 @suite.check("TRA-4.load", cases=PLAINEST)
 def an_aborted_load_keeps_its_blocks_until_it_ends(engine: Subject, case: Layout) -> Scenario:
     """C would take them at once. D then looks for what the load may or may not have brought."""
-    leaving: list[Any] = ["abort", "abort-mid-step"]
     before = [*offloaded(LONG[:25]), send("B", LONG[:25]), wait("B", "loading")]
     plays = [
         [*before, Move(verb, name="B"), send("C", prompt), wait("C"), send("D", LONG[:25])]
-        for verb in leaving
-        for prompt in (OTHER[:29], LONG[:25])
+        for verb, prompt in zip(ABORTS, (OTHER[:29], LONG[:25]), strict=True)
     ]
-    played = in_each_mode(engine, plays, 1, lag=8, **case.fields)
-    played += in_each_mode(engine, plays, 1, lag=8, failing="loads", draft_length=0, **case.fields)
-    return simulated(engine, played, left_in("B", "loading"))
+    modes = [FAST, PLAIN, PLAIN | {"failing": "loads"}]
+    played = in_modes(engine, modes, plays, 1, lag=8, **case.fields)
+    return reaching(engine, played, each=[left_in("B", "loading"), went_through("B", "load")])
+
+
+@suite.check("TRA-4.any-step", cases=cases({"": {}, "one-at-a-time": {"loads_at_once": 1}}, **HOST))
+def an_aborted_load_does_not_hold_up_the_next(engine: Subject, case: Layout) -> Scenario:
+    """Before its start, in flight, and when it has just ended."""
+    before, after = [*offloaded(), send("B", LONG[:30])], [SETTLED, send("C", LONG[:30], 1)]
+    plays = [[*before, steps(n), Move("abort", name="B"), *after] for n in range(5)]
+    played = in_modes(engine, [FAST, PLAIN], plays, 1, lag=2, **case.fields)
+    return reaching(engine, played, "abort while loading", "finished load")
 
 
 @suite.check("TRA-4.store", cases=PLAINEST)
 def an_aborted_request_stores_only_what_it_computed(engine: Subject, case: Layout) -> Scenario:
-    after = [send("B", OTHER[:29]), wait("B"), SETTLED, send("C", LONG[:25])]
-    plays = [
-        [send("A", LONG[:25], 6), steps(n), Move("abort", name="A"), *after] for n in (1, 2, 3, 5)
-    ]
-    played = in_each_mode(engine, plays, 1, lag=6, chunk=8, **case.fields)
-    return simulated(engine, played, somewhere="finished load")
+    after = [Move("abort", name="A"), *ONLY_ON_THE_HOST, send("B", LONG[:25])]
+    plays = [[send("A", LONG[:25], 6), steps(n), *after] for n in (1, 3)]
+    played = with_room(engine, plays, lag=6, **case.fields)
+    states = "abort while prefilling", "abort with a store in flight", "finished load"
+    return reaching(engine, played, *states)
 
 
 @suite.check("TRA-5.idle", cases=PLAINEST)
 def nothing_outlives_a_full_reset(engine: Subject, case: Layout) -> Scenario:
     """Not even what was being stored meanwhile. As after new weights, it would be wrong."""
-    after = [Move("full-reset"), send("B", OTHER[:17], 1), wait("B"), SETTLED, Move("reset")]
+    after = [Move("full-reset"), send("B", OTHER[:17], 1), wait("B"), *ONLY_ON_THE_HOST]
     after += [send("C", LONG[:17]), send("D", OTHER[:17])]
-    plays = [[*in_turn(LONG[:17], max_tokens=1), steps(pause), *after] for pause in (1, 2, 12)]
-    return simulated(
-        engine, in_each_mode(engine, plays, lag=6, **case.fields), somewhere="full reset"
-    )
+    plays = [[*in_turn(LONG[:17], max_tokens=1), steps(pause), *after] for pause in (1, 12)]
+    played = with_room(engine, plays, lag=6, **case.fields)
+    return reaching(engine, played, "full reset", each=[went_through("D", "finished load")])
 
 
-@suite.check("TRA-5.running", cases=OFFLOADING)
+@suite.check("TRA-5.freed-window", cases={"": CHUNKS["window-chunks"]})
+def what_has_left_a_window_is_not_stored_anew(engine: Subject, case: Layout) -> Scenario:
+    """After the reset nothing of A is on the host, and its first blocks have become B's."""
+    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), *ONLY_ON_THE_HOST]
+    later += [send("D", LONG[:9]), send("E", LONG[:17])]
+    plays = [[send("A", LONG[:16], 12), steps(n), Move("full-reset"), *later] for n in (2, 7)]
+    played = in_modes(engine, [{}, PLAIN], plays, 2, step_tokens=22, **case.fields)
+    return reaching(engine, played, "full reset beside a request", "window block reused")
+
+
+@suite.check("TRA-5.running", cases=PLAINEST)
 def a_request_runs_on_through_a_reset(engine: Subject, case: Layout) -> Scenario:
-    verbs: list[Any] = ["full-reset", "force-full-reset"]
-    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), wait("A"), SETTLED]
-    later += [Move("reset"), send("D", LONG[:9]), send("E", LONG[:17])]
-    plays = [[send("A", LONG[:16], 12), steps(n), Move(it), *later] for it in verbs for n in (2, 7)]
-    played = in_each_mode(engine, plays, 2, lag=2, step_tokens=22, **case.fields)
-    return simulated(engine, played, somewhere="full reset beside a request")
+    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), wait("A"), *ONLY_ON_THE_HOST]
+    later += [send("D", LONG[:9]), send("E", LONG[:17])]
+    plays = [[send("A", LONG[:16], 12), steps(3), Move(verb), *later] for verb in RESETS[2:]]
+    played = with_room(engine, plays, lag=2, **case.fields)
+    return reaching(engine, played, "full reset beside a request", "finished load")
 
 
 @suite.check("TRA-5.loading", cases=PLAINEST)
 def so_does_one_that_is_loading(engine: Subject, case: Layout) -> Scenario:
-    verbs: list[Any] = ["reset", "force-reset", "full-reset", "force-full-reset"]
     before = [*offloaded(), send("B", LONG[:17]), wait("B", "loading")]
-    plays = [[*before, Move(verb), send("C", OTHER[:17]), send("D", LONG[:17])] for verb in verbs]
-    played = in_each_mode(engine, plays, lag=6, **case.fields)
-    return simulated(engine, played, went_through("B", "load"))
+    later = [send("C", OTHER[:17]), send("D", LONG[:17]), wait("D"), *ONLY_ON_THE_HOST]
+    plays = [[*before, Move(verb), *later, send("E", LONG[:17])] for verb in RESETS]
+    played = in_modes(engine, [FAST], plays, lag=6, **case.fields)
+    return reaching(engine, played, each=[went_through("B", "load")])
 
 
 @suite.check(
     "TRA-8.search",
     cases=searches(
         {
-            "full": Aim(setups.OFFLOADING | {"priorities": (False, True)}, "abort while loading"),
+            "full": Aim(setups.OFFLOADING | {"stages": (1, 1, 2)}, "abort while loading"),
             "window": Aim(setups.OFFLOADING | setups.WINDOW, "finished load"),
             "state": Aim(setups.OFFLOADING | setups.STATE, "finished load"),
             "drafter": Aim(setups.OFFLOADING | setups.DRAFTER, "finished load"),
