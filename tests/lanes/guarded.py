@@ -62,6 +62,7 @@ NEEDED_FOR_EXACT = {
     "held_back_markers": "CAL-1.chat.unmet-stop.streamed",
     "item_parts": "REP-7.part.responses.answer.last-answer-part",
     "previous_response": "REP-13.previous.call",
+    "harmony_preamble": "REP-13.harmony.instructions.replaced",
     "prefill": "REP-7.prefill.messages",
     "anthropic_errors": "REP-11.messages.wrong-type",
     "cached_batches": "REP-4.cached.batch",

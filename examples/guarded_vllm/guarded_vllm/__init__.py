@@ -45,6 +45,7 @@ GUARDS = (
     "answer_logprobs",
     "item_parts",
     "previous_response",
+    "harmony_preamble",
     "prefill",
     "anthropic_errors",
     "cached_batches",
