@@ -55,6 +55,8 @@ class Core:
             self.engine = release.module("v1.engine.core").EngineCore(
                 self.config, OneWorker, has_statistics
             )
+        if connector := self.engine.scheduler.get_kv_connector():
+            connector.shutdown()  # `renew` makes another, which may want the same port or file.
         self.worker = self.engine.model_executor.driver_worker.worker
         self._at_the_start = {name: _copied(each) for name, each in vars(self.engine).items()}
 

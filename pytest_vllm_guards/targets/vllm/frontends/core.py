@@ -27,6 +27,8 @@ _idle: dict[str, Core] = {}
 class SteppedCore(SteppedEngine):
     """`transfer` is a connector's settings, in place of those that the schedule gives."""
 
+    token_ids = _TOKEN_IDS
+
     def __init__(
         self,
         schedule: Schedule,
@@ -40,7 +42,7 @@ class SteppedCore(SteppedEngine):
         self._made = _idle.pop(self._key, None) or _new_core(schedule, engine_args, transfer)
         self._made.renew(images=bool(setup.encoder_cache))
         self._core, self._worker = self._made.engine, self._made.worker
-        self.model = OracleModel(_TOKEN_IDS, setup)
+        self.model = OracleModel(self.token_ids, setup)
         images = self._core.scheduler.encoder_cache_manager.cache_size
         self._worker.renew(setup, self.model, {it.name: it for it in schedule.asks}, images)
         self._is_at_rest = False

@@ -64,10 +64,9 @@ def _local(setup: Setup, config: Any) -> Any:
 def _state(setup: Setup, config: Any) -> Any:
     """As in a real hybrid model, a state takes as much memory as a block of attention."""
     spec = release.module("v1.kv_cache_interface").MambaSpec
+    shapes = (3, 1), (1, 1, 2 * setup.block_size - 3)  # The least that passes for Mamba 2.
     return _manager("MambaManager").layer_config(
-        spec(
-            block_size=setup.block_size, shapes=((2 * setup.block_size,),), dtypes=(torch.float32,)
-        ),
+        spec(block_size=setup.block_size, shapes=shapes, dtypes=(torch.float32,) * 2),
         enable_prefix_caching=True,
         num_speculative_blocks=setup.draft_length,
         num_prefill_checkpoint_blocks=int(setup.checkpoints),
