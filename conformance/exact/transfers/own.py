@@ -45,50 +45,54 @@ def _judged(engine: Subject, plays: list[list[Move]], *spare: int, **fields: Any
 def a_prompt_comes_back_whole(engine: Subject, case: Layout) -> Scenario:
     """It ends before, at and after a block's end. Then two come at once, and a next turn."""
     plays = [[*in_turn(LONG[:n]), *FORGOTTEN, send("B", LONG[:n])] for n in (15, 16, 17)]
-    both = [*in_turn(LONG[:25], OTHER[:13]), *FORGOTTEN, send("C", OTHER[:13])]
+    both = [*in_turn(LONG[:26], OTHER[:14]), *FORGOTTEN, send("C", OTHER[:14])]
     turns = next_turns(9, 16, (24, 17))
-    plays += [[*both, send("D", LONG[:25])], [*turns[:2], *FORGOTTEN, *turns[2:]]]
+    plays += [[*both, send("D", LONG[:26])], [*turns[:2], *FORGOTTEN, *turns[2:]]]
     return _judged(engine, plays, **case.fields)
 
 
 @suite.check("TRA-7.near-repeat", cases=FULL)
 def another_prompt_gets_none_of_it(engine: Subject, case: Layout) -> Scenario:
-    """Each differs from the first in one token, or in its salt."""
-    first = LONG[:17]
+    """Each differs from the first in one token, in its salt, or in its first blocks."""
+    first = LONG[:18]
     others = [send("B", first[:at] + "e" + first[at + 1 :]) for at in (0, 7, 15)]
     others.append(send("B", first, salt="x"))
     after = [wait("B"), *FORGOTTEN, send("C", first)]
     plays = [[*in_turn(first), *FORGOTTEN, each, *after] for each in others]
+    plays.append([*in_turn(first, OTHER[:18]), *FORGOTTEN, send("C", OTHER[:8] + first[8:])])
     return _judged(engine, plays, draft_length=0, **case.fields)
 
 
 @suite.check("TRA-7.chunks", cases=FULL)
 def so_does_one_that_was_computed_in_chunks(engine: Subject, case: Layout) -> Scenario:
     """In the second, B asks for it when only a part is there."""
-    first, again = send("A", LONG[:25]), [wait("A"), *FORGOTTEN, send("C", LONG[:25])]
-    plays = [[first, *again], [first, steps(1), send("B", LONG[:25]), wait("B"), *again]]
-    return _judged(engine, plays, chunk=6, draft_length=0, **case.fields)
+    first, again = send("A", LONG[:26]), [wait("A"), *FORGOTTEN, send("C", LONG[:26])]
+    plays = [[first, *again], [first, steps(1), send("B", LONG[:26]), wait("B"), *again]]
+    played = in_each_mode(engine, plays, step_tokens=6, draft_length=0, **case.fields)
+    return simulated(
+        engine, played, went_through("A", "chunked prefill"), somewhere="finished load"
+    )
 
 
 @suite.check("TRA-7.local-hit", cases=FULL)
 def a_load_goes_behind_what_the_engine_has(engine: Subject, case: Layout) -> Scenario:
-    later = [send("B", LONG[:9]), wait("B"), send("C", LONG[:25])]
-    played = in_each_mode(engine, [[*in_turn(LONG[:25]), *FORGOTTEN, *later]], **case.fields)
+    later = [send("B", LONG[:9]), wait("B"), send("C", LONG[:26])]
+    played = in_each_mode(engine, [[*in_turn(LONG[:26]), *FORGOTTEN, *later]], **case.fields)
     return simulated(engine, played, somewhere="load behind a hit")
 
 
-@suite.check("TRA-7.full-cache", cases=MODELS)
+@suite.check("TRA-7.full-cache", cases=FULL)
 def a_block_is_read_before_it_is_reused(engine: Subject, case: Layout) -> Scenario:
-    first = [send("A", LONG[:25], 1), send("B", OTHER[:29], 1), wait("A"), wait("B"), SETTLED]
-    plays = [[*first, send("C", LONG[:25]), send("D", OTHER[:29], 1)]]
+    first = [send("A", LONG[:26], 1), send("B", OTHER[:30], 1), wait("A"), wait("B"), SETTLED]
+    plays = [[*first, send("C", LONG[:26]), send("D", OTHER[:30], 1)]]
     return _judged(engine, plays, 1, draft_length=0, **case.fields)
 
 
 @suite.check("TRA-7.preemption", cases=FULL)
 def a_preempted_request_goes_on_rightly(engine: Subject, case: Layout) -> Scenario:
-    after = [wait("A"), wait("B"), wait("C"), *FORGOTTEN, send("D", LONG[:13])]
+    after = [wait("A"), wait("B"), wait("C"), *FORGOTTEN, send("D", LONG[:14])]
     fields = {"step_tokens": 24, "overcommit": True, **case.fields}
-    played = in_each_mode(engine, [[*crowd(11), *after]], 2, **fields)
+    played = in_each_mode(engine, [[*crowd(12), *after]], 2, **fields)
     return simulated(engine, played, went_through("D", "finished load"), somewhere="preemption")
 
 
@@ -98,10 +102,10 @@ def an_aborted_request_leaves_nothing_wrong_behind(engine: Subject, case: Layout
     verbs: list[Any] = ["abort", "abort-mid-step"]
     plays = [
         [
-            *(send("A", LONG[:25], 6), steps(n), Move(verbs[n % 2], name="A")),
-            *(send("B", LONG[:25], 1), wait("B"), *FORGOTTEN),
-            *(send("C", LONG[:25], 6), steps(n), Move(verbs[n % 2], name="C")),
-            *(send("D", OTHER[:29], 1), send("E", LONG[:25], 1)),
+            *(send("A", LONG[:26], 6), steps(n), Move(verbs[n % 2], name="A")),
+            *(send("B", LONG[:26], 1), wait("B"), *FORGOTTEN),
+            *(send("C", LONG[:26], 6), steps(n), Move(verbs[n % 2], name="C")),
+            *(send("D", OTHER[:30], 1), send("E", LONG[:26], 1)),
         ]
         for n in range(5)
     ]

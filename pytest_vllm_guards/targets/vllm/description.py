@@ -77,7 +77,7 @@ def _capabilities(start: Start, forks: bool) -> set[Capability]:
             found.add(Capability.EMITS)
     # A worker of the user's stands in for what a platform's scheduler needs of it.
     if given.worker in ("auto", "scripted"):
-        found |= {Capability.STEPPING, *stepping_flags.capabilities()}
+        found |= {Capability.STEPPING, *stepping_flags.capabilities(bool(given.connector))}
     if made_up or getattr(start.front.own_tokenizer, "chat_template", None):
         found.add(Capability.CHAT)
     asked_for = given.engine_args.get("enable_prompt_embeds") and given.frontend != "rust"

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from ...contract import Capability
+from ...errors import GuardsError
 from .compat import release
 
 _TRANSFER = "--kv-transfer-config"
@@ -18,6 +22,8 @@ FLAGS = {
     "chunk": "--long-prefill-token-threshold {chunk}",
     "draft_length": "--speculative-config "
     """'{{"method": "ngram_gpu", "num_speculative_tokens": {draft_length}}}'""",
+    "prefix_caching": "--enable-prefix-caching",
+    "sync_scheduling": "--no-async-scheduling",
     "async_scheduling": "--async-scheduling",
     "priorities": "--scheduling-policy priority",
     "overcommit": "--no-scheduler-reserve-full-isl",
@@ -36,6 +42,8 @@ FLAGS = {
     "offload_output": f"{_EXTRA}.offload_prompt_only false",
     "offload_policy": f"{_EXTRA}.eviction_policy {{offload_policy}}",
     "sync_loads": f"{_EXTRA}.sync_load_budget_bytes 1048576",
+    "handover": f"{_TRANSFER}.kv_connector NixlConnector {_TRANSFER}.kv_role PRODUCER_OR_CONSUMER",
+    "own_connector": f"{_TRANSFER} CONNECTOR",
     "loads_at_once": "--max-num-inflight-kv-loads {loads_at_once}",
     "recompute": f"{_TRANSFER}.kv_load_failure_policy recompute",
 }
@@ -45,10 +53,12 @@ COPIES = {
     "checkpoints": "that a Mamba layer writes its checkpoint after its running state",
     "drafter_cache": "which slots EAGLE reads and writes",
     "offload_bytes": "the copy engine between the device and the host",
+    "handover": "the NIXL library, the handshake's socket, and the proxy between the engines",
+    "own_connector": "when an attention layer calls the connector, and its metadata",
 }
 
 
-def capabilities() -> set[Capability]:
+def capabilities(has_own_connector: bool) -> set[Capability]:
     """A release that the kit's worker does not fit has them all the same, and stays unproven."""
     found = {
         Capability.WINDOWS,
@@ -57,7 +67,31 @@ def capabilities() -> set[Capability]:
         Capability.DRAFTER_CACHE,
         Capability.PIPELINE,
     }
-    factory = release.find("KVConnectorFactory", "distributed.kv_transfer.kv_connector.factory")
-    if "OffloadingConnector" in getattr(factory, "_registry", ["OffloadingConnector"]):
-        found.add(Capability.OFFLOADING)
-    return found
+    shipped = {"OffloadingConnector": Capability.OFFLOADING, "NixlConnector": Capability.HANDOVER}
+    registered = getattr(_factory(), "_registry", shipped)
+    found |= {capability for name, capability in shipped.items() if name in registered}
+    return found | {Capability.OWN_CONNECTOR} if has_own_connector else found
+
+
+def check_connector(settings: Mapping[str, Any]) -> None:
+    """A wrong one is the user's error, and no check's."""
+    kind = release.module("config").KVTransferConfig
+    if unknown := sorted(set(settings) - release.fields(kind)):
+        raise GuardsError(f"connector has fields that the engine lacks: {', '.join(unknown)}")
+    try:
+        config = kind(**settings)
+    except ValueError as error:  # Its own text quotes a part of each value, which may be a secret.
+        fields = {str(it["loc"][0]) for it in getattr(error, "errors", list)() if it["loc"]}
+        raise GuardsError(f"connector has a wrong {', '.join(sorted(fields)) or 'value'}") from None
+    release.module("plugins").load_general_plugins()  # One of them may register it.
+    try:
+        _factory().get_connector_class(config)
+    except Exception as error:
+        raise GuardsError(
+            f"the engine cannot find the option connector's class: {error!r}. One of your own "
+            "needs kv_connector_module_path, and its module on PYTHONPATH"
+        ) from None
+
+
+def _factory() -> Any:
+    return release.find("KVConnectorFactory", "distributed.kv_transfer.kv_connector.factory")

@@ -19,7 +19,7 @@ from ...errors import GuardsError
 from ..http.dialects import DIALECTS
 from ..weightless import late_imports, messages, preload
 from ..weightless.target import WeightlessTarget
-from . import chat_arguments, families, plugins, variables, worker_choice
+from . import chat_arguments, families, plugins, stepping_flags, variables, worker_choice
 from .compat import grammars, imports, parsers, release, routes, server
 from .description import describe
 from .frontends.offline import OfflineFrontEnd
@@ -46,10 +46,10 @@ class VllmTarget(WeightlessTarget):
         model: str | os.PathLike[str] | None = None,
         parsers: str | Sequence[str] = (),
         harmless: str | Sequence[str] = (),
+        connector: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        self._options = Options(
-            engine_args, model, parsers, preload, harmless, frontend, package, platform, worker
-        )
+        shared = (engine_args, model, parsers, preload, harmless)
+        self._options = Options(*shared, frontend, package, platform, worker, connector)
         self.fork_safe = self.own_worker_forks or worker != "own"  # type: ignore[misc]
 
     def prepare(self) -> None:
@@ -86,6 +86,8 @@ class VllmTarget(WeightlessTarget):
         learns = self._needs_syntaxes()
         self._syntaxes = chat_arguments.syntaxes(Config(), given, {}) if learns else {}
         worker_choice.named(given.worker)  # A wrong one is the user's error, not that of a start.
+        for each in given.connector:
+            stepping_flags.check_connector(each)
         if stand_in and not given.own_worker:  # A plugin's patches depend on the order of imports.
             late_imports.learn(scratch / "late-imports")
 
@@ -120,6 +122,16 @@ class VllmTarget(WeightlessTarget):
         return super().generate_batch(requests)
 
     def stepper(self, schedule: Schedule) -> Stepper:
+        if schedule.setup.core_only and schedule.setup.handover:
+            from .frontends.handover import NixlHandover
+
+            return NixlHandover(schedule, self._options.engine_args)
+        if schedule.setup.core_only and schedule.setup.own_connector:
+            from .frontends import own_connector
+
+            return own_connector.stepper(
+                schedule, self._options.engine_args, self._options.connector
+            )
         if schedule.setup.core_only:
             from .frontends.core import SteppedCore
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from .....contract.stepping import Setup
 from ...compat import release
+from . import attention
 
 
 def transfer_config(setup: Setup) -> dict[str, Any] | None:
@@ -31,10 +32,13 @@ def transfer_config(setup: Setup) -> dict[str, Any] | None:
 def worker_side(worker: Any) -> Any:
     if worker.config.kv_transfer_config is None:
         return None
-    from .offloading import CopyEngine  # A fork may be without that connector.
-
+    if not worker.setup.offload_bytes:
+        attention.show_layers(worker)
     source = release.module("distributed.kv_transfer.kv_connector.factory")
     role = source.KVConnectorRole.WORKER
     connector = source.KVConnectorFactory.create_connector(worker.config, role, worker.cache)
-    CopyEngine(connector.connector_worker, worker.copier, worker.memory, worker.names)
+    if worker.setup.offload_bytes:
+        from .offloading import CopyEngine  # A fork may be without that connector.
+
+        CopyEngine(connector.connector_worker, worker.copier, worker.memory, worker.names)
     return connector
