@@ -121,6 +121,8 @@ class Setup:
     """0 is no limit."""
     recompute: bool = False
     """What could not be loaded is computed. Otherwise its request may end with an error."""
+    failed_blocks: bool = False
+    """A connector that can report a failed load by its blocks does so, and in no other way."""
     lag: int = 0
     """The most steps that a transfer takes. It takes at least half as many."""
     failing: Literal["", "loads", "stores", "some"] = ""
