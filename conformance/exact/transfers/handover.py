@@ -10,6 +10,7 @@ from pytest_vllm_guards.contract.stepping import Move
 from pytest_vllm_guards.simulation import setups
 
 from ...cases.layouts import (
+    ABORTS,
     OTHER,
     Aim,
     Layout,
@@ -17,6 +18,7 @@ from ...cases.layouts import (
     cases,
     crowd,
     in_each_mode,
+    in_modes,
     in_turn,
     next_turns,
     search,
@@ -31,7 +33,6 @@ MODELS = cases({"full": {}, "window": {"window": 7}, "state": {"state": True}}, 
 FULL = {"full": MODELS["full"]}
 UNWINDOWED = {label: MODELS[label] for label in ("full", "state")}
 LOADING = [send("A", LONG[:25]), wait("A", "loading")]
-ABORTS: list[Any] = ["abort", "abort-mid-step"]
 
 
 @suite.check("TRA-6.load", cases=MODELS)
@@ -47,7 +48,7 @@ def a_prompt_arrives_whole(engine: Subject, case: Layout) -> Scenario:
 def the_last_token_finds_its_whole_window(engine: Subject, case: Layout) -> Scenario:
     """A decoder that loads all of a prompt computes its last token again, to sample after it."""
     plays = [in_turn(*(letter + LONG[:n] for n, letter in enumerate("abcd", 12)), max_tokens=1)]
-    played = in_each_mode(engine, plays, draft_length=0, async_scheduling=False, **case.fields)
+    played = in_modes(engine, [{}], plays, **case.fields)
     return simulated(engine, played, *(went_through(each, "finished load") for each in "ABCD"))
 
 
@@ -71,12 +72,10 @@ def the_decoder_loads_only_what_it_lacks(engine: Subject, case: Layout) -> Scena
 def the_prefiller_keeps_a_prompt_until_it_is_read(engine: Subject, case: Layout) -> Scenario:
     """No two of these fit in one cache. B would take A's blocks in mid-load, and C would take B's
     while the decoder has no room for them."""
-    plays = [[*LOADING, send("B", OTHER[:27], 2), send("C", "f" + LONG[:26], 2)]]
-    played = in_each_mode(engine, plays, 1, lag=8, draft_length=0, **case.fields)
-    slow = {"lag": 80, "draft_length": 0, "async_scheduling": False}  # Longer than a lease.
-    played += in_each_mode(
-        engine, [[*LOADING, send("B", OTHER[:3]), send("C", "fab")]], 1, **slow, **case.fields
-    )
+    later = [send("B", OTHER[:27], 2), send("C", "f" + LONG[:26], 2)]
+    played = in_each_mode(engine, [[*LOADING, *later]], 1, lag=8, draft_length=0, **case.fields)
+    late = [*LOADING, steps(36), *later]  # A lease on the prompt may have run out by then.
+    played += in_modes(engine, [{}], [late], 1, lag=80, **case.fields)
     return simulated(engine, played, *(went_through(each, "finished load") for each in "ABC"))
 
 
@@ -96,6 +95,14 @@ def a_failed_load_ends_only_its_own_request(engine: Subject, case: Layout) -> Sc
 @suite.check("TRA-6.failed-load.recompute", cases=MODELS)
 def or_the_decoder_computes_its_prompt(engine: Subject, case: Layout) -> Scenario:
     return _with_failing_loads(engine, recompute=True, **case.fields)
+
+
+@suite.check(
+    "TRA-6.failed-load.blocks",
+    cases=cases({"error": {}, "recompute": {"recompute": True}}, handover=True),
+)
+def a_failed_block_is_never_read(engine: Subject, case: Layout) -> Scenario:
+    return _with_failing_loads(engine, failed_blocks=True, **case.fields)
 
 
 def _with_failing_loads(engine: Subject, **fields: Any) -> Scenario:
@@ -156,7 +163,11 @@ def a_reset_harms_no_prompt_on_its_way(engine: Subject, case: Layout) -> Scenari
     return simulated(engine, played, went_through("A", "finished load"))
 
 
-_CHOICES = setups.SLOW | {"handover": [True], "state": (False, False, True)}
+_CHOICES = setups.SLOW | {
+    "handover": [True],
+    "state": (False, False, True),
+    "failed_blocks": (False, True),
+}
 
 
 @suite.check("TRA-8.search", cases=searches({"handover": Aim(_CHOICES, "abort while loading")}))

@@ -13,6 +13,7 @@ from pytest_vllm_guards.contract.stepping import Move
 from pytest_vllm_guards.simulation import setups
 
 from ...cases.layouts import (
+    ABORTS,
     OTHER,
     Aim,
     Layout,
@@ -99,12 +100,11 @@ def a_preempted_request_goes_on_rightly(engine: Subject, case: Layout) -> Scenar
 @suite.check("TRA-7.abort", cases=FULL)
 def an_aborted_request_leaves_nothing_wrong_behind(engine: Subject, case: Layout) -> Scenario:
     """A is aborted while its prompt may be leaving, and C while it may be coming back."""
-    verbs: list[Any] = ["abort", "abort-mid-step"]
     plays = [
         [
-            *(send("A", LONG[:26], 6), steps(n), Move(verbs[n % 2], name="A")),
+            *(send("A", LONG[:26], 6), steps(n), Move(ABORTS[n % 2], name="A")),
             *(send("B", LONG[:26], 1), wait("B"), *FORGOTTEN),
-            *(send("C", LONG[:26], 6), steps(n), Move(verbs[n % 2], name="C")),
+            *(send("C", LONG[:26], 6), steps(n), Move(ABORTS[n % 2], name="C")),
             *(send("D", OTHER[:30], 1), send("E", LONG[:26], 1)),
         ]
         for n in range(5)

@@ -54,6 +54,7 @@ COPIES = {
     "drafter_cache": "which slots EAGLE reads and writes",
     "offload_bytes": "the copy engine between the device and the host",
     "handover": "the NIXL library, the handshake's socket, and the proxy between the engines",
+    "failed_blocks": "a connector that reports invalid_block_ids, and no failed_recving",
     "own_connector": "when an attention layer calls the connector, and its metadata",
 }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ....contract.stepping import Ask, Output, Schedule, Stepper
@@ -61,6 +61,17 @@ class ConnectedCore(SteppedCore):
                 if local:
                     self.model.note("load behind a hit", name)
         return outputs
+
+    def before_results(self, act: Callable[[Any], None]) -> None:
+        """`act` gets each output of the worker's connector, before the scheduler does."""
+        update = self._core.scheduler.update_from_output
+
+        def act_and_update(scheduled: Any, output: Any) -> Any:
+            if output.kv_connector_output:
+                act(output.kv_connector_output)
+            return update(scheduled, output)
+
+        self._core.scheduler.update_from_output = act_and_update
 
     def abort_in_the_next_step(self, ask: Ask) -> None:
         self._core.aborts_queue.put([ask.name])

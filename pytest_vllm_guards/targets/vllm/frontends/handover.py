@@ -35,6 +35,8 @@ class NixlHandover(Proxied):
         super().__init__(prefiller, decoder)
         network.workers = [prefiller.worker, decoder.worker]
         network.prefiller_side = prefiller.worker_side
+        if schedule.setup.failed_blocks:
+            decoder.before_results(_only_by_blocks)
         self._idle_steps = 0
         self._overdue: set[str] = set()
 
@@ -56,3 +58,9 @@ class NixlHandover(Proxied):
     def close(self) -> None:
         with self._patches:
             super().close()
+
+
+def _only_by_blocks(results: Any) -> None:
+    """`NixlConnector` also names the request, and the scheduler then drops all of its blocks."""
+    if results.invalid_block_ids:
+        results.failed_recving = set()

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ....checks.scenario import Misfit
-from ....contract import EngineDied, Unsupported
+from ....contract import Unsupported
 from ....contract.oracle import END, LETTERS
 from ....contract.stepping import Ask, Move, Schedule, Setup, Stepper
 from ....simulation.playing import simulate
@@ -52,7 +52,9 @@ def _obstacle(engine_args: _Settings, connector: Sequence[_Settings]) -> str:
     try:
         simulate(_PLAINEST, _stepper(_PLAINEST, engine_args, connector))
     except Exception as error:
-        cause = error.__cause__ if isinstance(error, EngineDied) else error
+        cause = error.__cause__ or error
+        if isinstance(cause, Misfit):  # It may only have put the connector's exception in words.
+            cause = cause.__context__ or cause
         return str(cause) if isinstance(cause, Unsupported) else repr(cause)
     return ""
 
@@ -75,18 +77,10 @@ class _OwnCore(ConnectedCore):
         self.token_ids = token_ids
         super().__init__(schedule, engine_args, transfer)
         attention.Hooks(self.worker, self.worker_side)
-        scheduler = self._core.scheduler
-        self._sides = (self.worker_side, scheduler.get_kv_connector())
+        self._sides = (self.worker_side, self._core.scheduler.get_kv_connector())
         if (handshake := self.worker_side.get_handshake_metadata()) is not None:
             self._sides[1].set_xfer_handshake_metadata_pp_aware({(0, 0): handshake})
-        update = scheduler.update_from_output
-
-        def note_and_update(scheduled: Any, output: Any) -> Any:
-            if output.kv_connector_output:
-                self._note_failures(output.kv_connector_output)
-            return update(scheduled, output)
-
-        scheduler.update_from_output = note_and_update
+        self.before_results(self._note_failures)
         self._waits = 0
 
     def step_the_core(self) -> list[Any]:
