@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from .stepped import SteppedEngine, starting
 
 _TOKEN_IDS = {letter: number for number, letter in enumerate(LETTERS + END, 10)}
 _OF_A_REQUEST = {"max_tokens", "salt", "stop_token", "priority", "stream"}
+_MOST_MORE_BLOCKS = 8
 _MOST_IDLE = 4
 _idle: dict[str, Core] = {}
 """The cores that came to rest, by their arguments."""
@@ -39,7 +41,7 @@ class SteppedCore(SteppedEngine):
         if more := {name for ask in schedule.asks for name in changes(ask)} - _OF_A_REQUEST:
             raise Unsupported(f"with core_only a request cannot have: {', '.join(sorted(more))}")
         self._key = repr((dataclasses.replace(setup, lag=0, failing=""), transfer))
-        self._made = _idle.pop(self._key, None) or _new_core(schedule, engine_args, transfer)
+        self._made = _idle.pop(self._key, None) or _least_core(schedule, engine_args, transfer)
         self._made.renew(images=bool(setup.encoder_cache))
         self._core, self._worker = self._made.engine, self._made.worker
         self.model = OracleModel(self.token_ids, setup)
@@ -127,6 +129,23 @@ class SteppedCore(SteppedEngine):
             if force and (is_loading or self._setup.transfers):
                 return False  # vLLM's way to refuse it. Its caller gets the error, and no one else.
             raise
+
+
+def _least_core(schedule: Schedule, *how: Any) -> Core:
+    """An engine may refuse a cache that is too small for it. It then gets the least it takes."""
+
+    def having(more: int) -> Core:
+        size = schedule.setup.cache_tokens + more * schedule.setup.block_size
+        setup = dataclasses.replace(schedule.setup, cache_tokens=size)
+        return _new_core(dataclasses.replace(schedule, setup=setup), *how)
+
+    with contextlib.suppress(Unsupported):
+        return having(0)
+    having(_MOST_MORE_BLOCKS)  # It raises if the size was not the reason.
+    for more in range(1, _MOST_MORE_BLOCKS):
+        with contextlib.suppress(Unsupported):
+            return having(more)
+    return having(_MOST_MORE_BLOCKS)
 
 
 def _new_core(
