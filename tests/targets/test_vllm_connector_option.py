@@ -41,7 +41,7 @@ def test_it_defaults_to_the_engines_own_argument():
     ("given", "message"),
     [
         (SECRET, "must be a JSON object"),
-        ([settings("kv_both")], "must be a JSON object"),
+        ([settings("kv_both")] * 3, "must be a JSON object"),
         ([settings("kv_both"), SECRET], "must be a JSON object"),
         ({}, "must name its class"),
         (settings("kv_both", kv_connector=3), "must name its class"),

@@ -47,21 +47,19 @@ class Options(options.Options):
 
 def _one_for_each_engine(given: Any) -> list[dict[str, Any]]:
     """No message repeats what was given, which may hold a secret."""
-    is_pair = isinstance(given, list) and len(given) == 2
-    for each in given if is_pair else [given]:
-        if not isinstance(each, Mapping):
-            raise ValueError(
-                "connector must be a JSON object, as for --kv-transfer-config, "
-                "or a list of the prefiller's and the decoder's"
-            )
-        if not options.matches(".+", each.get("kv_connector")):
-            raise ValueError("connector must name its class in kv_connector")
-        if each.get("kv_role") not in _ROLES:
-            raise ValueError(f"connector must have a kv_role, one of {', '.join(_ROLES)}")
-    if is_pair:
-        if given[0]["kv_role"] == "kv_consumer" or given[1]["kv_role"] == "kv_producer":
-            raise ValueError("connector must list the prefiller first, and the decoder second")
-        return [dict(each) for each in given]
-    if given["kv_role"] == "kv_both":
-        return [dict(given)]
-    return [{**given, "kv_role": role, "engine_id": None} for role in _ROLES[1:]]
+    listed = given if isinstance(given, list) else [given]
+    if listed[2:] or not all(isinstance(each, Mapping) for each in listed):
+        raise ValueError(
+            "connector must be a JSON object, as for --kv-transfer-config, "
+            "or a list of the prefiller's and the decoder's"
+        )
+    if not all(options.matches(".+", each.get("kv_connector")) for each in listed):
+        raise ValueError("connector must name its class in kv_connector")
+    roles = [each.get("kv_role") for each in listed]
+    if not all(each in _ROLES for each in roles):
+        raise ValueError(f"connector must have a kv_role, one of {', '.join(_ROLES)}")
+    if roles in (["kv_producer"], ["kv_consumer"]):
+        return [{**listed[0], "kv_role": role, "engine_id": None} for role in _ROLES[1:]]
+    if roles[:1] == ["kv_consumer"] or roles[1:] == ["kv_producer"]:
+        raise ValueError("connector must list the prefiller first, and the decoder second")
+    return [dict(each) for each in listed]
