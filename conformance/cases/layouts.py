@@ -140,7 +140,7 @@ def search(engine: Subject, aim: Aim) -> Plan:
     def drawn(dice: random.Random) -> Iterator[Schedule]:
         without = engine.described.unstepped
         while True:
-            setup = setups.drawn(dice, {"priorities": (False, True)} | aim.choices, without)
+            setup = setups.drawn(dice, aim.choices, without)
             for _ in range(SCHEDULES_A_SETUP):
                 yield Schedule(aimed.moves(dice, setup, aim.resets, without), setup)
 

@@ -206,6 +206,16 @@ def a_preempted_request_gets_its_images_again(engine: Subject, case: Layout) -> 
     return reaching(engine, played, "preemption", "image encoded again")
 
 
+@suite.check("LAY-4.victim", cases=IMAGES)
+def an_image_of_a_step_that_is_called_off_is_not_there(engine: Subject, case: Layout) -> Scenario:
+    """A has its place in a step, with its image, when B takes its blocks."""
+    prompts = [LONG[:before] + "RRRRR" + LONG[: 25 - before] for before in (17, 21)]
+    plays = [[send("A", it, 1, priority=1), steps(1), send("B", OTHER[:29], 2)] for it in prompts]
+    mode = {"priorities": True, "overcommit": True, "step_tokens": 8, "chunk": 4}
+    played = in_modes(engine, [mode], plays, 1, **case.fields)
+    return reaching(engine, played, each=[went_through("A", "preemption")])
+
+
 @suite.check("LAY-5.guesses", cases=DRAFTERS)
 def each_guess_has_a_slot_at_any_place_in_a_block(engine: Subject, case: Layout) -> Scenario:
     plays = [[send("A", LONG[:length], 32), send("B", OTHER[:length], 9)] for length in (3, 4, 29)]

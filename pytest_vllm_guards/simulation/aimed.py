@@ -25,6 +25,8 @@ def moves(
         found.append(Move("send", asks[-1]))
         if setup.transfers and asks[1:] and dice.random() < 0.25:
             found += [Move("wait", name=name, phase="loading"), _abort(dice, name)]
+        if name == "A" and setup.offload_bytes and dice.random() < 0.5:  # Only the host keeps it.
+            found += [Move("wait", name=name), Move("step", count=setup.lag + 2), Move("reset")]
         found += _pause(dice, setup, asks, resets)
     return tuple(found)
 

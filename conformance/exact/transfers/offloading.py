@@ -20,6 +20,7 @@ from ...cases.layouts import (
     cases,
     crowd,
     in_a_full_cache,
+    in_each_mode,
     in_modes,
     in_turn,
     next_turns,
@@ -85,17 +86,25 @@ def the_host_keeps_what_is_being_loaded(engine: Subject, case: Layout) -> Scenar
     plays = [
         [*offloaded(), send("B", LONG[:17]), steps(pause), *others, *again] for pause in (0, 1)
     ]
+    # C's chunks are used after B's, so that the host would rather evict B's.
+    newer = [send("G", OTHER[:9], 1), SETTLED, send("B", LONG[:17]), send("C", OTHER[:9], 1)]
+    plays.append([*offloaded(), *newer, *others[1:], *again])
     played = in_modes(engine, [FAST], plays, lag=8, **case.fields)
     return reaching(engine, played, each=[went_through("B", "finished load")])
 
 
 @suite.check("TRA-1.full-cache", cases=PLAINEST)
 def loads_leave_room_to_go_on(engine: Subject, case: Layout) -> Scenario:
-    """Both loads fit in the cache, and then neither prompt's rest would."""
+    """Both loads fit in the cache, and then neither prompt's rest would. Or a request that runs
+    leaves a load just too few blocks, or just enough."""
     stored = [*in_turn(LONG[:21], OTHER[:21], max_tokens=1), *ONLY_ON_THE_HOST]
     plays = [[*stored, send("C", LONG[:30], 1), send("D", OTHER[:30], 1)]]
+    plays += [
+        [*stored, send("C", "f" + LONG[:length], 8), steps(3), send("D", OTHER[:21], 1)]
+        for length in (20, 24)
+    ]
     played = in_a_full_cache(engine, plays, lag=2, **case.fields)
-    return reaching(engine, played, each=[went_through(it, "finished load") for it in "CD"])
+    return reaching(engine, played, each=[went_through("D", "finished load")])
 
 
 @suite.check("TRA-1.sync", cases=PLAINEST)
@@ -142,6 +151,30 @@ def so_is_one_that_a_load_goes_into(engine: Subject, case: Layout) -> Scenario:
     played = in_modes(engine, [FAST, PLAIN], plays, 1, lag=8, **case.fields)
     loads = [went_through(each, "finished load") for each in "CD"]
     return reaching(engine, played, "arrival with a store in flight", each=loads)
+
+
+@suite.check("TRA-2.checkpoint", cases=cases({"": {"state": True, "checkpoints": True}}, **HOST))
+def or_a_checkpoint(engine: Subject, case: Layout) -> Scenario:
+    """Of B's blocks, only that one is being stored."""
+    plays = [[send("A", LONG[:17], 1), send("B", OTHER[:22], 1), send("C", LONG[:17])]]
+    played = in_modes(engine, [{"draft_length": 3}], plays, 0, **case.fields)
+    return reaching(engine, played, each=[went_through("C", "finished load")])
+
+
+@suite.check("TRA-2.copy", cases=cases({"": {"state": True, "match_unit": 2}}, **HOST))
+def or_the_copy_of_a_part_of_a_block(engine: Subject, case: Layout) -> Scenario:
+    plays = [[send("A", LONG[:8], 1), send("B", OTHER[:19], 2), send("C", LONG[:9])]]
+    played = in_modes(engine, [{"block_size": 8}], plays, 1, lag=6, **case.fields)
+    return reaching(engine, played, "eviction", each=[went_through("C", "cache hit")])
+
+
+@suite.check("TRA-2.late-store", cases=cases({"": {"offload_bytes": 4 * PAGE}}))
+def a_block_that_was_reused_is_not_stored_later(engine: Subject, case: Layout) -> Scenario:
+    """The host is busy with A until that has grown into B's blocks."""
+    first = [send("A", LONG[:17], 15), send("B", OTHER[:9], 1), wait("A"), SETTLED]
+    plays = [[*first, *ONLY_ON_THE_HOST, send("C", OTHER[:9], 1)]]
+    played = in_modes(engine, [{}], plays, 0, lag=20, **case.fields)
+    return reaching(engine, played, "eviction", "finished store")
 
 
 @suite.check("TRA-2.preemption", cases=PLAINEST)
@@ -223,13 +256,21 @@ def nothing_outlives_a_full_reset(engine: Subject, case: Layout) -> Scenario:
     return reaching(engine, played, "full reset", each=[went_through("D", "finished load")])
 
 
+@suite.check("TRA-5.failed-store", cases=cases({"": {"offload_bytes": 6 * PAGE}}))
+def the_room_of_a_failed_store_is_free_only_once(engine: Subject, case: Layout) -> Scenario:
+    later = [send("B", OTHER[:25], 1), send("C", LONG[:17], 1)]
+    plays = [[*in_turn(LONG[:17]), SETTLED, Move("full-reset"), *later]]
+    played = in_modes(engine, [FAST], plays, failing="stores", lag=4, **case.fields)
+    return reaching(engine, played, "failed store", "full reset")
+
+
 @suite.check("TRA-5.freed-window", cases={"": CHUNKS["window-chunks"]})
 def what_has_left_a_window_is_not_stored_anew(engine: Subject, case: Layout) -> Scenario:
     """After the reset nothing of A is on the host, and its first blocks have become B's."""
-    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), *ONLY_ON_THE_HOST]
+    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), wait("A"), *ONLY_ON_THE_HOST]
     later += [send("D", LONG[:9]), send("E", LONG[:17])]
     plays = [[send("A", LONG[:16], 12), steps(n), Move("full-reset"), *later] for n in (2, 7)]
-    played = in_modes(engine, [{}, PLAIN], plays, 2, step_tokens=22, **case.fields)
+    played = in_each_mode(engine, plays, 2, lag=2, step_tokens=22, **case.fields)
     return reaching(engine, played, "full reset beside a request", "window block reused")
 
 
@@ -256,14 +297,11 @@ def so_does_one_that_is_loading(engine: Subject, case: Layout) -> Scenario:
     cases=searches(
         {
             "full": Aim(setups.OFFLOADING | {"stages": (1, 1, 2)}, "abort while loading"),
+            "priorities": Aim(setups.OFFLOADING | {"priorities": [True]}, "finished load"),
             "window": Aim(setups.OFFLOADING | setups.WINDOW, "finished load"),
             "state": Aim(setups.OFFLOADING | setups.STATE, "finished load"),
             "drafter": Aim(setups.OFFLOADING | setups.DRAFTER, "finished load"),
-            "sync": Aim(
-                setups.OFFLOADING
-                | {"sync_loads": [True], "window": (0, 5), "state": (False, True)},
-                "sync load",
-            ),
+            "sync": Aim(setups.OFFLOADING | {"sync_loads": [True], "window": (0, 5)}, "sync load"),
             "resets": Aim(
                 setups.OFFLOADING | {"window": (0, 3, 5)},
                 "full reset beside a request",
