@@ -26,13 +26,16 @@ FEATURES = {
     "checkpoints": "prefill checkpoints",
     "match_unit": "partial hits",
     "encoder_cache": "images",
-    "drafter_cache": "an EAGLE drafter",
+    "drafter_cache": "a drafter's own cache",
+    "drafter_window": "a drafter's sliding window",
     "stages": "pipeline parallelism",
     "offload_bytes": "offloading",
     "handover": "disaggregated prefill",
     "own_connector": "the named connector",
     "sync_loads": "synchronous loads",
     "failing": "failed transfers",
+    "failed_blocks": "invalid_block_ids",
+    "switch": "the setting {}",
     "full-reset": "a reset of the connector",
 }
 """What tells the cache's faults apart. Any other setting only brings on the moment of one."""
@@ -179,7 +182,18 @@ def _suspect_in_a_schedule(schedule: Schedule, legal: Sequence[Call]) -> dict[st
     words = {"cache_tokens": "small cache", "step_tokens": "chunks", "chunk": "chunks"}
     verbs = {each.verb.removeprefix("force-").removesuffix("-mid-step") for each in schedule.moves}
     if schedule.setup.core_only:
-        return {each: True for each in FEATURES if each in schedule.options | verbs}
+        return dict.fromkeys(features_of(schedule), True)
     incidental = {"block_size", "seats", "max_tokens", "priority"}
     found = {words.get(each, each) for each in schedule.options - incidental}
     return dict.fromkeys(sorted(found | (verbs & {"abort", "reset"})), True)
+
+
+def features_of(schedule: Schedule) -> dict[str, str]:
+    """Those of `FEATURES` that it uses, in words. A switch goes by its own name."""
+    used = schedule.options | {each.verb.removeprefix("force-") for each in schedule.moves}
+    switch = schedule.setup.switch
+    return {
+        switch if name == "switch" else name: words.format(switch)
+        for name, words in FEATURES.items()
+        if name in used
+    }

@@ -6,6 +6,8 @@ import re
 
 from .log import Log
 
+_ENDLESS = 12
+"""Of preemptions in a stalled schedule. One that merely waits has had a few at most."""
 _PARTICULARS = re.compile(r"\b([A-Z]|\d+)\b")
 
 
@@ -23,4 +25,6 @@ def sign_of(rule: str, log: Log | None) -> str:
         return "leaves the engine busy for ever"
     if invariant == "makes_progress" and log.stalled_in == "loading":
         return "waits for ever for its load"
+    if invariant == "makes_progress" and log.reached.get("preemption", 0) >= _ENDLESS:
+        return "is preempted again and again"
     return ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from ..checks.calls import FEATURES, Call, suspect_in
+from ..checks.calls import Call, features_of
 from ..contract import Description
 from ..contract.stepping import CONTEXT, Ask, Move, Schedule, changes
 
@@ -33,12 +33,14 @@ _OF_THE_MODEL = {
     "state": "Mamba layers",
     "checkpoints": "prefill checkpoints (as Mamba2 has)",
     "encoder_cache": "an image encoder",
+    "drafter_window": "a drafter whose window is {drafter_window} tokens",
 }
 _ALWAYS = ("context", "prefix_caching", "block_size", "cache_tokens", "seats", "step_tokens")
 _OF_THE_HARDWARE = {
     "lag": "let each transfer take up to {lag} steps",
     "failing": "let {failing} fail",
     "handover": "run one engine that prefills and one that decodes",
+    "failed_blocks": "let the connector report a failed load by its blocks",
     "own_connector": "use the named connector",
 }
 _FAILING = {"loads": "each load", "stores": "each store", "some": "one transfer in three"}
@@ -74,7 +76,7 @@ def subject(schedule: Schedule) -> str:
 def conditions(schedule: Schedule, engine: Description) -> str:
     """The features or settings that matter. Settings are flags, if the target knows them."""
     if schedule.setup.core_only:
-        features = [FEATURES[each] for each in suspect_in(schedule, ())]
+        features = list(features_of(schedule).values())
         return f", with {_listed(features)}" if features else ""
     names = [each for each in changes(schedule.setup) if each in _SETTINGS]
     words = _SETTINGS | dict(engine.stepping_flags)
@@ -90,7 +92,10 @@ def flags(schedule: Schedule, engine: Description) -> list[str]:
         names["sync_scheduling"] = None
     if setup.drafter_cache:  # Its own flag says how many tokens it drafts.
         names.pop("draft_length", None)
-    return [_filled(known[each], schedule) for each in names if each in known]
+    found = [_filled(known[each], schedule) for each in names if each in known]
+    if switch := engine.stepping_switches.get(setup.switch):
+        found.append(switch.flags)  # The last of two flags wins.
+    return found
 
 
 def steps(schedule: Schedule, engine: Description) -> list[str]:
@@ -118,7 +123,8 @@ def _filled(template: str, schedule: Schedule) -> str:
     blocks = setup.cache_tokens // setup.block_size + 1
     seats = min(setup.seats, setup.step_tokens // (setup.draft_length + 1))
     values = dataclasses.asdict(setup) | {"failing": _FAILING.get(setup.failing), "seats": seats}
-    return template.format(context=CONTEXT, blocks=blocks, **values)
+    filled = template.format(context=CONTEXT, blocks=blocks, **values)
+    return filled.replace('"eagle"', '"dflash"') if setup.drafter_window else filled
 
 
 def _step(move: Move) -> str:

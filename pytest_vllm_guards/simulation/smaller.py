@@ -12,11 +12,13 @@ from ..contract.stepping import IMAGES, Ask, Move, Schedule, Setup, changes
 from . import setups
 from .schedules import stripped
 
-_OF_ANY_TRANSFER = ("lag", "failing", "recompute", "loads_at_once")
+_OF_ANY_TRANSFER = ("lag", "failing", "failed_blocks", "recompute", "loads_at_once")
 _OF_OFFLOADING = ("offload_chunk", "offload_output", "offload_policy", "sync_loads")
 _MEANINGLESS_WITHOUT = {
     "window": ("unequal_blocks",),
     "state": ("checkpoints", "shared_checkpoints"),
+    "drafter_cache": ("drafter_window",),
+    "failing": ("failed_blocks",),
     "offload_bytes": _OF_OFFLOADING + _OF_ANY_TRANSFER,
     "handover": _OF_ANY_TRANSFER,
     "own_connector": _OF_ANY_TRANSFER,
@@ -31,12 +33,16 @@ _MILDER: dict[str, Any] = {
 
 def without_a_feature(schedule: Schedule) -> Iterator[Schedule]:
     """What is left of these says which fault it is."""
-    moves, used = schedule.moves, changes(schedule.setup)
-    for name in filter(FEATURES.__contains__, used):
+    moves, setup = schedule.moves, schedule.setup
+    for name in filter(FEATURES.__contains__, changes(setup)):
         yield from _without(schedule, [name])
+    if setup.stages > 1:  # It may need only as many steps in flight.
+        depth = setup.stages - 1 + (setup.async_depth if setup.async_scheduling else 1)
+        deep = dataclasses.replace(setup, stages=1, async_scheduling=True, async_depth=depth)
+        yield from _resized(schedule, deep)
     if any("full" in each.verb for each in moves):
         milder = (Move("reset") if "full" in each.verb else each for each in moves)
-        yield Schedule(tuple(milder), schedule.setup)
+        yield Schedule(tuple(milder), setup)
 
 
 def with_fewer_moves(schedule: Schedule) -> Iterator[Schedule]:

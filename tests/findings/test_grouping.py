@@ -7,6 +7,7 @@ import pytest
 from reports import report
 
 from pytest_vllm_guards.checks.judgement import Judgement
+from pytest_vllm_guards.checks.log import Log, Misread
 from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.checks.scenario import FUNCTIONS, Answer, Frame, Raised, Send
 from pytest_vllm_guards.contract import Description, Request
@@ -21,7 +22,7 @@ from pytest_vllm_guards.runner import records
 from pytest_vllm_guards.runner.catalogue import catalogue
 from pytest_vllm_guards.runner.settings import Settings
 from pytest_vllm_guards.simulation.invariants import INVARIANTS
-from pytest_vllm_guards.targets.vllm.stepping_flags import FLAGS
+from pytest_vllm_guards.targets.vllm.stepping_flags import COPIES, FLAGS
 
 ENGINE = Description(name="toy", version="1", capabilities=(), fields={"seed": "integer"})
 LEGAL = {"max_tokens": 2, "temperature": 0}
@@ -179,6 +180,60 @@ def test_a_schedulers_fault_is_told_by_the_engines_flags_and_gets_no_stock_advic
     assert "with cache_salt kills the engine under --long-prefill-token-threshold 2\n" in page
     assert "add request A: the 3 tokens 'abc', max_tokens=4 cache_salt='x'" in page
     assert not any(each in page for each in ("chunk", "a schedule", "Suggested fix", "privately"))
+
+
+def of_the_cache(rule="makes_progress", *more_moves, log=None, outcome="accepted", **setup):
+    moves = (Move("send", Ask("A", "abc")), *more_moves)
+    schedule = Schedule(moves, Setup(core_only=True, **setup))
+    engine = dataclasses.replace(ENGINE, stepping_flags=FLAGS, stepping_copies=COPIES)
+    answer = {"log": log or Log(stalled_in="waiting"), "fatal": False}
+    if outcome == "crashed":
+        answer |= raised("g()")
+    return judged(schedule, outcome, "valid", rule, engine, **answer)
+
+
+def misread(after):
+    return Log(misread=Misread("A reads position 3", "the recurrent layer", after))
+
+
+def test_a_fault_of_the_cache_is_one_finding_whatever_else_survives_shrinking():
+    plain = of_the_cache(state=True, match_unit=2)
+    cluttered = of_the_cache(
+        "makes_progress", Move("abort", name="A"), state=True, match_unit=2, draft_length=1, lag=2
+    )
+    (one,), (other,), (both,) = found(plain), found(cluttered), found(plain, cluttered)
+    assert one.id == other.id == both.id
+    assert other.summary == "a request never finishes, with Mamba layers and partial hits"
+
+
+@pytest.mark.parametrize(
+    "judgements",
+    [
+        [of_the_cache(state=True), of_the_cache(state=True, match_unit=2)],
+        [of_the_cache(switch="events"), of_the_cache(switch="metrics")],
+        [of_the_cache(), of_the_cache(log=Log(stalled_in="loading"))],
+        [of_the_cache(), of_the_cache(log=Log(stalled_in="waiting", reached={"preemption": 50}))],
+        [of_the_cache("equals_the_oracle", log=misread(it)) for it in ("", "a load")],
+    ],
+)
+def test_one_feature_more_or_another_sign_is_another_fault_of_the_cache(judgements):
+    one, other = found(*judgements)
+    assert one.id != other.id
+    assert one.summary != other.summary
+    assert one.id not in one.summary
+
+
+def test_the_report_of_a_schedule_has_its_steps_its_copies_and_claims_no_server():
+    log = Log(story=["step 1: the engine raises"])
+    crash = of_the_cache("", Move("full-reset"), log=log, outcome="crashed", state=True)
+    page = page_of(crash, "TRA-5", "library")
+    assert "step 1: the engine raises\nTraceback" in page
+    assert "use a model with Mamba layers and full attention" in page
+    assert "vllm serve MODEL --max-model-len 32 " in page
+    assert "was not replayed through a server" in page
+    assert "an ordinary client cannot ask for" in page
+    assert COPIES["state"] in page
+    assert COPIES["state"] not in page_of(of_the_cache(state=True), "LAY-7", "library")
 
 
 def test_a_bug_report_has_no_entity_and_no_path_of_this_machine():
