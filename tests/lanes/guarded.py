@@ -73,6 +73,10 @@ NEEDED_FOR_EXACT = {
     "chosen_ranks": "SAM-7.chosen.ranks",
     "stopped_calls": "STR-6.chat.stop-in-a-call",
     "reasoning_count": "STR-6.reasoning-tokens.chat.stop",
+    "partial_hit_blocks": "LAY-7.partial-hits",
+    "states_in_flight": "LAY-7.steps-in-flight",
+    "window_handover": "TRA-6.window-edge",
+    "idle_reservation": "TRA-6.longest.full",
 }
 LATE = {
     "GRA-3.regex.late-dead-end",
