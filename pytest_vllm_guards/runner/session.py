@@ -185,7 +185,7 @@ class GuardsSession:
         """A worker gets whole shares, so that it knows which checks come next."""
         from xdist.scheduler import LoadScopeScheduling
 
-        class ByShare(LoadScopeScheduling):  # type: ignore[misc]
+        class ByShare(LoadScopeScheduling):
             def _split_scope(self, nodeid: str) -> str:
                 return share_of(nodeid.partition("::")[2])
 

@@ -49,7 +49,7 @@ FLAGS = {
 }
 
 COPIES = {
-    "state": "which columns of its block table a Mamba layer reads and writes",
+    "state": "that a Mamba layer reads and writes a state for each token that it verifies",
     "checkpoints": "that a Mamba layer writes its checkpoint after its running state",
     "drafter_cache": "which slots EAGLE reads and writes",
     "offload_bytes": "the copy engine between the device and the host",

@@ -21,7 +21,7 @@ from .stepped import SteppedEngine, starting
 _TOKEN_IDS = {letter: number for number, letter in enumerate(LETTERS + END, 10)}
 _OF_A_REQUEST = {"max_tokens", "salt", "stop_token", "priority", "stream"}
 _MOST_MORE_BLOCKS = 8
-_MOST_IDLE = 4
+_MOST_IDLE = 32
 _idle: dict[str, Core] = {}
 """The cores that came to rest, by their arguments."""
 
@@ -41,7 +41,8 @@ class SteppedCore(SteppedEngine):
         if more := {name for ask in schedule.asks for name in changes(ask)} - _OF_A_REQUEST:
             raise Unsupported(f"with core_only a request cannot have: {', '.join(sorted(more))}")
         self._key = repr((dataclasses.replace(setup, lag=0, failing=""), transfer))
-        self._made = _idle.pop(self._key, None) or _least_core(schedule, engine_args, transfer)
+        idle = _idle.pop(self._key, None)
+        self._made = idle or _least_core(schedule, engine_args, transfer)
         self._made.renew(images=bool(setup.encoder_cache))
         self._core, self._worker = self._made.engine, self._made.worker
         self.model = OracleModel(self.token_ids, setup)
@@ -122,11 +123,10 @@ class SteppedCore(SteppedEngine):
         return super()._counts() | held | {"requests in the worker": self._worker.held()}
 
     def _reset(self, force: bool, with_the_connector: bool) -> bool:
-        is_loading = bool(self.loading()) or not self._worker.copier.is_idle
         try:
             return bool(self._core.reset_prefix_cache(force, with_the_connector))
         except RuntimeError:
-            if force and (is_loading or self._setup.transfers):
+            if force and self._setup.transfers:
                 return False  # vLLM's way to refuse it. Its caller gets the error, and no one else.
             raise
 

@@ -2,7 +2,7 @@
 
 A request's state lives in a column of its block table, and each draft's in a later one. The runner
 moves it before and after a step. The kit asks that code about one request at a time, and remembers
-its answers. Only the copying of bytes is the kit's, and the layer's use of the columns.
+its answers. Only the copying of bytes is the kit's, and what the layer does in its columns.
 """
 
 from __future__ import annotations
@@ -93,16 +93,23 @@ def mover_for(config: Any) -> Mover:
     return _MOVERS[size]
 
 
+@functools.cache
+@fitting(is_proven=False)
+def columns_for(spec: Any, stop: int, drafts: int) -> list[int]:
+    """Those that the layer is given in a step that ends there: its state's, then each draft's."""
+    pick = release.module("v1.attention.backends.utils").mamba_get_block_table_tensor
+    every = torch.arange(stop + drafts + 1, dtype=torch.int32)
+    return list(pick(every[None], _numbers(stop), spec, True, drafts)[0].tolist())
+
+
 class Checkpoints:
     """Asks vLLM's own builder where a prompt's step also saves its state on the way."""
 
-    def __init__(self, config: Any, cache: Any, group: int) -> None:
+    def __init__(self, config: Any, spec: Any, group: int) -> None:
         self._source, self._group = release.module("model_executor.layers.mamba.checkpoint"), group
         kind = self._source.MambaPrefillCheckpointBuilder
-        spec = ()
-        if "kv_cache_spec" in inspect.signature(kind).parameters:
-            spec = tuple(cache.kv_cache_groups[group].kv_cache_specs.values())[:1]
-        self._builder = kind(config, *spec, 1)
+        takes_the_spec = "kv_cache_spec" in inspect.signature(kind).parameters
+        self._builder = kind(config, spec, 1) if takes_the_spec else kind(config, 1)
 
     def of(
         self, scheduled: Any, request: str, span: range, blocks: Sequence[int]

@@ -97,10 +97,12 @@ class Runner(_source.GPUModelRunner):  # type: ignore[name-defined]
     def _like_a_real_one(self, config: Any, cache: Any) -> None:
         """Whatever else a release or a fork keeps in its runner is as its own start leaves it."""
         for name, value in vars(_real_runner(config, cache)).items():
-            vars(self)[name] = copy.copy(value) if isinstance(value, dict | list | set) else value
+            self.__dict__[name] = (
+                copy.copy(value) if isinstance(value, dict | list | set) else value
+            )
             if name.endswith("_config") and hasattr(config, name):
-                vars(self)[name] = getattr(config, name)
-        self._config = vars(self)[f"{release.package()}_config"] = config
+                self.__dict__[name] = getattr(config, name)
+        self._config = self.__dict__[f"{release.package()}_config"] = config
         self.kv_cache_config, self.max_model_len = cache, config.model_config.max_model_len
         self.max_num_reqs = config.scheduler_config.max_num_seqs
         self.num_speculative_steps = config.num_speculative_tokens

@@ -62,10 +62,12 @@ class CacheWorker(OracleWorker):
         self._attention = {name: it for name, it in self.memory.homes.items() if name != "state"}
         self._drafter = self._attention.pop(DRAFTER.name, None)
         self._state = self.memory.homes.get("state")
-        self._mover = recurrent.mover_for(self.config) if self._state else None
-        self._checkpoints = None
+        self._mover, self._checkpoints = None, None
+        if self._state:
+            (self._spec,) = cache.kv_cache_groups[self._state.group].kv_cache_specs.values()
+            self._mover = recurrent.mover_for(self.config)
         if self._state and self.setup.checkpoints:
-            self._checkpoints = recurrent.Checkpoints(self.config, cache, self._state.group)
+            self._checkpoints = recurrent.Checkpoints(self.config, self._spec, self._state.group)
 
     def renew(self, setup: Setup, model: OracleModel, asks: Mapping[str, Ask], images: int) -> None:
         """As if it had just started. `images` is the size of the encoder cache."""
@@ -200,17 +202,19 @@ class CacheWorker(OracleWorker):
         return layers.slots_of(self._blocks(request, home), home.slots)
 
     def _state_slots(self, request: str, span: range, drafted: int) -> Slots:
-        blocks, (column, accepted) = self._blocks(request, self._state), self._places[request]
+        """The layer reads the last accepted token's column, and writes one for each new token."""
+        blocks = self._blocks(request, self._state)
         slots: list[int | None] = [None] * span.stop
         if self._checkpoints and not drafted and len(span) > 1:
-            for position, block in self._checkpoints.of(
-                self._scheduled, request, span, blocks
-            ).items():
+            saved = self._checkpoints.of(self._scheduled, request, span, blocks)
+            for position, block in saved.items():
                 slots[position] = block
                 self.model.note("checkpoint", self.sequences[request].ask.name)
-        own = [each or None for each in blocks[column:]] + [None] * (accepted + drafted)
+        columns = recurrent.columns_for(self._spec, span.stop, self._draft_length)
+        own = [(blocks[each] or None) if each < len(blocks) else None for each in columns]
         if span.start:
-            slots[span.start - 1] = own[accepted - 1]
+            accepted = self._places[request].accepted
+            slots[span.start - 1] = own[accepted - 1] if accepted <= len(own) else None
         slots[-1 - drafted :] = own[: 1 + drafted]
         return slots
 
