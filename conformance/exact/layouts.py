@@ -264,6 +264,13 @@ def the_least_cache_serves_the_longest_request(engine: Subject, case: Layout) ->
     return reaching(engine, in_modes(engine, modes, plays, 0, **case.fields), "finished request")
 
 
+@suite.check("LAY-7.steps-in-flight", cases=cases({"": {"state": True, "async_depth": 3}}))
+def it_has_room_for_the_states_of_all_steps_in_flight(engine: Subject, case: Layout) -> Scenario:
+    plays = [[send("A", LONG[:24], 3), send("B", LONG[:4] + OTHER[:21], 1)]]
+    mode = {"async_scheduling": True, "step_tokens": 12}
+    return reaching(engine, in_modes(engine, [mode], plays, 0, **case.fields), "steps in flight")
+
+
 @suite.check(
     "LAY-7.hit",
     cases={"window": WINDOWS["two-more"], "state": HYBRID["hybrid"]}

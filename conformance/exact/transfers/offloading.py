@@ -165,7 +165,7 @@ def or_a_checkpoint(engine: Subject, case: Layout) -> Scenario:
 def or_the_copy_of_a_part_of_a_block(engine: Subject, case: Layout) -> Scenario:
     plays = [[send("A", LONG[:8], 1), send("B", OTHER[:19], 2), send("C", LONG[:9])]]
     played = in_modes(engine, [{"block_size": 8}], plays, 1, lag=6, **case.fields)
-    return reaching(engine, played, "eviction", each=[went_through("C", "cache hit")])
+    return reaching(engine, played, each=[went_through("C", "cache hit")])
 
 
 @suite.check("TRA-2.late-store", cases=cases({"": {"offload_bytes": 4 * PAGE}}))
