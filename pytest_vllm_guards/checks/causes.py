@@ -91,7 +91,9 @@ class Cause:
     def key(self) -> Key:
         """What a finding's ID is made of. It stays the same from one release to the next."""
         names = sorted(self.suspects, key=lambda each: (each not in (_SCHEDULE, _CACHE), each))
-        parts = ["+".join(names) or "plain-request", self.ending, self.rule, self.sign]
+        parts = ["+".join(names) or "plain-request", self.ending, self.rule]
+        if _CACHE in self.suspects:  # The first two parts are the readable half of an ID.
+            parts.insert(1, self.sign or self.rule.rpartition(".")[2])
         return self.place or tuple(filter(None, [*parts, "leak" if self.leaks else ""]))
 
     def is_like(self, other: Cause) -> bool:

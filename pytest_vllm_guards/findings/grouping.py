@@ -72,7 +72,7 @@ def _finding(key: Sequence[str], group: list[Failure]) -> Finding:
 
 def _as_one_line(failure: Failure) -> str:
     start = [f"start with {' '.join(failure.flags)}"] if failure.flags else []
-    rests = f" (this rests on the kit's copy of {'; of '.join(failure.copies)})"
+    rests = f" (this rests on the kit's copy of: {'; '.join(failure.copies)})"
     return "; ".join([*start, *failure.steps]) + (rests if failure.copies else "")
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from ..checks.log import Log
 from ..checks.scenario import Answer, Raised
 
 _INSTALLED = re.compile(r".*/(?:(?:site|dist)-packages|lib(?:64)?/python3[^/]*)/")
@@ -36,7 +37,7 @@ def without_local_paths(text: str) -> str:
 
 def printed(answer: Answer) -> list[str]:
     """The traceback, or else the last lines of the log. A schedule's steps come first."""
-    story = answer.log.story if answer.log else []
+    story = _story(answer.log) if answer.log else []
     if not answer.harmful:
         return story
     if answer.raised and answer.raised.name:
@@ -44,6 +45,16 @@ def printed(answer: Answer) -> list[str]:
     lines = (_LOG_PREFIX.sub("", each) for each in answer.output.splitlines())
     kept = [without_local_paths(each) for each in lines if not _ACCESS_LOG.search(each)]
     return story + kept[-_LAST_LINES:]
+
+
+def _story(log: Log) -> list[str]:
+    """It may have been cut off before what matters most."""
+    lines = list(log.story)
+    if log.misread and not any(log.misread.words in each for each in lines):
+        lines.append(f"the first wrong read: {log.misread.words}")
+    if log.stalled_in:
+        lines.append(f"no request gets any further; the oldest that is left is {log.stalled_in}")
+    return lines
 
 
 def _traceback(raised: Raised) -> Iterator[str]:

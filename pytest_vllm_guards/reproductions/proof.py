@@ -16,6 +16,7 @@ import msgspec
 from ..checks.calls import Call, HandToGrammar, as_request
 from ..checks.judgement import Judgement
 from ..contract import Capability, Config, Description, Request
+from ..contract.stepping import Schedule
 from ..execution.pool import Pool
 from ..isolation.launcher import Launcher
 from ..isolation.scripts import Form, ScriptRunner
@@ -71,6 +72,8 @@ class Prover:
             _needs_in_words(proof),
             *_circumstances(proof, failure.answer.engine, config),
         ]
+        if isinstance(suspects[0], Schedule):
+            proof.notes = ["The script needs pytest-vllm-guards, which steps the engine by hand."]
         proof.source = proof.source if self._scripts else ""
         return proof
 

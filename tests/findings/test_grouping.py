@@ -179,7 +179,8 @@ def test_a_schedulers_fault_is_told_by_the_engines_flags_and_gets_no_stock_advic
     page = page_of(crash, "CAC-1", "library")
     assert "with cache_salt kills the engine under --long-prefill-token-threshold 2\n" in page
     assert "add request A: the 3 tokens 'abc', max_tokens=4 cache_salt='x'" in page
-    assert not any(each in page for each in ("chunk", "a schedule", "Suggested fix", "privately"))
+    assert not any(each in page for each in ("chunk", "a schedule", "Suggested fix"))
+    assert "A client of a server may be able to cause this" in page
 
 
 def of_the_cache(rule="makes_progress", *more_moves, log=None, outcome="accepted", **setup):
@@ -233,7 +234,10 @@ def test_the_report_of_a_schedule_has_its_steps_its_copies_and_claims_no_server(
     assert "was not replayed through a server" in page
     assert "an ordinary client cannot ask for" in page
     assert COPIES["state"] in page
-    assert COPIES["state"] not in page_of(of_the_cache(state=True), "LAY-7", "library")
+    assert "privately" not in page
+    hang = page_of(of_the_cache(state=True), "LAY-7", "library")
+    assert "the oldest that is left is waiting" in hang
+    assert COPIES["state"] not in hang
 
 
 def test_a_bug_report_has_no_entity_and_no_path_of_this_machine():

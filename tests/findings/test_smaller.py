@@ -3,11 +3,17 @@
 import random
 
 import pytest
+from in_process import run_of
+from pytest_vllm_guards.conformance.cases.layouts import Aim, search
+from pytest_vllm_guards.conformance.cases.subject import Subject
 
 from pytest_vllm_guards.checks.calls import features_of
+from pytest_vllm_guards.checks.plans import Check
 from pytest_vllm_guards.checks.shrinking import shortest
+from pytest_vllm_guards.contract import Config
 from pytest_vllm_guards.contract.stepping import Schedule
 from pytest_vllm_guards.simulation import aimed, setups, smaller, validity
+from pytest_vllm_guards.targets.reference import ReferenceTarget
 
 ALL = setups.STATE | setups.CHECKPOINTS | setups.PARTIAL_HITS | setups.IMAGES | setups.OFFLOADING
 
@@ -40,3 +46,22 @@ def test_a_pipeline_gives_way_to_as_many_steps_in_flight():
 
     deep = drawn(0, {"stages": [3]})
     assert not features_of(shortest(deep, fails, [smaller.without_a_feature]))
+
+
+class Stalling(ReferenceTarget):
+    """With Mamba layers it has one fault under async scheduling, and another with a window."""
+
+    def stepper(self, schedule):
+        stepper, setup = super().stepper(schedule), schedule.setup
+        if setup.state and (setup.async_scheduling or setup.window):
+            stepper.step = list
+        return stepper
+
+
+def test_a_search_goes_on_to_a_fault_that_needs_one_feature_more():
+    choices = {"state": [True], "window": (0, 5), "encoder_cache": (0, 8)}
+    check = Check("LAY-8.mine", lambda it: search(Subject(it), Aim(choices, "cache hit")))
+    ledger = run_of(Stalling).ledger
+    found = ledger.result(check, [], ledger.describe(Config())).judgement
+    features = sorted(list(features_of(each.sent[0])) for each in (found, *found.others))
+    assert features == [["state"], ["window", "state"]]
