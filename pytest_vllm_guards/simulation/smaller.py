@@ -74,7 +74,12 @@ def with_less_of_each(schedule: Schedule) -> Iterator[Schedule]:
         yield Schedule(tuple(moves), setup)
     for place, move in enumerate(schedule.moves):
         yield from (_having(schedule, place, each) for each in _milder(move, size))
-    less = {"lag": setup.lag // 2, "window": setup.window - size, "draft_length": 1, "stages": 2}
+    less: dict[str, Any] = {
+        "lag": setup.lag // 2,
+        "window": setup.window - size,
+        "draft_length": 1,
+        "stages": 2,
+    }
     for name, value in less.items():
         if 0 < value < getattr(setup, name) and (name, value) != ("window", 1):
             yield from _resized(schedule, dataclasses.replace(setup, **{name: value}))
