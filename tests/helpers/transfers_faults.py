@@ -72,6 +72,11 @@ def a_connectors_key_has_no_salt(sound, self, request, tokens):
     return tuple(tokens)
 
 
+@fault("TRA-7.near-repeat", "offloading", "key", WRONG)
+def a_connectors_key_forgets_the_prefix(sound, self, request, tokens):
+    return len(tokens), sound(request, tokens[-self.setup.block_size :])
+
+
 @fault("TRA-8.search.full", "offloading", "load", WRONG)
 def a_load_fills_its_blocks_backwards(sound, self, job, blocks):
     sound(job, dict(zip(blocks, reversed(blocks.values()), strict=True)))
