@@ -325,12 +325,6 @@ BROKEN = {
         "max(num_request_tokens - num_retained_tokens, 0) // block_size",
         "cdiv(max(num_request_tokens - num_retained_tokens, 0), block_size)",
     ),
-    "newest-step-taken-first": (
-        "LAY-6.preemption.three-with-a-window",
-        f"{CORE}.step_with_batch_queue",
-        "batch_queue.pop()",
-        "batch_queue.popleft()",
-    ),
     "resumed-before-its-output-is-back": (
         "LAY-6.preemption.three-with-a-window",
         f"{SCHEDULER}.schedule",

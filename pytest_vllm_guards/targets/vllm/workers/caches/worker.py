@@ -208,6 +208,9 @@ class CacheWorker(OracleWorker):
         if self._checkpoints and not drafted and len(span) > 1:
             saved = self._checkpoints.of(self._scheduled, request, span, blocks)
             for position, block in saved.items():
+                if position not in span:
+                    name = self.sequences[request].ask.name
+                    raise Impossible(f"{name} has a checkpoint outside its step")
                 slots[position] = block
                 self.model.note("checkpoint", self.sequences[request].ask.name)
         columns = recurrent.columns_for(self._spec, span.stop, self._draft_length)
