@@ -61,6 +61,11 @@ class Network:
                     patches.enter_context(
                         mock.patch.multiple(release.module(module), **replacements)
                     )
+                # It would start the listener, whose answer `_socket` gives.
+                side = release.module(f"{_NIXL}.base_scheduler").NixlBaseConnectorScheduler
+                patches.enter_context(
+                    mock.patch.object(side, "set_xfer_handshake_metadata", _nothing)
+                )
             yield
 
     def _replacements(self) -> dict[str, dict[str, Any]]:
