@@ -22,7 +22,7 @@ _RANGES = {
     "async_depth": (1, 8),
     "offload_bytes": (0, 2**14 * PAGE),
     "offload_chunk": (1, 8),
-    "lag": (0, 32),
+    "lag": (0, 80),
     "max_tokens": (1, 1024),
     "n": (1, 8),
     "compile_steps": (0, 32),
