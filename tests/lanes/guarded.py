@@ -77,6 +77,7 @@ NEEDED_FOR_EXACT = {
     "states_in_flight": "LAY-7.steps-in-flight",
     "window_handover": "TRA-6.window-edge",
     "idle_reservation": "TRA-6.longest.full",
+    "window_reservation": "TRA-1.two-loads.window",
 }
 LATE = {
     "GRA-3.regex.late-dead-end",

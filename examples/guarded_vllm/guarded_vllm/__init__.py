@@ -39,6 +39,7 @@ GUARDS = (
     "states_in_flight",
     "window_handover",
     "idle_reservation",
+    "window_reservation",
     "stopped_calls",
     "reasoning_count",
     "top_logprobs",
