@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from .....checks.scenario import Misfit
 
-_STAND_INS = re.compile(r"\b(Runner|Part|_ModelState|_Sampler|_Speculator|_Output|_Model)\b")
+_STAND_INS = re.compile(r"\b(Runner|Part|\w+StandIn)\b")
 
 
 class Part(SimpleNamespace):

@@ -11,35 +11,23 @@ import copy
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
 from ...compat import release, runner
-from . import drift
+from . import drift, parts
 from .fit import Part, misfit
 
 _source = release.module("v1.worker.gpu.model_runner")
 _connectors = release.module("v1.worker.gpu.kv_connector")
-_CPU, _HIDDEN = torch.device("cpu"), torch.zeros(1, 1)
+_CPU = torch.device("cpu")
 _REPLACED = ("gather_batch_req_state", "prepare_inputs", "sample")
 _OF_THE_CACHE = {"kv_connector", "kv_caches", "kv_block_zeroer", "block_tables", "encoder_cache"}
 
 
-class Device(Protocol):
-    """What the runner would have its kernels do, in the order in which it asks for it."""
-
-    def arrive(self, new: Any) -> None: ...
-    def move_states_in(self) -> None: ...
-    def encode(self, inputs: Any) -> None: ...
-    def forward(self) -> None: ...
-    def sample(self) -> list[list[int]]: ...
-    def move_states_back(self) -> None: ...
-    def draft(self) -> None: ...
-
-
 class Runner(_source.GPUModelRunner):  # type: ignore[name-defined]
-    def __init__(self, config: Any, cache: Any, memory: Any, device: Device) -> None:
+    def __init__(self, config: Any, cache: Any, memory: Any, device: parts.Device) -> None:
         self._like_a_real_one(config, cache)
         self._device = device
         self.kv_caches, self.kv_block_zeroer = list(memory.tensors.values()), memory
@@ -49,10 +37,10 @@ class Runner(_source.GPUModelRunner):  # type: ignore[name-defined]
         )
         self.req_states.apply_staged_writes = self._drop_staged_writes
         self.block_tables = BlockTables(config, cache)
-        self.model_state = _ModelState(device)
-        self.model = _Model(device)
-        self.speculator = _Speculator(device) if self.num_speculative_steps else None
-        self.sampler, self.prompt_logprobs_worker = _Sampler(), _Sampler()
+        self.model_state = parts.StateStandIn(device)
+        self.model = parts.ModelStandIn(device)
+        self.speculator = parts.SpeculatorStandIn(device) if self.num_speculative_steps else None
+        self.sampler, self.prompt_logprobs_worker = parts.SamplerStandIn(), parts.SamplerStandIn()
 
     def renew(self, encoder_cache: Any, connector: Any) -> None:
         """For the next schedule. `connector` is the worker's side of one, or None."""
@@ -81,7 +69,9 @@ class Runner(_source.GPUModelRunner):  # type: ignore[name-defined]
             req_ids=requests,
             num_reqs=len(requests),
             num_reqs_after_padding=len(requests),
-            idx_mapping=_tensor(*map(self.req_states.req_id_to_index.__getitem__, requests)),
+            idx_mapping=parts.tensor_of(
+                *map(self.req_states.req_id_to_index.__getitem__, requests)
+            ),
             num_tokens=count,
             num_tokens_after_padding=count,
             num_draft_tokens_per_req=None,
@@ -148,93 +138,6 @@ class BlockTables(_source.BlockTables):  # type: ignore[name-defined]
             self._staged.append((rows, seat, start, list(blocks)))
 
 
-class _ModelState(release.module("v1.worker.gpu.model_states.interface").ModelState):  # type: ignore[misc]
-    def __init__(self, device: Device) -> None:
-        self._device, self.supports_mm_inputs = device, False
-
-    def add_request(self, req_index: int, new_req_data: Any) -> None:
-        self._device.arrive(new_req_data)
-
-    def preprocess_state(self, batch: Any, tables: Any, cache: Any, computed: Any) -> None:
-        self._device.move_states_in()
-
-    def postprocess_state(self, seats: Any, sampled: Any, computed: Any) -> None:
-        self._device.move_states_back()
-
-    def prepare_inputs_embeds(self, scheduled_encoder_inputs: Any, *_: Any) -> None:
-        self._device.encode(scheduled_encoder_inputs)
-
-    def prepare_inputs(self, *_: Any) -> dict[str, Any]:
-        return {}
-
-    def prepare_attn(self, *_: Any, **__: Any) -> None:
-        return None
-
-
-_ModelState.__abstractmethods__ = frozenset()
-
-
-class _Model:
-    compute_logits = None
-
-    def __init__(self, device: Device) -> None:
-        self._device = device
-
-    def __call__(self, **_: Any) -> torch.Tensor:
-        self._device.forward()
-        return _HIDDEN
-
-
-def _nothing(*_: Any, **__: Any) -> None:
-    return None
-
-
-class _Sampler:
-    """No request of these schedules has a parameter for it."""
-
-    add_request = remove_request = apply_staged_writes = _nothing
-    penalties_state = Part(output_bin_counts=None)
-    sampling_states = Part(
-        **dict.fromkeys(("temperature", "draft_temperature", "seeds"), Part(gpu=None))
-    )
-
-    def compute_prompt_logprobs(self, *_: Any) -> dict[str, Any]:
-        return {}
-
-    compute_prompt_token_id_logprobs = compute_prompt_logprobs
-
-
-class _Speculator:
-    add_request = on_requests_finished = _nothing
-    supports_mm_inputs = False
-
-    def __init__(self, device: Device) -> None:
-        self._device = device
-
-    def propose(self, *_: Any, **__: Any) -> torch.Tensor:
-        """The worker keeps the drafts themselves."""
-        self._device.draft()
-        return _tensor(-1)[None]
-
-
-class _Output(release.module("v1.outputs").AsyncModelRunnerOutput):  # type: ignore[misc]
-    """In place of `AsyncOutput`, which copies from the device."""
-
-    wait_for_stream = _nothing
-
-    def __init__(self, *, model_runner_output: Any, sampler_output: Any, **more: Any) -> None:
-        self._output, self._take = model_runner_output, more["take_kv_transfer_results"]
-        self._output.sampled_token_ids = sampler_output.sampled_token_ids
-
-    def get_kv_connector_output(self) -> Any:
-        return self._output.kv_connector_output
-
-    def get_output(self) -> Any:
-        if self._take:
-            self._take(self._output)
-        return self._output
-
-
 @functools.cache
 def fields_read() -> set[str]:
     """The names in the runner's code that does run. A message's field among them is acted on."""
@@ -251,7 +154,7 @@ def _real_runner(config: Any, cache: Any) -> Any:
     if not _REAL:
         drift.require_methods(_source.GPUModelRunner, _REPLACED)
         drift.require_methods(_source.BlockTables, ["apply_staged_writes"])
-        drift.require_methods(_ModelState.__bases__[0], vars(_ModelState))
+        drift.require_methods(parts.StateStandIn.__bases__[0], vars(parts.StateStandIn))
         for name in _REPLACED:
             if uses := drift.names_in(_source.GPUModelRunner, name) & _OF_THE_CACHE:
                 reason = f"its {name}, which needs a device, now uses {', '.join(sorted(uses))}"
@@ -265,7 +168,7 @@ def _real_runner(config: Any, cache: Any) -> Any:
         real = runner.load(plain, _CPU)
         runner.initialize_without_cache(real, plain, cache)
         # The process plays schedules, and has no runner but these.
-        _source.AsyncOutput, _source.post_update = _Output, _nothing
+        _source.AsyncOutput, _source.post_update = parts.OutputStandIn, parts.nothing
         _connectors.time = Part(
             monotonic=float
         )  # Polls are then due, whatever the machine's speed.
@@ -276,8 +179,3 @@ def _real_runner(config: Any, cache: Any) -> Any:
 @functools.cache
 def _parameters(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)
-
-
-@functools.lru_cache(1024)
-def _tensor(*values: int) -> torch.Tensor:
-    return torch.tensor(values)
