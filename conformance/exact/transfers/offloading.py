@@ -317,3 +317,12 @@ def search_schedules(engine: Subject, case: Search) -> Plan:
 suite.check("TRA-1.switch", cases=each_switch(window=6, lag=3, offload_bytes=20 * PAGE))(
     a_switch_changes_no_reply
 )
+
+
+@suite.check("TRA-1.two-loads", cases=cases({"window": {"window": 3}}, offload_bytes=200 * PAGE))
+def loads_leave_room_for_one_of_their_requests_to_go_on(engine: Subject, case: Layout) -> Scenario:
+    prompts = LONG[:21], OTHER[:21]
+    moves = [*in_turn(*prompts, max_tokens=1), steps(4), Move("reset")]
+    moves += [send("C", prompts[0], 1), send("D", prompts[1], 1)]
+    played = in_modes(engine, [{"step_tokens": 12}], [moves], 0, **case.fields)
+    return reaching(engine, played, "finished load")
