@@ -29,8 +29,8 @@ OTHER = LONG[::-1]
 ABORTS: list[Any] = ["abort", "abort-mid-step"]
 ROOMY = 40
 """So many spare blocks that nothing is evicted."""
-SCHEDULES_A_SETUP = 12
-"""A target may keep one engine for them all."""
+SCHEDULES_A_SETUP, MOST_A_SETUP = 12, 48
+"""A target may keep one engine for them all. A long search stays longer with each setup."""
 EXAMPLES_EACH = 4
 FAST: Fields = {"async_scheduling": True, "draft_length": 2}
 PLAIN: Fields = {"retention": None}
@@ -139,9 +139,9 @@ class Search(Row):
 def search(engine: Subject, aim: Aim) -> Plan:
     def drawn(dice: random.Random) -> Iterator[Schedule]:
         without = engine.described.unstepped
-        while True:
+        for drawn_so_far in itertools.count():
             setup = setups.drawn(dice, aim.choices, without)
-            for _ in range(SCHEDULES_A_SETUP):
+            for _ in range(min(SCHEDULES_A_SETUP + drawn_so_far**2 // 8, MOST_A_SETUP)):
                 yield Schedule(aimed.moves(dice, setup, aim.resets, without), setup)
 
     return stepped.search_among(engine, drawn, EXAMPLES_EACH, aim.state)

@@ -156,13 +156,26 @@ def shrunk(
         small = shortest(schedule, fails, [smaller.without_a_feature])
         if same := [each for each in known if Cause.of(each).explains(Cause.of(latest))]:
             return same[0]
-        small = shortest(small, fails, smaller.WAYS, MOST_SCHEDULES)
+        if _is_the_first(Cause.of(latest), schedule, attempt):
+            small = shortest(small, fails, smaller.WAYS, MOST_SCHEDULES)
     else:
         small = shortest(schedule, fails, [schedules.simpler], MOST_SCHEDULES)
     again = attempt(simulated(engine, [small], only=only)) if small is not schedule else found
     if again.status != "failed":
         again, small = found, schedule
     return dataclasses.replace(again, reached=found.reached, replay=schedules.as_json(small))
+
+
+def _is_the_first(cause: Cause, schedule: Schedule, attempt: Attempt) -> bool:
+    """One fault may fail a hundred checks, and one small schedule is enough to tell it.
+
+    Each guard keeps its own list, as it may run on a worker of its own.
+    """
+    told = attempt.notes.setdefault(f"shrunk {schedule.setup.transfers}", [])
+    if any(each.explains(cause) for each in told):
+        return False
+    told.append(cause)
+    return True
 
 
 def search(engine: Subject, leaning: schedules.Leaning) -> Plan:
@@ -198,7 +211,8 @@ def search_among(
             return small
 
         if attempt.replay is None:
-            found = RandomSearch(scenarios, shrink, scale).run(attempt)
+            alone = dataclasses.replace(attempt, notes={})  # As on a worker of its own.
+            found = RandomSearch(scenarios, shrink, scale).run(alone)
             missed = ", ".join(each for each in states if not found.reached.get(each))
             if found.status == "passed" and missed:
                 return Judgement("unsupported", f"no schedule of the search reached: {missed}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
 import socket
 from collections.abc import Collection, Mapping, Sequence
@@ -41,7 +42,8 @@ class Channel:
 
 def plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+        kind: Any = type(value)
+        return {name: getattr(value, name) for name in _field_names(kind)}
     if hasattr(value, "tolist"):  # Arrays, tensors and their scalars.
         return value.tolist()
     if isinstance(value, Mapping):
@@ -49,3 +51,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, Collection):
         return list(value)
     raise TypeError(f"a {type(value).__name__} is not a JSON value")
+
+
+@functools.cache
+def _field_names(kind: Any) -> list[str]:
+    return [each.name for each in dataclasses.fields(kind)]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...contract import GrammarCall, Reply, Request, Target
-from ...contract.requirements import CORE
+from ...contract.requirements import CORE, OF_CACHES
 from . import parser_switch, spy
 
 
@@ -37,8 +37,8 @@ class WeightlessTarget(Target):
     """Of the server that this process has started for findings' scripts."""
 
     def _needs_routes(self) -> bool:
-        """A server's OpenAPI document takes seconds to make, and `core` reads nothing from it."""
-        return self.selected_guards is None or not set(self.selected_guards) <= set(CORE)
+        """A server's OpenAPI document takes seconds to make, and some guards do not read it."""
+        return self.selected_guards is None or not set(self.selected_guards) <= {*CORE, *OF_CACHES}
 
     def _needs_syntaxes(self) -> bool:
         """To learn them, each parser must be imported."""
