@@ -312,7 +312,12 @@ def search_schedules(engine: Subject, case: Search) -> Plan:
     return search(engine, case.aim)
 
 
-suite.check("LAY-1.switch", cases=each_switch(window=6, encoder_cache=8))(a_switch_changes_no_reply)
+suite.check("LAY-1.switch", cases=each_switch(window=6, unequal_blocks=True, encoder_cache=8))(
+    a_switch_changes_no_reply
+)
 suite.check("LAY-2.switch", cases=each_switch(state=True, checkpoints=True, match_unit=2))(
+    a_switch_changes_no_reply
+)
+suite.check("LAY-1.switch.equal-blocks", cases=each_switch(window=6, encoder_cache=8))(
     a_switch_changes_no_reply
 )
