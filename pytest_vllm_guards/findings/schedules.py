@@ -92,6 +92,8 @@ def flags(schedule: Schedule, engine: Description) -> list[str]:
         names["sync_scheduling"] = None
     if setup.drafter_cache:  # Its own flag says how many tokens it drafts.
         names.pop("draft_length", None)
+    if setup.drafter_window:
+        names.pop("drafter_cache", None)
     found = [_filled(known[each], schedule) for each in names if each in known]
     if switch := engine.stepping_switches.get(setup.switch):
         found.append(switch.flags)  # The last of two flags wins.
@@ -123,8 +125,7 @@ def _filled(template: str, schedule: Schedule) -> str:
     blocks = setup.cache_tokens // setup.block_size + 1
     seats = min(setup.seats, setup.step_tokens // (setup.draft_length + 1))
     values = dataclasses.asdict(setup) | {"failing": _FAILING.get(setup.failing), "seats": seats}
-    filled = template.format(context=CONTEXT, blocks=blocks, **values)
-    return filled.replace('"eagle"', '"dflash"') if setup.drafter_window else filled
+    return template.format(context=CONTEXT, blocks=blocks, **values)
 
 
 def _step(move: Move) -> str:

@@ -34,6 +34,8 @@ FLAGS = {
     "encoder_cache": "--encoder-cache-size {encoder_cache}",
     "drafter_cache": "--speculative-config "
     """'{{"method": "eagle", "model": "DRAFTER", "num_speculative_tokens": {draft_length}}}'""",
+    "drafter_window": "--speculative-config "
+    """'{{"method": "dflash", "model": "DRAFTER", "num_speculative_tokens": {draft_length}}}'""",
     "stages": "--pipeline-parallel-size {stages}",
     "async_depth": "--async-scheduling-depth {async_depth}",
     "offload_bytes": f"{_TRANSFER}.kv_connector OffloadingConnector {_TRANSFER}.kv_role kv_both "
