@@ -39,3 +39,14 @@ def test_a_findings_flags_give_the_engine_that_was_stepped(tmp_path):
     env = os.environ | {"PYTHONPATH": str(linked_kit(tmp_path)), "TMPDIR": str(tmp_path)}
     script = Path(__file__).with_name("parsed_flags.py")
     subprocess.run([python_of(f"vllm-{NEWEST}"), script], env=env, check=True)
+
+
+def test_the_newest_release_has_mended_some_and_has_others(project):
+    mended = ["layouts::LAY-3.same-step", "transfers::TRA-2.reuse.state"]
+    sound = ["layouts::LAY-4.shared", "layouts::LAY-8.search.window-drafter"]
+    faulty = ["layouts::LAY-7.partial-hits", "transfers::TRA-6.window-edge"]
+    nodes = [f"vllm-guards/{each}" for each in (*mended, *sound, *faulty)]
+    only = "--vllm-guards-only=layouts,transfers"
+    run = vllm(project, NEWEST, "--vllm-guards-profile=exact", only, *nodes)
+    for status, checks in (("passed", mended + sound), ("failed", faulty)):
+        assert set(run.checks(status=status)) == {each.partition("::")[2] for each in checks}

@@ -64,8 +64,7 @@ def register() -> None:
 
     witness.install()
     # As a class, not a name: the engine would inspect a name in a subprocess, at an import's cost.
-    for drafter in ("", "Eagle", "DFlash"):
-        release.module().ModelRegistry.register_model(drafter + model.ARCHITECTURE, StandInModel)
+    release.module().ModelRegistry.register_model(model.ARCHITECTURE, StandInModel)
 
 
 def _allowed() -> set[str] | None:

@@ -10,12 +10,14 @@ from typing import Any
 from ....contract import Unsupported
 from ....contract.oracle import END, LETTERS, OracleModel
 from ....contract.stepping import CONTEXT, Ask, Output, Schedule, Setup, changes
+from ...weightless.model import ARCHITECTURE
 from .. import switches
 from ..compat import in_process, release
 from ..compat.cores import Core
 from ..workers.caches import connectors
 from ..workers.caches.worker import CacheWorker
 from ..workers.oracle import NAME
+from ..workers.stand_in import StandInModel
 from .stepped import SteppedEngine, starting
 
 _TOKEN_IDS = {letter: number for number, letter in enumerate(LETTERS + END, 10)}
@@ -174,9 +176,10 @@ def _cache_arguments(setup: Setup, model: str) -> dict[str, Any]:
         raise Unsupported(f"the target has no switch named {setup.switch!r}")
     found |= switches.ARGUMENTS.get(setup.switch, {})
     if setup.drafter_cache and setup.draft_length:
-        method = "dflash" if setup.drafter_window else "eagle"
+        kind = "DFlash" if setup.drafter_window else "Eagle"
+        release.module().ModelRegistry.register_model(kind + ARCHITECTURE, StandInModel)
         drafts = {"num_speculative_tokens": setup.draft_length}
-        found["speculative_config"] = {"method": method, "model": model, **drafts}
+        found["speculative_config"] = {"method": kind.lower(), "model": model, **drafts}
     return found
 
 
