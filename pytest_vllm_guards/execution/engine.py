@@ -10,6 +10,7 @@ from typing import Protocol
 from ..checks.calls import Call, DrawPrompts, as_request
 from ..checks.scenario import Answer, Misfit, Send
 from ..contract import Config, Description, Request, Unsupported
+from ..contract.stepping import Schedule
 from ..errors import GuardsError, StillBusy
 from ..isolation.link import Limits
 from ..support.text import one_line
@@ -77,6 +78,12 @@ class Engine:
         if key in self._remembered:
             self._remembered.move_to_end(key)
         return self._remembered.get(key)
+
+    def forget_the_last_schedule(self, check: str) -> None:
+        """Each has an engine of its own, and a search plays thousands. One stands for its check."""
+        last = self.history[-1][0] if self.history else None
+        if last and isinstance(last.call, Schedule) and last.past.check == check:
+            self.history.pop()
 
     def send(self, calls: Sequence[Call]) -> list[Answer]:
         """Several are requests, and go side by side. A plain canary follows."""

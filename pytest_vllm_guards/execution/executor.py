@@ -74,6 +74,8 @@ class Play:
             self.trace.canaries.update(dict.fromkeys(sends, (canary, wait)))
         if first.role == "earlier":
             past = first.past
+        if isinstance(first.call, Schedule) and first.role != "earlier":
+            engine.forget_the_last_schedule(past.check)
         engine.history.append(
             tuple(
                 Send(call, "earlier", about=send.about, canary=canary, past=past)
