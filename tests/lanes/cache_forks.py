@@ -95,3 +95,10 @@ def test_a_fork_that_has_drifted_does_not_fail(newest, name):
 def test_a_fork_that_mends_a_fault_passes(older, check, name):
     assert older(check) == "failed"
     assert older(check, MENDED[check][name]) == "passed"
+
+
+@pytest.mark.parametrize("name", ["loading-blocks-freed", "aborted-load-leaks"])
+def test_the_search_of_transfers_aims_at_aborts_in_mid_load(newest, name):
+    _, *edit = BROKEN[name]
+    assert newest("TRA-8.search.full") == "passed"
+    assert newest("TRA-8.search.full", [edit]) == "failed"
