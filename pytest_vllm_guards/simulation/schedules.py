@@ -112,8 +112,7 @@ def simpler(schedule: Schedule) -> Iterator[Schedule]:
         yield Schedule(tuple(others), schedule.setup)
     yield from (having(place) for place, each in enumerate(moves) if not each.ask)
     for name in changes(schedule.setup):
-        if name != "core_only":
-            yield Schedule(moves, stripped(schedule.setup, [name]))
+        yield Schedule(moves, stripped(schedule.setup, [name]))
     for place, move in enumerate(moves):
         if move.ask:
             yield from (having(place, Move("send", each)) for each in _smaller(move.ask))

@@ -1,5 +1,7 @@
 """What the parts of the guard share."""
 
+from pytest_vllm_guards.contract.stepping import Move
+
 from ...cases.stepped import steps
 from ...cases.suite import Suite
 
@@ -7,3 +9,5 @@ suite = Suite("transfers", oracle="script")
 
 SETTLED = steps(12)
 """Long enough for any transfer of these checks."""
+FORGOTTEN = [SETTLED, Move("reset")]
+"""What was computed is now only outside the engine's own cache."""

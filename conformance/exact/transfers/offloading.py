@@ -32,7 +32,7 @@ from ...cases.layouts import (
 from ...cases.stepped import LONG, left_in, send, steps, wait, went_through
 from ...cases.subject import Subject
 from ...cases.switches import a_switch_changes_no_reply, each_switch
-from .common import SETTLED, suite
+from .common import FORGOTTEN, SETTLED, suite
 
 HOST = {"offload_bytes": 200 * PAGE, "offload_output": True}
 PLAINEST = cases({"full": {}, "window": {"window": 6}, "state": {"state": True}}, **HOST)
@@ -45,12 +45,11 @@ DRAFTERS = cases(
     **HOST,
 )
 RESETS: list[Any] = ["reset", "force-reset", "full-reset", "force-full-reset"]
-ONLY_ON_THE_HOST = [SETTLED, Move("reset")]
 
 
 def offloaded(prompt: str = LONG[:17]) -> list[Move]:
     """A has ended, and what it computed is only on the host."""
-    return [*in_turn(prompt), *ONLY_ON_THE_HOST]
+    return [*in_turn(prompt), *FORGOTTEN]
 
 
 @suite.check("TRA-1.load", cases=PLAINEST | CHUNKS | PARTIAL | DRAFTERS)
@@ -61,7 +60,7 @@ def a_load_brings_back_what_was_stored(engine: Subject, case: Layout) -> Scenari
         [*first, send("B", LONG[:25]), send("C", LONG[:25]), send("D", LONG[:10] + "ffffffff")],
         [*first, send("B", LONG[:5]), wait("B"), send("C", LONG[:27])],
         [*first, send("B", LONG[:24]), send("C", OTHER[:12])],
-        [*turns[:2], *ONLY_ON_THE_HOST, *turns[2:]],
+        [*turns[:2], *FORGOTTEN, *turns[2:]],
     ]
     return reaching(engine, with_room(engine, plays, lag=3, **case.fields), "finished load")
 
@@ -82,7 +81,7 @@ def nothing_is_loaded_before_it_is_stored(engine: Subject, case: Layout) -> Scen
 )
 def the_host_keeps_what_is_being_loaded(engine: Subject, case: Layout) -> Scenario:
     others = [send("C", OTHER[:25]), steps(2), send("D", "f" + LONG[:20])]
-    again = [wait("D"), *ONLY_ON_THE_HOST, send("E", LONG[:17]), send("F", OTHER[:25])]
+    again = [wait("D"), *FORGOTTEN, send("E", LONG[:17]), send("F", OTHER[:25])]
     plays = [
         [*offloaded(), send("B", LONG[:17]), steps(pause), *others, *again] for pause in (0, 1)
     ]
@@ -97,7 +96,7 @@ def the_host_keeps_what_is_being_loaded(engine: Subject, case: Layout) -> Scenar
 def loads_leave_room_to_go_on(engine: Subject, case: Layout) -> Scenario:
     """Both loads fit in the cache, and then neither prompt's rest would. Or a request that runs
     leaves a load just too few blocks, or just enough."""
-    stored = [*in_turn(LONG[:21], OTHER[:21], max_tokens=1), *ONLY_ON_THE_HOST]
+    stored = [*in_turn(LONG[:21], OTHER[:21], max_tokens=1), *FORGOTTEN]
     plays = [[*stored, send("C", LONG[:30], 1), send("D", OTHER[:30], 1)]]
     plays += [
         [*stored, send("C", "f" + LONG[:length], 8), steps(3), send("D", OTHER[:21], 1)]
@@ -139,7 +138,7 @@ def a_freed_block_is_stored_before_it_is_reused(engine: Subject, case: Layout) -
         for length in (1, 2)
     ]
     first, _, again, _ = next_turns(21, 8, [28])
-    plays.append([first, send("C", OTHER[:29], 1), wait("C"), *ONLY_ON_THE_HOST, again])
+    plays.append([first, send("C", OTHER[:29], 1), wait("C"), *FORGOTTEN, again])
     played = in_modes(engine, [FAST, PLAIN], plays, 1, lag=8, **case.fields)
     return reaching(engine, played, "arrival with a store in flight", "eviction", "finished load")
 
@@ -147,7 +146,7 @@ def a_freed_block_is_stored_before_it_is_reused(engine: Subject, case: Layout) -
 @suite.check("TRA-2.load", cases=PLAINEST)
 def so_is_one_that_a_load_goes_into(engine: Subject, case: Layout) -> Scenario:
     crossing = [send("B", OTHER[:25], 2), wait("B"), send("C", LONG[:25], 1), wait("C")]
-    plays = [[*offloaded(LONG[:25]), *crossing, *ONLY_ON_THE_HOST, send("D", OTHER[:25])]]
+    plays = [[*offloaded(LONG[:25]), *crossing, *FORGOTTEN, send("D", OTHER[:25])]]
     played = in_modes(engine, [FAST, PLAIN], plays, 1, lag=8, **case.fields)
     loads = [went_through(each, "finished load") for each in "CD"]
     return reaching(engine, played, "arrival with a store in flight", each=loads)
@@ -172,7 +171,7 @@ def or_the_copy_of_a_part_of_a_block(engine: Subject, case: Layout) -> Scenario:
 def a_block_that_was_reused_is_not_stored_later(engine: Subject, case: Layout) -> Scenario:
     """The host is busy with A until that has grown into B's blocks."""
     first = [send("A", LONG[:17], 15), send("B", OTHER[:9], 1), wait("A"), SETTLED]
-    plays = [[*first, *ONLY_ON_THE_HOST, send("C", OTHER[:9], 1)]]
+    plays = [[*first, *FORGOTTEN, send("C", OTHER[:9], 1)]]
     played = in_modes(engine, [{}], plays, 0, lag=20, **case.fields)
     return reaching(engine, played, "eviction", "finished store")
 
@@ -186,7 +185,7 @@ def so_is_that_of_a_preempted_request(engine: Subject, case: Layout) -> Scenario
 @suite.check("TRA-2.window", cases={"": PLAINEST["window"]})
 def so_is_one_that_has_left_the_window(engine: Subject, case: Layout) -> Scenario:
     first, ended, *later = next_turns(3, 26, (8, 12, 16, 20, 24))
-    plays = [[first, send("G", OTHER[:9], 12), ended, *ONLY_ON_THE_HOST, *later]]
+    plays = [[first, send("G", OTHER[:9], 12), ended, *FORGOTTEN, *later]]
     played = in_a_full_cache(engine, plays, lag=8, **case.fields)
     return reaching(engine, played, "window block reused", "finished load")
 
@@ -239,7 +238,7 @@ def an_aborted_load_does_not_hold_up_the_next(engine: Subject, case: Layout) -> 
 
 @suite.check("TRA-4.store", cases=PLAINEST)
 def an_aborted_request_stores_only_what_it_computed(engine: Subject, case: Layout) -> Scenario:
-    after = [Move("abort", name="A"), *ONLY_ON_THE_HOST, send("B", LONG[:25])]
+    after = [Move("abort", name="A"), *FORGOTTEN, send("B", LONG[:25])]
     plays = [[send("A", LONG[:25], 6), steps(n), *after] for n in (1, 3)]
     played = with_room(engine, plays, lag=6, **case.fields)
     states = "abort while prefilling", "abort with a store in flight", "finished load"
@@ -249,7 +248,7 @@ def an_aborted_request_stores_only_what_it_computed(engine: Subject, case: Layou
 @suite.check("TRA-5.idle", cases=PLAINEST)
 def nothing_outlives_a_full_reset(engine: Subject, case: Layout) -> Scenario:
     """Not even what was being stored meanwhile. As after new weights, it would be wrong."""
-    after = [Move("full-reset"), send("B", OTHER[:17], 1), wait("B"), *ONLY_ON_THE_HOST]
+    after = [Move("full-reset"), send("B", OTHER[:17], 1), wait("B"), *FORGOTTEN]
     after += [send("C", LONG[:17]), send("D", OTHER[:17])]
     plays = [[*in_turn(LONG[:17], max_tokens=1), steps(pause), *after] for pause in (1, 12)]
     played = with_room(engine, plays, lag=6, **case.fields)
@@ -267,7 +266,7 @@ def the_room_of_a_failed_store_is_free_only_once(engine: Subject, case: Layout) 
 @suite.check("TRA-5.freed-window", cases={"": CHUNKS["window-chunks"]})
 def what_has_left_a_window_is_not_stored_anew(engine: Subject, case: Layout) -> Scenario:
     """After the reset nothing of A is on the host, and its first blocks have become B's."""
-    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), wait("A"), *ONLY_ON_THE_HOST]
+    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), wait("A"), *FORGOTTEN]
     later += [send("D", LONG[:9]), send("E", LONG[:17])]
     plays = [[send("A", LONG[:16], 12), steps(n), Move("full-reset"), *later] for n in (2, 7)]
     played = in_each_mode(engine, plays, 2, lag=2, step_tokens=22, **case.fields)
@@ -276,7 +275,7 @@ def what_has_left_a_window_is_not_stored_anew(engine: Subject, case: Layout) -> 
 
 @suite.check("TRA-5.running", cases=PLAINEST)
 def a_request_runs_on_through_a_reset(engine: Subject, case: Layout) -> Scenario:
-    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), wait("A"), *ONLY_ON_THE_HOST]
+    later = [send("B", LONG[:16] + "fffff"), send("C", LONG[:9]), wait("A"), *FORGOTTEN]
     later += [send("D", LONG[:9]), send("E", LONG[:17])]
     plays = [[send("A", LONG[:16], 12), steps(3), Move(verb), *later] for verb in RESETS[2:]]
     played = with_room(engine, plays, lag=2, **case.fields)
@@ -286,7 +285,7 @@ def a_request_runs_on_through_a_reset(engine: Subject, case: Layout) -> Scenario
 @suite.check("TRA-5.loading", cases=PLAINEST)
 def so_does_one_that_is_loading(engine: Subject, case: Layout) -> Scenario:
     before = [*offloaded(), send("B", LONG[:17]), wait("B", "loading")]
-    later = [send("C", OTHER[:17]), send("D", LONG[:17]), wait("D"), *ONLY_ON_THE_HOST]
+    later = [send("C", OTHER[:17]), send("D", LONG[:17]), wait("D"), *FORGOTTEN]
     plays = [[*before, Move(verb), *later, send("E", LONG[:17])] for verb in RESETS]
     played = in_modes(engine, [FAST], plays, lag=6, **case.fields)
     return reaching(engine, played, each=[went_through("B", "load")])

@@ -28,13 +28,11 @@ from ...cases.layouts import (
 )
 from ...cases.stepped import LONG, send, simulated, steps, wait, went_through
 from ...cases.subject import Subject
-from .common import SETTLED, suite
+from .common import FORGOTTEN, SETTLED, suite
 
 OWN = {"own_connector": True, "lag": 3}
 MODELS = cases({"full": {}, "window": {"window": 6}, "state": {"state": True}}, **OWN)
 FULL = {"full": MODELS["full"]}
-FORGOTTEN = [SETTLED, Move("reset")]
-"""What was computed is now only with the connector."""
 
 
 def _judged(engine: Subject, plays: list[list[Move]], *spare: int, **fields: Any) -> Scenario:

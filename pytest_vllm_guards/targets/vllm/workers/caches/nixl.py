@@ -19,6 +19,7 @@ from .....contract.oracle import Impossible
 from ...compat import release
 from .fit import Part, fitting, misfit
 from .layers import WORD
+from .parts import nothing
 
 _NIXL = "distributed.kv_transfer.kv_connector.v1.nixl"
 _Range = tuple[int, int]
@@ -64,7 +65,7 @@ class Network:
                 # It would start the listener, whose answer `_socket` gives.
                 side = release.module(f"{_NIXL}.base_scheduler").NixlBaseConnectorScheduler
                 patches.enter_context(
-                    mock.patch.object(side, "set_xfer_handshake_metadata", _nothing)
+                    mock.patch.object(side, "set_xfer_handshake_metadata", nothing)
                 )
             yield
 
@@ -74,7 +75,7 @@ class Network:
             device_type="cpu",
             discover_numa_topology=list,
             get_nixl_memory_type=lambda: "DRAM",
-            set_device=_nothing,
+            set_device=nothing,
             is_rocm=bool,
         )
         return {
@@ -86,8 +87,8 @@ class Network:
                 "current_platform": platform,
                 "NixlWrapper": lambda *_: _Watched(self),
                 "nixl_agent_config": None,
-                "check_nixl_version": _nothing,
-                "ThreadPoolExecutor": lambda **_: Part(submit=_at_once, shutdown=_nothing),
+                "check_nixl_version": nothing,
+                "ThreadPoolExecutor": lambda **_: Part(submit=_at_once, shutdown=nothing),
                 "zmq_ctx": self._socket,
             },
             # As VLLM_SSM_CONV_STATE_LAYOUT=DS, which some releases ask for.
@@ -99,7 +100,7 @@ class Network:
         answer = [self.prefiller_side.get_handshake_metadata(), self.seconds]
         parts = [msgspec.msgpack.encode(each) for each in answer]
         return contextlib.nullcontext(
-            Part(setsockopt=_nothing, send=_nothing, recv_multipart=lambda: parts)
+            Part(setsockopt=nothing, send=nothing, recv_multipart=lambda: parts)
         )
 
 
@@ -232,7 +233,3 @@ def _at_once(function: Callable[..., Any], *arguments: Any) -> Future[Any]:
     with fitting(is_proven=False):
         done.set_result(function(*arguments))
     return done
-
-
-def _nothing(*_: Any, **__: Any) -> None:
-    return None
